@@ -1,0 +1,1 @@
+"""The compiled code: one job per module, each without the GIL."""

@@ -1,0 +1,7 @@
+"""The compiled modules that use htslib. They link to the copy inside pysam, which has to be loaded first."""
+
+import pysam  # noqa: F401
+
+from . import vcf_input, vcf_output
+
+__all__ = ["vcf_input", "vcf_output"]

@@ -1,0 +1,58 @@
+/* What Cython cannot say: vector types, floating-point modes, bit scans and CPU detection. */
+#ifndef CSDTOOLS_MACHINE_H
+#define CSDTOOLS_MACHINE_H
+#include <stdint.h>
+
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+#endif
+
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t masks __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint32_t words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+static inline floats splat(float value) { return value - (floats){0}; }
+
+/* Lane by lane: `one` where the word has this bit set, else `zero`. */
+static inline floats by_bit(words word, int bit, floats zero, floats one) {
+    masks set = (masks)(word << (31 - bit)) < 0;
+    return (floats)(((masks)one & set) | ((masks)zero & ~set));
+}
+
+static inline float lane_sum(floats value) {
+    union { floats whole; quad parts[LANES / 4]; } split = {value};
+    quad sum = split.parts[0];
+    for (int part = 1; part < LANES / 4; part++) sum += split.parts[part];
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+#define lowest_bit(word) __builtin_ctzll(word)
+#define highest_bit(word) (63 - __builtin_clzll(word))
+#define prefetch(address) __builtin_prefetch(address)
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+/* Denormal numbers are a hundred times slower on x86. The mode belongs to the thread, and is put back. */
+static inline unsigned flush_denormals(void) {
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040);
+    return mode;
+}
+static inline void restore_denormals(unsigned mode) { _mm_setcsr(mode); }
+#define has_avx2() (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#define has_avx512() (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && \
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+#else
+static inline unsigned flush_denormals(void) { return 0; }
+static inline void restore_denormals(unsigned mode) { (void)mode; }
+#define has_avx2() 0
+#define has_avx512() 0
+#endif
+#endif

@@ -1,0 +1,262 @@
+"""Read the genotypes of a VCF or BCF file into matrices, through htslib."""
+
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
+from libc.string cimport strlen
+from pysam.libchtslib cimport *
+
+import numpy as np
+
+from .machine cimport ABSENT, MISSING
+
+cdef extern from "htslib/bgzf.h" nogil:
+    """
+    /* A BGZF stream that was read to its end must have closed with the empty block. */
+    static int lacks_end_marker(htsFile *file) {
+        return file->format.compression == bgzf && !file->fp.bgzf->last_block_eof;
+    }
+    """
+    bint lacks_end_marker(htsFile* file)
+
+ctypedef fused coded:
+    int8_t
+    int16_t
+    int32_t
+
+cdef enum Fault:
+    NONE, FINISHED, UNREADABLE, WRONG_COLUMNS, NO_GENOTYPES, POLYPLOID, UNDECLARED_ALLELE, TOO_MANY_ALLELES
+
+MAX_ALLELES = 1000
+cdef int max_alleles = MAX_ALLELES
+
+FAULTS = {
+    UNREADABLE: "cannot be read: the file is truncated or corrupt there; fetch or write it again",
+    WRONG_COLUMNS: "does not have one column per sample: the file is truncated or was edited; write it again",
+    NO_GENOTYPES: "has no GT field; called genotypes are needed",
+    POLYPLOID: "has a genotype with more than two alleles; only haploid and diploid calls are supported",
+    UNDECLARED_ALLELE: "has a genotype with an allele that is not in ALT; repair or remove the record",
+    TOO_MANY_ALLELES: f"has more than {MAX_ALLELES} alleles; split it with bcftools norm -m-",
+}
+
+hts_set_verbosity(0)  # every fault is reported once, by us
+
+
+class ReadFault(Exception):
+    """What is wrong and where, to follow the file's name."""
+
+
+cdef class VariantReader:
+    """One pass over a file, or over a region of an indexed one."""
+
+    cdef htsFile* file
+    cdef bcf_hdr_t* header
+    cdef bcf1_t* record
+    cdef hts_idx_t* bcf_index
+    cdef tbx_t* text_index
+    cdef hts_itr_t* region
+    cdef kstring_t line, labels, filters
+    cdef bytes path
+    cdef int last_contig
+    cdef int64_t last_position
+
+    def __init__(self, bytes path, int extra_threads):
+        self.path, self.last_contig = path, -1
+        self.file = hts_open(path, b"r")
+        if not self.file or hts_get_format(self.file).category != variant_data:
+            raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
+        if hts_check_EOF(self.file) == 0:
+            raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
+        self.header = bcf_hdr_read(self.file)
+        if not self.header:
+            raise ReadFault(
+                "has a header that cannot be read; it must end with a tab-separated #CHROM line "
+                "that names each sample once"
+            )
+        if extra_threads and hts_get_format(self.file).compression == bgzf:
+            hts_set_threads(self.file, extra_threads)
+        self.record = bcf_init()
+
+    def __dealloc__(self):
+        hts_itr_destroy(self.region)
+        hts_idx_destroy(self.bcf_index)
+        if self.text_index:
+            tbx_destroy(self.text_index)
+        if self.record:
+            bcf_destroy(self.record)
+        if self.header:
+            bcf_hdr_destroy(self.header)
+        if self.file:
+            hts_close(self.file)
+        ks_free(&self.line)
+        ks_free(&self.labels)
+        ks_free(&self.filters)
+
+    def samples(self):
+        return [<bytes>self.header.samples[i] for i in range(bcf_hdr_nsamples(self.header))]
+
+    def contig_name(self, int contig):
+        return <bytes>bcf_hdr_id2name(self.header, contig)
+
+    def header_text(self):
+        """The header as it stands, with a line for each contig and filter that was met without one."""
+        cdef kstring_t text = [0, 0, NULL]
+        bcf_hdr_format(self.header, 0, &text)
+        try:
+            return text.s[:text.l]
+        finally:
+            ks_free(&text)
+
+    def load_index(self):
+        """The contigs that the file's index lists, or None if it has no index."""
+        cdef int count = 0
+        cdef const char** names
+        if hts_get_format(self.file).format == bcf:
+            self.bcf_index = bcf_index_load(self.path)
+        elif hts_get_format(self.file).compression == bgzf:
+            self.text_index = tbx_index_load(self.path)
+        if not self.bcf_index and not self.text_index:
+            return None
+        names = tbx_seqnames(self.text_index, &count) if self.text_index else bcf_index_seqnames(
+            self.bcf_index, self.header, &count
+        )
+        try:
+            return [<bytes>names[i] for i in range(count)]
+        finally:
+            free(names)
+
+    def seek(self, bytes contig, int64_t start, int64_t end):
+        """From here on read only the records that overlap [start, end), zero-based, of a contig in the index."""
+        hts_itr_destroy(self.region)
+        if self.text_index:
+            self.region = tbx_itr_queryi(self.text_index, tbx_name2id(self.text_index, contig), start, end)
+        else:
+            self.region = bcf_itr_queryi(self.bcf_index, bcf_hdr_name2id(self.header, contig), start, end)
+        if not self.region:
+            raise ReadFault("has an index that cannot be used; remake it with bcftools index")
+
+    def read(self, Py_ssize_t limit):
+        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, filters, calls, unphased).
+
+        A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
+        genotypes whose two alleles differ and have no order.
+        """
+        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), count = 0
+        columns = np.empty((4, limit), np.int64)
+        calls_array, unphased_array = np.empty((limit, 2 * samples), np.int16), np.empty((limit, samples), np.uint8)
+        cdef int64_t[:, ::1] sites = columns
+        cdef int16_t[:, ::1] calls = calls_array
+        cdef uint8_t[:, ::1] unphased = unphased_array
+        cdef Fault fault = NONE
+        self.labels.l = self.filters.l = 0
+        with nogil:
+            while count < limit:
+                fault = self.advance()
+                if fault == NONE:
+                    fault = self.decode_genotypes(&calls[count, 0], &unphased[count, 0], samples)
+                if fault != NONE:
+                    break
+                sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
+                sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
+                self.describe()
+                count += 1
+        if fault > FINISHED:
+            raise ReadFault(f"{self.place(fault <= WRONG_COLUMNS)} {FAULTS[fault]}")
+        labels = ks_c_str(&self.labels)[:self.labels.l].split(b"\n")[:count]
+        filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
+        return (*columns[:, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool))
+
+    cdef place(self, bint after):
+        if self.last_contig < 0:
+            return "the first record"
+        name = self.contig_name(self.last_contig).decode(errors="replace")
+        return f"the record {'after' if after else 'at'} {name}:{self.last_position}"
+
+    cdef int next_record(self) noexcept nogil:
+        """0 for a record, -1 at the end, and less for a fault."""
+        cdef int status
+        if hts_get_format(self.file).format == bcf:
+            if self.region:
+                return min(bcf_itr_next(self.file, self.region, self.record), 0)
+            return bcf_read(self.file, self.header, self.record)
+        while True:
+            if self.region:
+                status = tbx_itr_next(self.file, self.text_index, self.region, &self.line)
+            else:
+                status = hts_getline(self.file, b"\n", &self.line)
+            if status < 0:
+                return status
+            if self.line.l:  # editors leave blank lines
+                return -2 if vcf_parse(&self.line, self.header, self.record) else 0
+
+    cdef Fault advance(self) noexcept nogil:
+        self.record.errcode = 0
+        cdef int status = self.next_record()
+        if status == -1:
+            return UNREADABLE if not self.region and lacks_end_marker(self.file) else FINISHED
+        if self.record.errcode & BCF_ERR_NCOLS:
+            return WRONG_COLUMNS
+        if status < 0 or self.record.errcode & ~(BCF_ERR_CTG_UNDEF | BCF_ERR_TAG_UNDEF):
+            return UNREADABLE
+        if self.record.n_allele == 0 or (self.record.n_fmt and self.record.n_sample != bcf_hdr_nsamples(self.header)):
+            return WRONG_COLUMNS
+        if bcf_unpack(self.record, BCF_UN_STR | BCF_UN_FLT | BCF_UN_FMT) < 0:
+            return UNREADABLE
+        self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
+        return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
+
+    cdef void describe(self) noexcept nogil:
+        cdef int i
+        kputs(self.record.d.id, &self.labels)
+        for i in range(<int>self.record.n_allele):
+            kputs(<char*>b"\t" if i < 2 else <char*>b",", &self.labels)
+            kputs(self.record.d.allele[i], &self.labels)
+        kputs(<char*>b"\n" if self.record.n_allele > 1 else <char*>b"\t.\n", &self.labels)
+        for i in range(self.record.d.n_flt):
+            if i:
+                kputs(b";", &self.filters)
+            kputs(bcf_hdr_int2id(self.header, BCF_DT_ID, self.record.d.flt[i]), &self.filters)
+        kputs(b"\n", &self.filters)
+
+    cdef Fault decode_genotypes(self, int16_t* calls, uint8_t* unphased, Py_ssize_t samples) noexcept nogil:
+        cdef bcf_fmt_t* field = bcf_get_fmt(self.header, self.record, b"GT")
+        cdef int alleles = self.record.n_allele
+        if not field or field.n < 1:
+            return NO_GENOTYPES
+        if field.type == BCF_BT_INT8:
+            return decode(<int8_t*>field.p, <int8_t>bcf_int8_vector_end, field.n, samples, alleles, calls, unphased)
+        if field.type == BCF_BT_INT16:
+            return decode(<int16_t*>field.p, <int16_t>bcf_int16_vector_end, field.n, samples, alleles, calls, unphased)
+        if field.type == BCF_BT_INT32:
+            return decode(<int32_t*>field.p, <int32_t>bcf_int32_vector_end, field.n, samples, alleles, calls, unphased)
+        return NO_GENOTYPES
+
+
+cdef Fault decode(
+    const coded* values, coded end, Py_ssize_t width, Py_ssize_t samples, int alleles, int16_t* calls, uint8_t* unphased
+) noexcept nogil:
+    """BCF stores (allele + 1) * 2 + phased, and pads a short genotype with `end`."""
+    cdef Py_ssize_t i
+    cdef coded first, second, highest = 0
+    if width == 2:  # the usual case, in loops that the compiler vectorises
+        for i in range(2 * samples):
+            highest = values[i] if values[i] > highest else highest
+            calls[i] = allele_of(values[i], end)
+        for i in range(samples):
+            unphased[i] = lacks_order(values[2 * i], values[2 * i + 1], end)
+    else:
+        for i in range(samples):
+            first, second = values[width * i], values[width * i + 1] if width > 1 else end
+            if width > 2 and values[width * i + 2] != end:
+                return POLYPLOID
+            highest = max(highest, first, second)
+            calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
+            unphased[i] = lacks_order(first, second, end)
+    return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
+
+
+cdef inline int16_t allele_of(coded value, coded end) noexcept nogil:
+    return <int16_t>((value >> 1 if value > 0 else 0) - 1 - (value == end))
+
+
+cdef inline uint8_t lacks_order(coded first, coded second, coded end) noexcept nogil:
+    # Phase is read from the second allele: what the first one's bit means differs between versions of VCF.
+    return (second >= 0) & (second & 1 == 0) & (first & ~1 != second)

@@ -1,0 +1,63 @@
+"""Entry points. Each command is installed both as csd-NAME and as csdtools NAME."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+import typer
+
+from . import impute as impute_command
+from . import panel as panel_command
+from .options import Version
+
+COMMANDS = {"impute": impute_command, "panel": panel_command}
+
+
+def build_app(command: str | None) -> typer.Typer:
+    """One command by itself, or all of them."""
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        add_completion=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, module in COMMANDS.items():
+        if command in (name, None):
+            app.command(name, epilog=f"\b\nExample:\n  {module.EXAMPLE}", no_args_is_help=True)(module.run)
+    if command is None:
+
+        @app.callback()
+        def suite(version: Version = False) -> None:
+            """Genotype imputation over VCF and BCF."""
+
+    return app
+
+
+def run(command: str | None, arguments: Sequence[str]) -> NoReturn:
+    program = f"csd-{command}" if command else "csdtools"
+    build_app(command)(arguments, prog_name=program, obj=[program, *arguments])
+    sys.exit(0)
+
+
+def _terminate(number: int, _: FrameType | None) -> NoReturn:
+    sys.exit(128 + number)  # unwinds, so that unfinished files are removed
+
+
+def main(command: str | None = None) -> NoReturn:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads, or it starts a thread per core
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _terminate)
+    run(command, sys.argv[1:])
+
+
+def impute() -> NoReturn:
+    main("impute")
+
+
+def panel() -> NoReturn:
+    main("panel")

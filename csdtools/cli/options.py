@@ -1,0 +1,66 @@
+"""Options that commands share. Those that bcftools has mean what they mean there."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from .. import __version__
+from ..choices import MapFormat, OutputType
+
+MAX_THREADS = 1024
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"csdtools {__version__}")
+        raise typer.Exit
+
+
+Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output.")]
+OutputTypeOption = Annotated[
+    OutputType | None,
+    Option(
+        "--output-type",
+        "-O",
+        help="v: VCF, z: bgzipped VCF, b: BCF, u: uncompressed BCF. By default the output's extension decides.",
+    ),
+]
+WriteIndex = Annotated[bool, Option("--write-index", "-W", help="Also write a CSI index.")]
+NoVersion = Annotated[bool, Option("--no-version", help="Leave the version and the command out of the header.")]
+Map = Annotated[
+    Path | None,
+    Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, 1 cM/Mb is assumed."),
+]
+MapFormatOption = Annotated[
+    MapFormat | None, Option("--map-format", help="The map's layout; needed only if the file is ambiguous.")
+]
+RegionsOption = Annotated[
+    str | None,
+    Option(
+        "--regions",
+        "-r",
+        metavar="LIST",
+        help="Only sites that start in these regions: chr, chr:pos, chr:start-end or chr:start-, with commas between.",
+    ),
+]
+Samples = Annotated[
+    str | None,
+    Option("--samples", "-s", metavar="LIST", help="Only these samples, with commas between; ^LIST leaves them out."),
+]
+SamplesFile = Annotated[
+    str | None,
+    Option("--samples-file", "-S", metavar="FILE", help="Only the samples in this file, one a line; ^FILE leaves them out."),
+]
+Threads = Annotated[
+    int, Option("--threads", metavar="N", min=1, max=MAX_THREADS, help="Threads to use. Results do not depend on it.")
+]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Seed for the random choices.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print nothing but errors.")]
+Log = Annotated[Path | None, Option("--log", metavar="FILE", help="Also write the messages to this file.")]
+SummaryFile = Annotated[
+    Path | None,
+    Option("--summary", metavar="FILE", help="Write the counts, fitted parameters, time and memory as JSON."),
+]
+Version = Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")]

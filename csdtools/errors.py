@@ -1,0 +1,9 @@
+"""Faults that the user can mend. Each message names the file, the place and the remedy."""
+
+
+class InputError(Exception):
+    """A file is bad, or the files do not fit together."""
+
+
+class UsageError(Exception):
+    """The options are bad, or do not fit together."""

@@ -1,0 +1,17 @@
+"""BGZF (SAM specification, 4.1), compressed by ISA-L, which is many times faster than the zlib in pysam's htslib."""
+
+from isal import igzip_lib
+
+_BLOCK = 0xFF00  # as in htslib: small enough to fit 64 KiB even if it does not compress
+_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")  # gzip with one extra field, BC, whose value follows
+_GZIP_HEADER_LENGTH = 10
+END_OF_FILE = _HEADER + bytes.fromhex("1b0003000000000000000000")
+
+
+def compress(data: bytes | memoryview) -> bytes:
+    """Whole blocks, so that pieces compressed apart can be written end to end."""
+    parts = []
+    for start in range(0, len(data), _BLOCK):
+        body = igzip_lib.compress(data[start : start + _BLOCK], 1, igzip_lib.COMP_GZIP)[_GZIP_HEADER_LENGTH:]
+        parts += [_HEADER, (len(_HEADER) + 2 + len(body) - 1).to_bytes(2, "little"), body]
+    return b"".join(parts)

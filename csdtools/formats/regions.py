@@ -1,0 +1,58 @@
+"""Regions as bcftools writes them: chr, chr:pos, chr:start-end or chr:start-, separated by commas."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from ..errors import UsageError
+from .contigs import find_contig
+
+LAST_POSITION = 2**31 - 1  # BCF's limit
+
+
+class Span(NamedTuple):
+    """Positions from `first` to `last`, one-based, both included."""
+
+    first: int
+    last: int
+
+
+WHOLE_CONTIG = Span(0, LAST_POSITION)
+
+
+def merge(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for span in sorted(spans):
+        if merged and span.first <= merged[-1].last + 1:
+            merged[-1] = Span(merged[-1].first, max(span.last, merged[-1].last))
+        else:
+            merged.append(span)
+    return merged
+
+
+class Regions:
+    """The parts of the genome that were asked for; all of it when there is no text."""
+
+    def __init__(self, text: str | None) -> None:
+        self.text = text
+        self._spans: dict[str, list[Span]] = {}
+        if text is None:
+            return
+        # Genome browsers group digits with commas, which would otherwise start a new region.
+        for region in re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda m: m[0].replace(",", ""), text).split(","):
+            region = region.strip()
+            self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # a contig's own name may hold a colon
+            if found := re.fullmatch(r"(.+):(\d+)(-(\d*))?", region):
+                first = int(found[2])
+                last = int(found[4]) if found[4] else LAST_POSITION if found[3] else first
+                if last < first:
+                    raise UsageError(f"the region {region} ends before it starts; write it as chr:start-end")
+                self._spans.setdefault(found[1], []).append(Span(min(first, LAST_POSITION), min(last, LAST_POSITION)))
+
+    def on(self, contig: str, siblings: Collection[str] = ()) -> list[Span]:
+        """The spans on one contig, in order and apart."""
+        if self.text is None:
+            return [WHOLE_CONTIG]
+        return merge(
+            span for name, spans in self._spans.items() if find_contig(contig, [name], siblings) for span in spans
+        )

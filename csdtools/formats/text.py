@@ -1,0 +1,28 @@
+"""Small text files, as people and spreadsheets save them."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from ..errors import InputError
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines of a plain or gzipped UTF-8 file."""
+    try:
+        data = path.read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):
+            raise InputError(f"{path} is an archive of files; unpack it and give one of them")
+        return data.decode("utf-8-sig").splitlines()
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{path} is truncated or corrupt; fetch or write it again") from None
+    except UnicodeDecodeError as fault:
+        line = fault.object.count(b"\n", 0, fault.start) + 1
+        raise InputError(f"{path} line {line} is not UTF-8 text; save the file as UTF-8") from None
+
+
+def one_line(text: str) -> str:
+    """The text with line breaks and other control characters written as escapes."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

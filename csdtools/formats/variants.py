@@ -1,0 +1,130 @@
+"""Read a VCF or BCF file as batches of genotypes, checking their order."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from .._core.htslib import vcf_input
+from ..arrays import Int64
+from ..errors import InputError
+from ..sites import Genotypes, Sites
+from .regions import LAST_POSITION, Span
+from .samples import SampleChoice
+
+STANDARD_STREAM = "-"
+MAX_ALLELES = vcf_input.MAX_ALLELES
+_CALLS_PER_BATCH = 2**20  # stays in cache between reading and packing
+_MAX_RECORDS_PER_BATCH = 4096
+
+
+def as_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+class Header:
+    """The structured lines of a VCF header that outputs carry on."""
+
+    def __init__(self, text: str) -> None:
+        self._lines: dict[str, dict[str, str]] = {"contig": {}, "FILTER": {}, "ALT": {}}
+        for found in re.finditer(r"^##(contig|FILTER|ALT)=<(?:.*?,)??ID=([^,>]+).*$", text, re.MULTILINE):
+            self._lines[found[1]][found[2]] = found[0]
+
+    def lines(self, kind: str) -> dict[str, str]:
+        """The lines of one kind, by ID."""
+        return self._lines[kind]
+
+    def contig_length(self, name: str) -> int | None:
+        found = re.search(r"[<,]length=(\d+)", self._lines["contig"].get(name, ""))
+        return int(found[1]) if found else None
+
+
+class VariantFile:
+    def __init__(self, path: Path, choice: SampleChoice, threads: int = 1) -> None:
+        is_stream = str(path) == STANDARD_STREAM
+        self.name = "standard input" if is_stream else str(path)
+        if not is_stream and not path.is_fifo():
+            path.open("rb").close()  # for the system's own word on a file that cannot be read
+        try:
+            # An absolute path, or htslib would take a name such as data:1.vcf for a URL.
+            self._reader = vcf_input.VariantReader(os.fsencode(path if is_stream else path.absolute()), threads - 1)
+        except vcf_input.ReadFault as fault:
+            raise InputError(f"{self.name} {fault}") from None
+        everyone = [as_text(name) for name in self._reader.samples()]
+        if not everyone:
+            raise InputError(f"{self.name} has no samples; genotypes are needed, not sites alone")
+        chosen = choice.among(everyone, self.name)
+        self.samples = [everyone[i] for i in chosen]
+        self._chosen = None if self.samples == everyone else np.array(chosen)
+        self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
+        self._path = path
+
+    def header(self) -> Header:
+        """With a line for each contig and filter met so far, declared or not."""
+        return Header(as_text(self._reader.header_text()))
+
+    def indexed_contigs(self) -> list[str] | None:
+        """The contigs that have records, if the file has an index that is no older than itself."""
+        indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self._path}{suffix}")).is_file()]
+        if not indexes or indexes[0].stat().st_mtime < self._path.stat().st_mtime:
+            return None
+        names = self._reader.load_index()
+        return None if names is None else [as_text(name) for name in names]
+
+    def batches_in(self, contig: str, span: Span) -> Iterator[Genotypes]:
+        """The records that start in a span of an indexed contig."""
+        for _, batch in self._checked((contig, span)):
+            yield batch[batch.sites.between(*span)]
+
+    def batches(self) -> Iterator[tuple[str, Genotypes]]:
+        """All records, each batch with its contig."""
+        return self._checked(None)
+
+    def _checked(self, region: tuple[str, Span] | None) -> Iterator[tuple[str, Genotypes]]:
+        seen: set[str] = set()
+        current, last_position = None, 0
+        for contig, batch in self._read(region):
+            positions = batch.sites.positions
+            if contig != current:
+                if contig in seen:
+                    raise self._unsorted(f"{contig}:{positions[0]} follows {current}, after other records of {contig}")
+                seen.add(contig)
+                current, last_position = contig, 0
+            self._check_positions(contig, np.append(last_position, positions))
+            last_position = positions[-1]
+            yield contig, batch
+
+    def _check_positions(self, contig: str, positions: Int64) -> None:
+        if len(falls := np.flatnonzero(np.diff(positions) < 0)):
+            raise self._unsorted(f"{contig}:{positions[falls[0] + 1]} follows {contig}:{positions[falls[0]]}")
+        if positions[-1] > LAST_POSITION:
+            raise InputError(
+                f"{self.name}: {contig}:{positions[-1]} is beyond position {LAST_POSITION:,}; split the contig"
+            )
+
+    def _unsorted(self, place: str) -> InputError:
+        return InputError(f"{self.name} is not sorted: {place}; sort it with bcftools sort")
+
+    def _read(self, region: tuple[str, Span] | None) -> Iterator[tuple[str, Genotypes]]:
+        try:
+            if region:
+                self._reader.seek(as_bytes(region[0]), max(region[1].first - 1, 0), region[1].last)
+            while True:
+                contigs, positions, spans, alleles, labels, filters, calls, unphased = self._reader.read(self._batch_size)
+                if self._chosen is not None:
+                    calls = calls.reshape(*unphased.shape, 2).take(self._chosen, axis=1)
+                    calls, unphased = calls.reshape(-1, 2 * len(self._chosen)), unphased.take(self._chosen, axis=1)
+                batch = Genotypes(Sites(positions, spans, alleles.astype(np.int16), labels), filters, calls, unphased)
+                for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
+                    yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
+                if len(labels) < self._batch_size:
+                    return
+        except vcf_input.ReadFault as fault:
+            raise InputError(f"{self.name}: {fault}") from None

@@ -1,0 +1,1 @@
+"""Imputation: arrays in, arrays out."""

@@ -1,0 +1,84 @@
+"""Learn how often a rare allele is really shared with the donors that carry it.
+
+A donor's allele is the target's only if the mutation is older than their common ancestor. That is likelier when
+absorption is recent and when the allele has more carriers. Panel haplotypes are imputed from the rest of the panel,
+and a smooth factor on the posterior is fitted to what they carry.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._core.copying import CELLS, Copier
+from ..arrays import Bool, Float32, Float64, Int32, Int64, UInt8
+from ..haplotypes import MISSING, Haplotypes
+from .copying import Copying, Rates
+
+_CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 32, 64, 128, 512])  # carriers
+_UNCHANGED = len(_CLASS_STARTS)  # the class of common rows, whose factor is one
+_KNOTS = 5, 3  # by weight and by age
+_CELL_COUNT = CELLS[0] * CELLS[1]
+_STIFFNESS = 10.0  # how many alleles' worth of evidence holds neighbouring knots together
+
+
+def _class_of(carriers: Int32 | Int64) -> Int64:
+    return np.maximum(np.searchsorted(_CLASS_STARTS, carriers, side="right") - 1, 0)
+
+
+def _is_rare(panel: Haplotypes) -> Bool:
+    return np.asarray(panel.is_sparse & (panel.row_alleles != MISSING))
+
+
+def row_classes(panel: Haplotypes) -> UInt8:
+    return np.where(_is_rare(panel), _class_of(panel.carrier_counts), _UNCHANGED).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    factors: Float32  # [class, cell of weight by age]
+
+    @classmethod
+    def learn(cls, copying: Copying, rates: Rates, count: int, untyped_rows: Bool) -> Self:
+        """From the first `count` held-out haplotypes."""
+        panel = copying.panel
+        usable = untyped_rows & _is_rare(panel)
+
+        def cases(query: int, copier: Copier) -> tuple[Int64, Float32, Float64]:
+            rows, weights, backgrounds, cells = copier.evidence()
+            kept = np.flatnonzero(usable[rows])
+            rows, haplotype = rows[kept], int(copying.held_out[query - copying.target_count])
+            own, partner = (np.isin(rows, panel.listed_for(one), kind="table") for one in (haplotype, haplotype ^ 1))
+            classes = _class_of(panel.carrier_counts[rows] - own - partner)
+            return classes * _CELL_COUNT + cells[kept], weights[kept], own - backgrounds[kept]
+
+        expected, carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
+        queries = range(copying.target_count, copying.target_count + min(count, len(copying.held_out)))
+        for cells, weights, outcomes in copying.evidence(rates, queries, cases):
+            expected += np.bincount(cells, weights, len(expected))
+            carried += np.bincount(cells, outcomes, len(expected))
+        factors = smooth_ratio(carried.reshape(_UNCHANGED, -1), expected.reshape(_UNCHANGED, -1))
+        return cls(np.vstack([factors, np.ones(_CELL_COUNT)]).astype(np.float32))
+
+
+def smooth_ratio(carried: Float64, expected: Float64) -> Float64:
+    """carried / expected as a surface over [class, cell] that is linear between knots, and one where there are no data."""
+    by_weight, by_age = (_tents(cells, knots) for cells, knots in zip(CELLS, _KNOTS, strict=True))
+    basis = np.kron(by_weight, by_age)
+    knots = np.arange(len(carried) * basis.shape[1]).reshape(len(carried), *_KNOTS)
+    system = np.zeros((knots.size, knots.size))
+    for own, weights in zip(knots.reshape(len(carried), -1), expected, strict=True):
+        system[np.ix_(own, own)] = basis.T @ (basis * weights[:, None])
+    for axis in range(knots.ndim):
+        lower, upper = np.delete(knots, -1, axis).ravel(), np.delete(knots, 0, axis).ravel()
+        for rows, columns, sign in (lower, lower, 1), (upper, upper, 1), (lower, upper, -1), (upper, lower, -1):
+            system[rows, columns] += sign * _STIFFNESS
+    system[knots[-1], knots[-1]] += _STIFFNESS  # beyond the last class the factor is one
+    excess = np.linalg.solve(system, ((carried - expected) @ basis).ravel()).reshape(len(carried), -1)
+    return np.asarray(np.maximum(1 + excess @ basis.T, 0))
+
+
+def _tents(cells: int, knots: int) -> Float64:
+    """[cell, knot]: weights that interpolate from evenly spaced knots to the cells' centres."""
+    places = (np.arange(cells) + 0.5) / cells * (knots - 1)
+    return np.asarray(np.maximum(1 - np.abs(places[:, None] - np.arange(knots)), 0))

@@ -1,0 +1,66 @@
+"""Impute the windows of one contig, fitting the model on the way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Bool, Float64, Int64, UInt32, offsets
+from ..haplotypes import MISSING, Haplotypes
+from ..threads import Workers
+from .calibration import Calibration, row_classes
+from .copying import Copying, Rates
+from .fitting import fit_rates
+from .markers import Markers
+
+_REFIT_AT = 3  # times the markers of the window that was last fitted: a first window may be a poor sample
+_HELD_OUT = 64, 1024  # the least and the most
+_CALIBRATION_STATES = 24_000_000  # haplotypes x markers x slots to spend on calibration
+
+
+@dataclass(frozen=True)
+class RowProbabilities:
+    """For each haplotype, the panel's rows that it may carry: row * 256 + hundredths, ascending."""
+
+    starts: Int64
+    entries: UInt32
+
+
+class Imputer:
+    def __init__(self, workers: Workers, seed: int) -> None:
+        self.fits: list[Rates] = []
+        self._workers, self._seed = workers, seed
+        self._fitted_markers = -1
+
+    def impute(
+        self,
+        markers: Markers,
+        panel: Haplotypes,
+        site_cms: Float64,
+        typed_sites: Int64,
+        wanted: Bool,
+        advance: Callable[[int], None],
+    ) -> RowProbabilities:
+        """Impute the `wanted` haplotypes at the panel's sites, and tell `advance` as each is done."""
+        evidence = int(np.count_nonzero(markers.is_typed))
+        refit = evidence > _REFIT_AT * self._fitted_markers
+        held_out = np.empty(0, np.int64)
+        if refit:
+            held_out = np.random.default_rng(self._seed).permutation(np.flatnonzero(panel.present))[: _HELD_OUT[1]]
+        copying = Copying(markers, panel, site_cms, held_out, self._workers)
+        if refit:
+            untyped_rows = ~np.isin(panel.row_sites, typed_sites, kind="table") & (panel.row_alleles != MISSING)
+            rates = fit_rates(copying, untyped_rows)
+            count = max(_CALIBRATION_STATES // (len(markers) * rates.slots), _HELD_OUT[0])
+            self._calibration = Calibration.learn(copying, rates, count, untyped_rows)
+            self.fits.append(rates)
+            self._fitted_markers = evidence
+
+        classes, factors = row_classes(panel), self._calibration.factors
+        lists = [np.empty(0, np.uint32)] * len(wanted)
+        queries = np.flatnonzero(wanted).tolist()
+        results = copying.evidence(self.fits[-1], queries, lambda _, copier: copier.probabilities(classes, factors))
+        for query, entries in zip(queries, results, strict=True):
+            lists[query] = entries
+            advance(1)
+        return RowProbabilities(offsets([len(entries) for entries in lists]), np.concatenate(lists))

@@ -1,0 +1,122 @@
+"""Find the target's sites among the panel's, whatever the order, strand, case or grouping of their alleles."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sites import Sites
+
+_COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
+
+Variant = tuple[bytes, bytes]  # REF and one ALT
+
+
+class Fate(StrEnum):
+    """What became of a target site."""
+
+    MATCHED = "matched"
+    SWAPPED = "matched_with_alleles_swapped"
+    FLIPPED = "matched_on_the_other_strand"
+    NO_ALT = "without_alt"
+    REPEATED = "repeated"
+    OTHER_ALLELES = "with_other_alleles_in_reference"
+    NOT_IN_PANEL = "not_in_reference"
+
+
+class Link(NamedTuple):
+    """A target record that observes a panel record."""
+
+    panel_site: int
+    target_site: int
+    translation: tuple[int, ...]  # each of the target's alleles as the panel's; REF where that record lacks it
+    strand_ambiguous: bool
+
+
+@dataclass
+class Matches:
+    fates: list[Fate]  # per target site
+    links: list[Link] = field(default_factory=list)
+    spare_alleles: dict[int, list[int]] = field(default_factory=dict)  # ALTs of linked sites that the panel lacks
+
+    @property
+    def unmatched(self) -> list[int]:
+        """The target sites that go to the output as they are."""
+        return [site for site, fate in enumerate(self.fates) if fate not in (Fate.MATCHED, Fate.SWAPPED, Fate.FLIPPED)]
+
+
+def match_sites(target: Sites, panel: Sites) -> Matches:
+    matches = Matches([Fate.NOT_IN_PANEL] * len(target))
+    starts = np.searchsorted(panel.positions, target.positions).tolist()
+    ends = np.searchsorted(panel.positions, target.positions, side="right").tolist()
+    for (start, end), group in groupby(range(len(target)), lambda site: (starts[site], ends[site])):
+        if start < end:
+            position = _Position(panel, range(start, end))
+            for site in sorted(group, key=lambda site: target.labels[site].endswith(b"\t.")):
+                matches.fates[site] = position.link(target, site, matches)
+    return matches
+
+
+def variants_of(sites: Sites, site: int) -> list[Variant]:
+    """A record's ALTs, each written as it would be in a record of its own."""
+    ref, *alts = sites.alleles(site)
+    return [(b"%d" % sites.spans[site], alt) if alt.startswith(b"<") else _trim(ref, alt) for alt in alts]
+
+
+def _trim(ref: bytes, alt: bytes) -> Variant:
+    shared = 0
+    while shared + 1 < min(len(ref), len(alt)) and ref[-1 - shared] == alt[-1 - shared]:
+        shared += 1
+    return ref[: len(ref) - shared], alt[: len(alt) - shared]
+
+
+def is_snp(variant: Variant) -> bool:
+    return variant[0] in _COMPLEMENT and variant[1] in _COMPLEMENT
+
+
+class _Position:
+    """The panel's records at one position."""
+
+    def __init__(self, panel: Sites, sites: range) -> None:
+        self.places: dict[Variant, tuple[int, int]] = {}  # site and allele
+        for site in sites:
+            for allele, variant in enumerate(variants_of(panel, site), 1):
+                self.places.setdefault(variant, (site, allele))
+        self.snps = list(filter(is_snp, self.places))
+        self.bases = {base for snp in self.snps for base in snp}
+        self.unclaimed = set(self.places)
+
+    def link(self, target: Sites, site: int, matches: Matches) -> Fate:
+        alleles = target.alleles(site)
+        fate, variants = self._read(alleles) or (Fate.MATCHED, [None, *variants_of(target, site)])
+        if len(alleles) == 1:
+            # Converters write ALT=. where nobody has the ALT; for one sample, that is most of an array.
+            known = fate != Fate.MATCHED or alleles[0] in self.bases
+            fate, seen = Fate.NO_ALT, [snp for snp in self.snps if known and snp in self.unclaimed]
+            ambiguous = _COMPLEMENT.get(alleles[0]) in self.bases
+        else:
+            seen = [variant for variant in variants if variant in self.unclaimed]
+            ambiguous = len(alleles) == 2 and _COMPLEMENT.get(alleles[0]) == alleles[1]
+            if not seen:
+                return Fate.REPEATED if any(variant in self.places for variant in variants) else Fate.OTHER_ALLELES
+            if spare := [i for i, variant in enumerate(variants) if variant and variant not in self.places]:
+                matches.spare_alleles[site] = spare
+        self.unclaimed.difference_update(seen)
+        places = [self.places.get(variant, (-1, 0)) if variant else (-1, 0) for variant in variants]
+        for panel_site in sorted({self.places[variant][0] for variant in seen if variant}):
+            translation = tuple(allele if home == panel_site else 0 for home, allele in places)
+            matches.links.append(Link(panel_site, site, translation, ambiguous))
+        return fate
+
+    def _read(self, alleles: list[bytes]) -> tuple[Fate, list[Variant | None]] | None:
+        """The alleles of a SNP whose REF is not the panel's as the panel's variants, with None for its REF."""
+        if not self.snps or alleles[0] == (ref := self.snps[0][0]):
+            return None
+        fate = Fate.SWAPPED
+        if not self.bases.issuperset(alleles):
+            fate, alleles = Fate.FLIPPED, [_COMPLEMENT.get(allele, b"") for allele in alleles]
+            if not self.bases.issuperset(alleles) or (len(alleles) > 1 and ref not in alleles):
+                return None
+        return fate, [None if allele == ref else (ref, allele) for allele in alleles]

@@ -1,0 +1,1 @@
+"""The discretised sequentially Markov conditional sampling distribution."""

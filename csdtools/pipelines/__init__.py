@@ -1,0 +1,1 @@
+"""Whole jobs, from files to files: each joins the formats to a method."""

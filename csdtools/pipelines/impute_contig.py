@@ -1,0 +1,136 @@
+"""Impute and write one contig, a window at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from ..arrays import Int64, offsets
+from ..formats.genetic_map import ContigMap
+from ..formats.imputed_vcf import VcfWriter
+from ..formats.panel import Chunk, Panel
+from ..formats.regions import Span
+from ..formats.target import Target
+from ..haplotypes import MISSING, Haplotypes
+from ..impute.assembly import Assembly, Imputed
+from ..impute.imputer import Imputer, RowProbabilities
+from ..impute.markers import Markers, Typed
+from ..impute.matching import match_sites
+from ..impute.observations import Observations
+from ..impute.ploidy import Ploidy
+from ..sites import Genotypes, Sites
+from ..threads import Workers
+from .monitor import Monitor, Summary
+from .windows import Window, WindowLimits, overlapping, plan_windows
+
+
+@dataclass(frozen=True)
+class SharedWork:
+    """What all the contigs of a run have in common."""
+
+    target: Target
+    panel: Panel
+    writer: VcfWriter
+    workers: Workers
+    limits: WindowLimits
+    seed: int
+    doubt_strand: bool
+    monitor: Monitor
+    summary: Summary
+
+
+class ContigRun:
+    def __init__(self, work: SharedWork, name: str, chunks: list[Chunk], genetic_map: ContigMap) -> None:
+        self._work, self._name, self._chunks, self._map = work, name, chunks, genetic_map
+        self._contig = work.target.contigs[name]
+        self._imputer = Imputer(work.workers, work.seed)
+
+    def write(self, spans: list[Span]) -> None:
+        work, size = self._work, 2 * len(self._work.panel.samples)
+        for span in spans:
+            done = span.first - 1
+            for window in plan_windows(self._chunks, span, self._contig.positions, self._map, size, work.limits):
+                self._pass_through(Span(done + 1, window.output.first - 1))
+                self._impute(window)
+                done = window.output.last
+            self._pass_through(Span(done + 1, span.last))
+        work.summary.fits += [{"chromosome": self._name, **asdict(rates)} for rates in self._imputer.fits]
+
+    def _pass_through(self, span: Span) -> None:
+        """Write the target's records where the panel has none."""
+        haplotypes = Haplotypes.from_calls(np.empty((0, 2), np.int16), np.empty(0, np.int16))
+        nothing = Imputed(Sites.join([]), haplotypes, RowProbabilities(np.zeros(1, np.int64), np.empty(0, np.uint32)))
+        for target in self._work.target.batches(self._name, span):
+            observed = self._observe(target, nothing.sites, span)
+            self._write(Assembly(nothing, target, observed, self._ploidy(target), False), span)
+
+    def _impute(self, window: Window) -> None:
+        work = self._work
+        advance = work.monitor.stage(
+            f"imputing {self._name}:{window.output.first}-{window.output.last}", 2 * len(work.target.samples)
+        )
+        target = work.target.genotypes(self._name, window.reach)
+        chunks = overlapping(self._chunks, window.reach)
+        chunk_sites = [work.panel.sites(chunk) for chunk in chunks]
+        in_core = slice(chunks.index(window.core[0]), chunks.index(window.core[-1]) + 1)
+        sites, starts = Sites.join(chunk_sites), offsets([len(part) for part in chunk_sites])
+        observed = self._observe(target, sites, window.output)
+
+        def load(chunk: int) -> Haplotypes:
+            return work.panel.haplotypes(chunks[chunk], chunk_sites[chunk])
+
+        core = Haplotypes.join(list(work.workers.map(load, range(in_core.start, in_core.stop))))
+        trusted = np.flatnonzero(~(observed.strand_ambiguous & work.doubt_strand))
+        typed = observed.typed_sites[trusted]
+
+        def typed_within(start: int, stop: int) -> Int64:
+            return np.asarray(typed[(typed >= starts[start]) & (typed < starts[stop])] - starts[start])
+
+        def flank(start: int, stop: int) -> Iterator[tuple[Haplotypes, Int64]]:
+            needed = [chunk for chunk in range(start, stop) if len(typed_within(chunk, chunk + 1))]
+            return work.workers.map(lambda chunk: (load(chunk), typed_within(chunk, chunk + 1)), needed)
+
+        def runs() -> Iterator[tuple[Haplotypes, Int64]]:
+            yield from flank(0, in_core.start)
+            yield core, typed_within(in_core.start, in_core.stop)
+            yield from flank(in_core.stop, len(chunks))
+
+        calls = observed.calls[trusted]
+        calls[np.repeat(observed.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
+        evidence = Typed(sites.positions[typed], sites.allele_counts[typed], calls)
+        ends = window.core[0].first, window.core[-1].last
+        markers = Markers.build(evidence, runs(), core.present, ends, self._map.at)
+        sites, ploidy = sites[starts[in_core.start] : starts[in_core.stop]], self._ploidy(target)
+        probabilities = self._imputer.impute(
+            markers,
+            core,
+            self._map.at(sites.positions),
+            typed_within(in_core.start, in_core.stop),
+            ploidy.haplotypes().any(axis=0),
+            advance,
+        )
+        observed = replace(observed, typed_sites=observed.typed_sites - starts[in_core.start])
+        assembly = Assembly(Imputed(sites, core, probabilities), target, observed, ploidy, work.doubt_strand)
+        self._write(assembly, window.output)
+        work.summary.counts["windows"] += 1
+
+    def _observe(self, target: Genotypes, panel: Sites, written: Span) -> Observations:
+        matches = match_sites(target.sites, panel)
+        for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
+            self._work.summary.counts[f"target_sites_{fate}"] += count
+        return Observations.translate(target, matches)
+
+    def _ploidy(self, target: Genotypes) -> Ploidy:
+        return Ploidy.infer(target.sites.positions, target.calls, self._contig.usual_ploidy)
+
+    def _write(self, assembly: Assembly, span: Span) -> None:
+        work = self._work
+
+        def encode(cut: tuple[int, int]) -> tuple[list[bytes], dict[str, int]]:
+            tile = assembly.tile(cut)
+            return work.writer.encode(self._name, tile.records, tile.probabilities), tile.counts
+
+        for pieces, counts in work.workers.map(encode, assembly.cuts(*span)):
+            work.writer.write(pieces)
+            work.summary.counts.update(counts)

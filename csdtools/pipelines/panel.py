@@ -1,0 +1,68 @@
+"""Make a panel file, or open any reference as one."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from ..errors import InputError
+from ..formats.contigs import name_some
+from ..formats.outputs import open_output
+from ..formats.panel import Panel, is_panel
+from ..formats.panel_packing import PanelPacker
+from ..formats.regions import Regions, Span
+from ..formats.samples import SampleChoice
+from ..formats.variants import VariantFile
+from ..threads import Workers
+from .monitor import Monitor, Summary
+
+
+def make_panel(
+    reference: Path, output: Path, regions: Regions, samples: SampleChoice, threads: int, monitor: Monitor
+) -> Summary:
+    if is_panel(reference):
+        raise InputError(f"{reference} is already a panel; give the VCF or BCF file that it was made from")
+    with open_output(output) as destination, Workers(threads) as workers:
+        source = VariantFile(reference, samples, threads)
+        declared = source.header().lines("contig")
+        packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
+        packer.write(destination.file, workers, monitor.stage(f"packing {source.name}"))
+        if not packer.counts["sites"]:
+            where = f" in {regions.text}; its chromosomes are {name_some(packer.contigs_seen)}" if regions.text else ""
+            raise InputError(f"{source.name} has no records{where}")
+    summary = Summary()
+    summary.counts.update(packer.counts, samples=len(source.samples))
+    return summary
+
+
+class Reference:
+    """A .csdp, VCF or BCF reference. The last two are packed into a temporary panel, so all give the same results."""
+
+    def __init__(self, path: Path, stack: ExitStack, threads: int) -> None:
+        self._stack = stack
+        self._source: Panel | VariantFile
+        self.contigs: list[str] | None  # None until a file without an index has been read
+        if is_panel(path):
+            file = stack.enter_context(path.open("rb"))
+            if not file.seekable():
+                copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+            self._source = Panel(file if file.seekable() else copy, str(path))
+            self.contigs = list(self._source.contigs)
+        else:
+            self._source = VariantFile(path, SampleChoice(), threads)
+            self.contigs = self._source.indexed_contigs()
+
+    def load(self, wanted: Callable[[str], list[Span]], workers: Workers, monitor: Monitor, summary: Summary) -> Panel:
+        """A panel that has at least the `wanted` spans of each contig."""
+        if isinstance(self._source, Panel):
+            return self._source
+        file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        packer = PanelPacker(self._source, wanted)
+        packer.write(file, workers, monitor.stage(f"reading {self._source.name}"))
+        self.contigs = packer.contigs_seen
+        del packer.counts["sites"]
+        summary.counts.update(packer.counts)
+        return Panel(file, self._source.name)

@@ -1,0 +1,65 @@
+"""Compare the target's sites with the panel's before any work, to refuse a job that cannot go well."""
+
+from collections import Counter
+
+import numpy as np
+
+from ..errors import InputError
+from ..formats.panel import Chunk, Panel
+from ..formats.regions import Span
+from ..formats.target import Target
+from ..impute.matching import Fate, match_sites
+from ..sites import Sites
+
+_LEAST_SHARED = 0.05  # of the target's sites or the panel's, whichever are fewer
+_LEAST_CLASHES = 10
+_CHUNKS_AT_ONCE = 8
+
+
+class Survey:
+    def __init__(self, target: Target, panel: Panel) -> None:
+        self.fates: Counter[Fate] = Counter()
+        self._target, self._panel = target, panel
+        self._panel_sites = self._shared = 0
+
+    @property
+    def shows_flips(self) -> bool:
+        return self.fates[Fate.FLIPPED] > 0
+
+    def add(self, contig: str, chunks: list[Chunk]) -> None:
+        """Look at the target's sites from the first of these chunks to the last."""
+        own = self._target.contigs[contig]
+        for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
+            group = chunks[start : start + _CHUNKS_AT_ONCE]
+            span = Span(chunks[start - 1].last + 1 if start else group[0].first, group[-1].last)
+            sites = self._target.sites(contig, span)
+            self._panel_sites += sum(chunk.sites for chunk in group)
+            if not len(sites):
+                continue
+            matches = match_sites(sites, Sites.join([self._panel.sites(chunk) for chunk in group]))
+            self.fates.update(matches.fates)
+            linked = np.array(sorted({link.target_site for link in matches.links}), np.int64)
+            self._shared += len(linked)
+            unphased = linked[own.has_unphased[np.searchsorted(own.positions, span.first) + linked]]
+            if len(unphased):
+                self._refuse_unphased(contig, span, int(unphased[0]))
+
+    def check(self) -> None:
+        """Sites of another build still meet the panel's by chance, but then their alleles mostly clash."""
+        clashes = self.fates[Fate.OTHER_ALLELES]
+        scarce = self._shared <= _LEAST_SHARED * min(self.fates.total(), self._panel_sites)
+        if scarce or clashes > max(self._shared, _LEAST_CLASHES):
+            reasons = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in self.fates.items() if count)
+            raise InputError(
+                f"{self._target.name} shares hardly any sites with {self._panel.name}: of its "
+                f"{self.fates.total():,} sites where the reference has any, {reasons or 'none matched'}; "
+                "check that both use the same genome build and cover the same region"
+            )
+
+    def _refuse_unphased(self, contig: str, span: Span, site: int) -> None:
+        genotypes = self._target.genotypes(contig, span)[site : site + 1]
+        sample = self._target.samples[int(np.argmax(genotypes.unphased_heterozygotes()))]
+        raise InputError(
+            f"{self._target.name} is not phased: sample {sample} is an unphased heterozygote at "
+            f"{contig}:{genotypes.sites.positions[0]}; phase the target first"
+        )

@@ -1,0 +1,73 @@
+"""Cut a contig into windows. A window's core is imputed from the markers of the core and of a flank on each side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Int64
+from ..formats.genetic_map import ContigMap
+from ..formats.panel import Chunk
+from ..formats.regions import LAST_POSITION, Span
+
+
+@dataclass(frozen=True)
+class WindowLimits:
+    centimorgans: float = 40
+    markers: int = 8192
+    sites: int = 400_000
+    chunks: int = 200  # keeps a window's rows within 24 bits
+    bytes_per_haplotype: int = 8192
+    flank_centimorgans: float = 2.5
+    flank_markers: tuple[int, int] = (128, 4096)  # the least and the most
+
+
+@dataclass(frozen=True)
+class Window:
+    core: list[Chunk]
+    output: Span
+    reach: Span  # with the flanks
+
+
+def overlapping(chunks: list[Chunk], span: Span) -> list[Chunk]:
+    return [chunk for chunk in chunks if chunk.last >= span.first and chunk.first <= span.last]
+
+
+def with_flanks(span: Span, typed: Int64, genetic_map: ContigMap, limits: WindowLimits) -> Span:
+    """`typed` are the target's positions."""
+    by_map = genetic_map.position_of(genetic_map.at(span) + np.array([-1, 1]) * limits.flank_centimorgans)
+    inside = np.searchsorted(typed, [span.first, span.last + 1])
+    counts = np.array(limits.flank_markers)
+    nearest, furthest = np.stack([inside[0] - counts, inside[1] - 1 + counts], axis=1).clip(0, len(typed) - 1)
+    first = np.clip(by_map[0], typed[furthest[0]], typed[nearest[0]])
+    last = np.clip(by_map[1], typed[nearest[1]], typed[furthest[1]])
+    return Span(min(int(first), span.first), min(max(int(last), span.last), LAST_POSITION))
+
+
+def plan_windows(
+    chunks: list[Chunk], span: Span, typed: Int64, genetic_map: ContigMap, size: int, limits: WindowLimits
+) -> Iterator[Window]:
+    """Windows for a span, in a panel of `size` haplotypes."""
+    chunks = overlapping(chunks, span)
+    firsts, lasts = (np.array([chunk[end] for chunk in chunks], np.int64) for end in (0, 1))
+    # Each chunk's part of each limit; a window is full when one of the sums reaches one.
+    loads = np.column_stack(
+        [
+            np.diff(genetic_map.at(np.append(firsts[:1], lasts))) / limits.centimorgans,
+            (np.searchsorted(typed, lasts, side="right") - np.searchsorted(typed, firsts)) / limits.markers,
+            [chunk.sites / limits.sites for chunk in chunks],
+            [chunk.memory / size / limits.bytes_per_haplotype for chunk in chunks],
+            np.full(len(chunks), 1 / limits.chunks),
+        ]
+    )
+    start = 0
+    while start < len(chunks):
+        alike = np.cumprod([chunk.presence == chunks[start].presence for chunk in chunks[start:]]).sum()
+        totals = np.cumsum(loads[start : start + alike], axis=0).max(axis=1)
+        even_share = totals[-1] / np.ceil(totals[-1])  # so that no small window is left at the end
+        count = int(min(np.searchsorted(totals, even_share) + 1, alike))
+        core = chunks[start : start + count]
+        whole = Span(core[0].first, core[-1].last)
+        output = Span(max(whole.first, span.first), min(whole.last, span.last))
+        yield Window(core, output, with_flanks(whole, typed, genetic_map, limits))
+        start += count

@@ -1,0 +1,65 @@
+"""Builds the Cython extensions. Everything else is in pyproject.toml."""
+
+import os
+import platform
+import sys
+import sysconfig
+from pathlib import Path
+
+import pysam
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("csdtools/_core")
+# -ffast-math is avoided: at link time it changes floating point for the whole process.
+FLAGS = ["-O3", "-g0", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
+INSTRUCTION_SETS = {"baseline": []}
+if platform.machine() in ("x86_64", "AMD64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"]
+PER_INSTRUCTION_SET = {"hmm"}
+USING_HTSLIB = {"vcf_input", "vcf_output"}
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+}
+
+
+def htslib_options():
+    """Link to pysam's htslib by name, so that it is found beside the installed package and not where we were built."""
+    library = "chtslib" + sysconfig.get_config_var("EXT_SUFFIX").removesuffix(".so")
+    options = {"include_dirs": [str(CORE), *pysam.get_include()]}
+    if sys.platform == "linux":
+        options |= {
+            "libraries": [library],
+            "library_dirs": [str(Path(pysam.__file__).parent)],
+            "runtime_library_dirs": ["$ORIGIN/../../pysam"],
+        }
+    return options
+
+
+def extension(source, variant=None):
+    name = f"{source.stem}_{variant}" if variant else source.stem
+    options = htslib_options() if source.stem in USING_HTSLIB else {"include_dirs": [str(CORE)]}
+    module = Extension(
+        f"csdtools._core.{name}",
+        [str(source)],
+        extra_compile_args=FLAGS + INSTRUCTION_SETS.get(variant, []),
+        depends=[str(header) for header in CORE.glob("*.h")],
+        **options,
+    )
+    return cythonize(module, build_dir=f"build/cython/{variant or 'portable'}", compiler_directives=DIRECTIVES)[0]
+
+
+setup(
+    ext_modules=[
+        extension(source, variant)
+        for source in sorted(CORE.glob("*.pyx"))
+        for variant in (INSTRUCTION_SETS if source.stem in PER_INSTRUCTION_SET else [None])
+    ],
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
