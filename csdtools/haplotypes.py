@@ -91,7 +91,7 @@ class Haplotypes:
     @cached_property
     def frequencies(self) -> Float32:
         """Each row's share of the haplotypes that are present."""
-        return (self.carrier_counts / max(np.count_nonzero(self.present), 1)).astype(np.float32)
+        return (self.carrier_counts / max(int(self.present.sum()), 1)).astype(np.float32)
 
     @classmethod
     def from_calls(cls, calls: Int16, allele_counts: Int16) -> Self:
@@ -167,6 +167,12 @@ class Haplotypes:
     def allele_rows(self, sites: Int64) -> Int64:
         """The rows of these sites, less those of uncalled haplotypes."""
         return ragged_range(self.first_row[sites], self.allele_counts[sites] - 1)
+
+    def is_among(self, rows: Int32, others: Int32) -> Bool:
+        """As np.isin, which takes ten times as long."""
+        marked = np.zeros(len(self.carrier_counts), bool)
+        marked[others] = True
+        return marked[rows]
 
     def listed_for(self, haplotype: int) -> Int32:
         """The sparse rows that one haplotype carries."""

@@ -47,3 +47,17 @@ def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
         return value
 
     return get
+
+
+def interruptibly(call: Callable[[], Result]) -> Result:
+    """Make a call that may block in C on a thread of its own, which is abandoned if a signal ends the wait."""
+    future: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except Exception as fault:
+            future.set_exception(fault)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future.result()

@@ -5,7 +5,7 @@ Probabilities are bytes that count hundredths, with a row per ALT allele and a c
 
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
 
-from .machine cimport CERTAIN, UNCALLED
+from .machine cimport CERTAIN, UNCALLED, count_below
 
 
 def scatter(
@@ -13,17 +13,12 @@ def scatter(
     uint8_t[:, ::1] out,
 ):
     """Write each haplotype's probability of row first_row + i into row destinations[i] of `out`."""
-    cdef Py_ssize_t haplotype, at, stop, length, half
+    cdef Py_ssize_t haplotype, at, stop
     cdef uint32_t low = first_row << 8, high = (first_row + destinations.shape[0]) << 8
     with nogil:
         for haplotype in range(starts.shape[0] - 1):
             at, stop = starts[haplotype], starts[haplotype + 1]
-            length = stop - at
-            while length > 1:
-                half = length // 2
-                at += half * (entries[at + half - 1] < low)
-                length -= half
-            at += length > 0 and entries[at] < low
+            at += count_below(&entries[at], stop - at, low)
             while at < stop and entries[at] < high:
                 out[destinations[(entries[at] >> 8) - first_row], haplotype] = entries[at] & 255
                 at += 1

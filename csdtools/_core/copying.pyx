@@ -6,11 +6,11 @@ that at marker 8. Only the alleles that a likely donor carries are visited, so t
 
 from libc.math cimport fabsf, sqrtf
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from .machine cimport BLOCK, CERTAIN, REST, lowest_bit, prefetch, quad
+from .machine cimport BLOCK, CERTAIN, MAX_SLOTS, REST, count_below, lowest_bit, prefetch, quad
 
 cdef enum:
     WEIGHT_BINS = 32
@@ -19,12 +19,28 @@ cdef enum:
 CELLS = WEIGHT_BINS, AGE_BINS
 
 cdef float NEGLIGIBLE = 0.002  # a donor's posterior, or the evidence for a row
+cdef float FAINT = 0.0005  # a donor's posterior at one marker
 cdef float[:, ::1] BYTE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32)
 
 cdef struct Sums:
     float weight  # the posterior on the row's carriers
     float aged  # the same, weighted by absorption time on a scale from 0 to 1
     float background  # the posterior on REST, times the row's frequency
+
+
+class Layout:
+    """A panel's rows, and its columns of dense bits, placed among the markers."""
+
+    def __init__(self, haplotypes, site_places, markers):
+        self.haplotypes, self.place = haplotypes, site_places[haplotypes.row_sites]
+        self.sparse_frequency = haplotypes.frequencies * haplotypes.is_sparse
+        used = haplotypes.dense_rows >= 0
+        self.column_place = np.where(used, self.place[haplotypes.dense_rows], np.float32(-2))
+        self.column_frequency = haplotypes.frequencies[haplotypes.dense_rows] * used
+        # Per marker, the first at or after it; and then their number.
+        edges = np.arange(markers + 1)
+        self.first_row = np.searchsorted(self.place, edges).astype(np.int32)
+        self.first_column = np.searchsorted(np.maximum.accumulate(self.column_place), edges).astype(np.int32)
 
 
 cdef class Copier:
@@ -36,13 +52,18 @@ cdef class Copier:
     cdef const float[::1] place, sparse_frequency, column_place, column_frequency
     cdef float top_sparse_frequency
     cdef Sums[::1] sums
-    cdef float[::1] column_sums, peak, weights, backgrounds
+    cdef float[::1] column_sums, weights, backgrounds
     cdef uint64_t[::1] touched
-    cdef int32_t[::1] active, rows
+    cdef int32_t[::1] rows
     cdef int16_t[::1] cells
     cdef Py_ssize_t markers, slots, count
+    cdef int32_t active[MAX_SLOTS]
+    cdef const uint8_t* active_bytes[MAX_SLOTS]
+    cdef int64_t cursors[MAX_SLOTS]  # into sparse_rows
 
     def __init__(self, layout, int slots):
+        if slots > MAX_SLOTS:
+            raise ValueError("there must be at most 256 slots")
         panel, rows = layout.haplotypes, len(layout.place)
         self.dense_bytes = panel.dense_bits.view(np.uint8)
         self.dense_rows, self.sparse_starts, self.sparse_rows = panel.dense_rows, panel.sparse_starts, panel.sparse_rows
@@ -54,8 +75,7 @@ cdef class Copier:
         self.sums = np.zeros(rows, "f4,f4,f4")
         self.column_sums = np.zeros(len(panel.dense_rows), np.float32)
         self.touched = np.zeros(rows // 64 + 1, np.uint64)
-        self.peak, self.active = np.empty(slots, np.float32), np.empty(slots, np.int32)
-        self.rows, self.cells = np.empty(rows, np.int32), np.empty(rows, np.int16)
+        self.rows, self.cells = np.empty(rows + 1, np.int32), np.empty(rows, np.int16)
         self.weights, self.backgrounds = np.empty((2, rows), np.float32)
 
     def gather(self, const int32_t[:, ::1] donors, const float[:, :, ::1] posterior):
@@ -64,6 +84,7 @@ cdef class Copier:
         if (posterior.shape[0], posterior.shape[2], donors.shape[1]) != (self.markers, self.slots, self.slots):
             raise ValueError("the arrays do not fit the layout")
         with nogil:
+            memset(self.cursors, -1, sizeof(self.cursors))
             for block in range(donors.shape[0]):
                 self.gather_block(BLOCK * block, &donors[block, 0], &posterior[0, 0, 0])
             self.columns_to_rows()
@@ -93,7 +114,7 @@ cdef class Copier:
     cdef void gather_block(self, Py_ssize_t first, const int32_t* donors, const float* posterior) noexcept nogil:
         cdef Py_ssize_t end = min(first + BLOCK, self.markers), slots = self.slots, marker, slot, i, count = 0
         cdef Py_ssize_t low = self.first_row[max(first - 1, 0)], high = self.first_row[end]
-        cdef float* peak = &self.peak[0]
+        cdef float peak[MAX_SLOTS]
         cdef const float* weights
         if low == high:
             return
@@ -107,8 +128,10 @@ cdef class Copier:
             count += (donors[slot] >= 0) & (peak[slot] > NEGLIGIBLE)
         for i in range(count):
             slot = self.active[i]
-            prefetch(&self.dense_bytes[donors[slot], self.first_column[first] // 8])
-            self.add_sparse(donors[slot], low, high, first, end, posterior + slot)
+            self.active_bytes[i] = &self.dense_bytes[donors[slot], 0]
+            prefetch(self.active_bytes[i] + self.first_column[first] // 8)
+            prefetch(self.active_bytes[i] + self.first_column[end] // 8)
+            self.add_sparse(slot, donors[slot], low, high, first, end, posterior + slot)
         if donors[slots - 1] == REST and peak[slots - 1] * self.top_sparse_frequency > NEGLIGIBLE:
             for i in range(low, high):
                 self.touch(i).background += self.sparse_frequency[i] * self.at_row(i, first, end, posterior + slots - 1)
@@ -132,55 +155,68 @@ cdef class Copier:
         return &self.sums[row]
 
     cdef inline void add_sparse(
-        self, int32_t donor, Py_ssize_t low, Py_ssize_t high, Py_ssize_t first, Py_ssize_t end, const float* series
+        self, Py_ssize_t slot, int32_t donor, Py_ssize_t low, Py_ssize_t high, Py_ssize_t first, Py_ssize_t end,
+        const float* series,
     ) noexcept nogil:
-        cdef Py_ssize_t at = self.sparse_starts[donor], stop = self.sparse_starts[donor + 1]
-        cdef Py_ssize_t length = stop - at, half
+        cdef const int32_t* rows = &self.sparse_rows[0]
+        cdef Py_ssize_t start = self.sparse_starts[donor], stop = self.sparse_starts[donor + 1], at = self.cursors[slot]
         cdef Sums* sums
-        while length > 1:
-            half = length // 2
-            at += half * (self.sparse_rows[at + half - 1] < low)
-            length -= half
-        at += length > 0 and self.sparse_rows[at] < low
-        while at < stop and self.sparse_rows[at] < high:
-            sums = self.touch(self.sparse_rows[at])
-            sums.weight += self.at_row(self.sparse_rows[at], first, end, series)
-            sums.aged += self.at_row(self.sparse_rows[at], first, end, series + self.slots)
+        if not start <= at < stop:  # the slot had another donor when it was last active
+            at = start + count_below(<const uint32_t*>rows + start, stop - start, low)
+        while at < stop and rows[at] < low:
+            at += 1
+        self.cursors[slot] = at
+        while at < stop and rows[at] < high:
+            sums = self.touch(rows[at])
+            sums.weight += self.at_row(rows[at], first, end, series)
+            sums.aged += self.at_row(rows[at], first, end, series + self.slots)
             at += 1
 
     cdef inline void add_dense(
-        self, Py_ssize_t marker, const int32_t* donors, Py_ssize_t count, const float* weights
+        self, Py_ssize_t marker, const int32_t* donors, Py_ssize_t active, const float* posterior
     ) noexcept nogil:
-        """Add one marker's posterior to the dense rows on both sides of it, eight rows at a time."""
+        """Add one marker's posterior to the dense rows on both sides of it, sixteen rows at a time."""
         cdef Py_ssize_t low = self.first_column[max(marker - 1, 0)], high = self.first_column[marker + 1]
-        cdef Py_ssize_t byte, i, column
-        cdef float rest = weights[self.slots - 1] if donors[self.slots - 1] == REST else 0, total, weight, nearness
-        cdef const quad* carried
-        cdef quad halves[2]
-        cdef const float* eight = <const float*>halves
+        cdef Py_ssize_t start, stop, byte, i, part, count = 0
+        cdef float rest = posterior[self.slots - 1] if donors[self.slots - 1] == REST else 0, total = rest, nearness
+        cdef float weights[MAX_SLOTS]
+        cdef const uint8_t* carried[MAX_SLOTS]
+        cdef const quad* bits = <const quad*>&BYTE_BITS[0, 0]
+        cdef quad sums[4]
+        cdef float sixteen[16]
+        cdef const float* places
+        cdef float* out
         if low == high:
             return
-        for byte in range(low // 8, (high + 7) // 8):
-            carried = <const quad*>&self.column_frequency[8 * byte]
-            halves[0], halves[1], total = carried[0] * rest, carried[1] * rest, rest
+        for i in range(active):
+            weights[count], carried[count] = posterior[self.active[i]], self.active_bytes[i]
+            count += weights[count] > FAINT
+        for i in range(count):
+            total += weights[i]
+        total, start, stop = 1 / total, low // 8, (high + 7) // 8
+        start -= (stop - start) % 2 == 1 and stop == self.dense_bytes.shape[1]  # so as not to read past the last byte
+        for byte in range(start, stop, 2):
+            for part in range(4):
+                sums[part] = (<const quad*>&self.column_frequency[8 * byte])[part] * rest
             for i in range(count):
-                weight = weights[self.active[i]]
-                carried = <const quad*>&BYTE_BITS[self.dense_bytes[donors[self.active[i]], byte], 0]
-                halves[0] += carried[0] * weight
-                halves[1] += carried[1] * weight
-                total += weight
-            total = 1 / total
-            for i in range(8):
-                column = 8 * byte + i
-                nearness = 1 - fabsf(self.column_place[column] - marker)
-                self.column_sums[column] += eight[i] * total * (nearness if nearness > 0 else 0)
+                sums[0] += bits[2 * carried[i][byte]] * weights[i]
+                sums[1] += bits[2 * carried[i][byte] + 1] * weights[i]
+                sums[2] += bits[2 * carried[i][byte + 1]] * weights[i]
+                sums[3] += bits[2 * carried[i][byte + 1] + 1] * weights[i]
+            memcpy(sixteen, sums, sizeof(sixteen))
+            places, out = &self.column_place[8 * byte], &self.column_sums[8 * byte]
+            for i in range(16):
+                nearness = 1 - fabsf(places[i] - <float>marker)
+                out[i] += sixteen[i] * total * (nearness if nearness > 0 else 0)
 
     cdef void columns_to_rows(self) noexcept nogil:
-        cdef Py_ssize_t column
+        cdef Py_ssize_t column, i, count = 0
         for column in range(self.column_sums.shape[0]):
-            if self.column_sums[column] > NEGLIGIBLE:
-                self.touch(self.dense_rows[column]).weight = self.column_sums[column]
-            self.column_sums[column] = 0
+            self.rows[count] = column
+            count += self.column_sums[column] > NEGLIGIBLE
+        for i in range(count):
+            self.touch(self.dense_rows[self.rows[i]]).weight = self.column_sums[self.rows[i]]
+        self.column_sums[:] = 0
 
     cdef void collect(self) noexcept nogil:
         cdef Py_ssize_t word, row, count = 0

@@ -16,7 +16,7 @@ from libc.string cimport memset
 
 import numpy as np
 
-from .machine cimport BLOCK, LANES, REST, by_bit, floats, flush_denormals, lane_sum, restore_denormals, splat, words
+from .machine cimport *
 
 cdef enum:
     MAX_INTERVALS = 64
@@ -33,6 +33,7 @@ cdef class Decoder:
     cdef const float[:, :, :, ::1] emission
     cdef float[:, :, ::1] table
     cdef float[:, ::1] state, share
+    cdef float[::1] kept
     cdef uint32_t[:, ::1] slot_alleles, slot_unknown
     cdef int32_t[::1] known_vectors
     cdef Py_ssize_t markers, blocks, intervals, slots
@@ -48,7 +49,7 @@ cdef class Decoder:
         if slots % SLOT_MULTIPLE or self.intervals > MAX_INTERVALS or self.alleles.shape[1] != self.blocks:
             raise ValueError("slots must be a multiple of 16, intervals at most 64, and alleles a word per 32 markers")
         self.table = aligned((self.markers, self.intervals, slots))
-        self.state = aligned((self.intervals, slots))
+        self.state, self.kept = aligned((self.intervals, slots)), aligned(slots)
         self.share = aligned((self.blocks, slots))
         self.slot_alleles = aligned((self.blocks, slots)).view(np.uint32)
         self.slot_unknown = aligned((self.blocks, slots)).view(np.uint32)
@@ -124,7 +125,7 @@ cdef class Decoder:
                 previous = &self.table[marker - 1, 0, 0]
                 self.mix(marker, sums, 1 / total, False, inflow)
                 if marker % BLOCK == 0:
-                    previous = self.keep_unchanged(previous, donors + (marker // BLOCK - 1) * self.slots)
+                    previous = self.carry_over(previous, donors, marker // BLOCK - 1, True)
             total = self.step(
                 marker, haplotype[marker], &self.stay[marker, 0], 1 / total, inflow,
                 previous, &self.table[marker, 0, 0], NULL, sums,
@@ -152,7 +153,10 @@ cdef class Decoder:
                 stay = &self.stay[marker + 1, 0]
                 self.mix(marker + 1, sums, 1 / total, True, inflow)
                 if marker % BLOCK == BLOCK - 1:
-                    self.keep_unchanged(state, donors + (marker // BLOCK) * self.slots)
+                    self.carry_over(state, donors, marker // BLOCK, False)
+            if marker >= 2:  # the processor does not foresee rows that are read forwards, last row first
+                prefetch_range(&self.table[marker - 2, 0, 0], self.intervals * self.slots)
+                prefetch_range(posterior + 2 * (marker - 2) * self.slots, 2 * self.slots)
             total = self.step(
                 marker, haplotype[marker], stay, 1 / total, inflow, state, state, &self.table[marker, 0, 0], sums
             )
@@ -171,13 +175,23 @@ cdef class Decoder:
                 total += sums[source] * jump[m * count + source if transposed else source * count + m]
             inflow[m] = total * scale
 
-    cdef float* keep_unchanged(self, const float* values, const int32_t* left_donors) noexcept nogil:
-        """Copy to the state the slots whose donor is the same in this block and the next."""
+    cdef float* carry_over(
+        self, const float* values, const int32_t* donors, Py_ssize_t left, bint forwards
+    ) noexcept nogil:
+        """Copy to the state the slots whose donor is the same in block `left` and the next, and clear the others."""
         cdef Py_ssize_t m, slot, slots = self.slots
         cdef float* state = &self.state[0, 0]
+        cdef float* kept = &self.kept[0]
+        cdef const float* share = &self.share[left, 0]
+        donors += left * slots
+        for slot in range(slots):
+            kept[slot] = donors[slot] == donors[slots + slot]
+        if forwards:  # values are per share, and shares may change
+            for slot in range(slots):
+                kept[slot] *= share[slot] / max(share[slots + slot], <float>1e-20)
         for m in range(self.intervals):
             for slot in range(slots):
-                state[m * slots + slot] = values[m * slots + slot] * (left_donors[slot] == left_donors[slots + slot])
+                state[m * slots + slot] = values[m * slots + slot] * kept[slot]
         return state
 
     cdef inline float step(
@@ -192,17 +206,17 @@ cdef class Decoder:
         cdef const words* unknown = <const words*>&self.slot_unknown[block, 0]
         cdef const floats* share = <const floats*>&self.share[block, 0]
         cdef const float* emission = &self.emission[marker, allele, 0, 0]
-        cdef floats kept, gained, if_zero, if_one, emitted, value, interval_sum
+        cdef floats kept, gained, if_zero, if_one, if_unknown, if_rest, emitted, value, interval_sum
         cdef float total = 0
         for m in range(intervals):
             kept, gained, interval_sum = splat(stay[m] * scale), splat(inflow[m]), splat(0)
             if_zero, if_one = splat(emission[m]), splat(emission[intervals + m])
+            if_unknown, if_rest = splat(emission[2 * intervals + m]), splat(emission[3 * intervals + m])
             at = m * vectors
             for v in range(vectors):
                 emitted = by_bit(alleles[v], bit, if_zero, if_one)
                 if v >= known:
-                    value = by_bit(alleles[v], bit, splat(emission[2 * intervals + m]), splat(emission[3 * intervals + m]))
-                    emitted = by_bit(unknown[v], bit, emitted, value)
+                    emitted = by_bit(unknown[v], bit, emitted, by_bit(alleles[v], bit, if_unknown, if_rest))
                 value = kept * (<const floats*>previous)[at + v] + gained
                 if times_predicted:
                     (<floats*>times_predicted)[at + v] *= value
@@ -225,11 +239,18 @@ cdef class Decoder:
             for m in range(intervals):
                 plain += joint[m * vectors + v]
                 weighted += joint[m * vectors + v] * splat(interval_values[m])
-            out[v], out[vectors + v] = plain * share[v], weighted * share[v]
-            total += out[v]
+            plain *= share[v]
+            out[v], out[vectors + v] = plain, weighted * share[v]
+            total += plain
         total = splat(1 / lane_sum(total))
         for v in range(2 * vectors):
             out[v] *= total
+
+
+cdef inline void prefetch_range(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(0, count, 16):
+        prefetch(values + at)
 
 
 def aligned(shape):

@@ -20,6 +20,7 @@ cdef extern from "machine.h" nogil:
 
 cdef enum:
     BLOCK = 32  # markers in a word of alleles; donors change only between blocks
+    MAX_SLOTS = 256  # donors at a time
     # Codes that stand beside allele numbers in a matrix of calls.
     MISSING = -1
     ABSENT = -2
@@ -29,3 +30,13 @@ cdef enum:
     # Probabilities are bytes that count hundredths.
     CERTAIN = 100
     UNCALLED = 255
+
+
+cdef inline Py_ssize_t count_below(const uint32_t* ascending, Py_ssize_t length, uint32_t value) noexcept nogil:
+    """A binary search without branches to mispredict."""
+    cdef Py_ssize_t below = 0, half
+    while length > 1:
+        half = length // 2
+        below += half * (ascending[below + half - 1] < value)
+        length -= half
+    return below + (length > 0 and ascending[below] < value)

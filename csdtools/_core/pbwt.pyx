@@ -12,13 +12,12 @@ from libc.string cimport memset
 
 import numpy as np
 
-from .machine cimport BLOCK, EMPTY, REST, highest_bit
+from .machine cimport BLOCK, EMPTY, MAX_SLOTS, REST, highest_bit, prefetch
 
 cdef enum:
     STEP = 8  # markers sorted at once
     STEPS_PER_BLOCK = BLOCK // STEP
     LOOK_AROUND = 4  # neighbours on each side that may stand in for a missing allele
-    MAX_SLOTS = 256
     TOP_PRIORITY = 127
     FADE = 17  # priority lost per block once a match has ended; a genotyping error may be all that ended it
 
@@ -144,6 +143,7 @@ cdef class DonorChooser:
                 self.fade(block)
                 # One step early, since a match runs on past the step at which it is last seen.
                 for step in range(STEPS_PER_BLOCK * (block + 1) - 2, max(STEPS_PER_BLOCK * block - 2, -1), -1):
+                    self.fetch_ahead(step, depth)
                     self.nominate(step, depth)
                 for slot in range(self.named + 1):
                     donors[block, slot] = self.held[slot]
@@ -165,6 +165,18 @@ cdef class DonorChooser:
         for slot in range(self.named):
             least = self.keys[slot] if self.keys[slot] < least else least
         self.weakest_key = least
+
+    cdef inline void fetch_ahead(self, Py_ssize_t step, Py_ssize_t depth) noexcept nogil:
+        """Neighbours lie anywhere in memory: ask for the order two steps on, and for the alleles of the next step's."""
+        cdef Py_ssize_t rank, at
+        if step >= 2:
+            rank = self.index.ranks[step - 2, self.query]
+            for at in range(rank - 16, rank + 17, 16):
+                prefetch(&self.index.orders[step - 2, 0] + at)
+            rank = self.index.ranks[step - 1, self.query]
+            for at in range(max(rank - 2 * depth // 3, 0), min(rank + 2 * depth // 3, self.index.orders.shape[1])):
+                prefetch(&self.index.panel[self.index.orders[step - 1, at], step // STEPS_PER_BLOCK])
+            prefetch(&self.index.ranks[max(step - 4, 0), self.query])
 
     cdef void nominate(self, Py_ssize_t step, Py_ssize_t depth) noexcept nogil:
         """Offer slots to the query's neighbours, the longest match to the left first."""

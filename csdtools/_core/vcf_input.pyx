@@ -1,12 +1,10 @@
 """Read the genotypes of a VCF or BCF file into matrices, through htslib."""
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
-from libc.string cimport strlen
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memset
 from pysam.libchtslib cimport *
 
 import numpy as np
-
-from .machine cimport ABSENT, MISSING
 
 cdef extern from "htslib/bgzf.h" nogil:
     """
@@ -24,6 +22,8 @@ ctypedef fused coded:
 
 cdef enum Fault:
     NONE, FINISHED, UNREADABLE, WRONG_COLUMNS, NO_GENOTYPES, POLYPLOID, UNDECLARED_ALLELE, TOO_MANY_ALLELES
+
+cdef uint64_t PHASE_BITS = 0x0101010101010101, ALL_REF = 2 * PHASE_BITS
 
 MAX_ALLELES = 1000
 cdef int max_alleles = MAX_ALLELES
@@ -60,18 +60,22 @@ cdef class VariantReader:
 
     def __init__(self, bytes path, int extra_threads):
         self.path, self.last_contig = path, -1
-        self.file = hts_open(path, b"r")
+        cdef const char* name = path
+        with nogil:
+            self.file = hts_open(name, b"r")
         if not self.file or hts_get_format(self.file).category != variant_data:
             raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
-        if hts_check_EOF(self.file) == 0:
+        cdef int end_marker = hts_check_EOF(self.file)  # 0: missing; 1: there; more: a pipe, or not BGZF
+        if end_marker == 0:
             raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
-        self.header = bcf_hdr_read(self.file)
+        with nogil:
+            self.header = bcf_hdr_read(self.file)
         if not self.header:
             raise ReadFault(
                 "has a header that cannot be read; it must end with a tab-separated #CHROM line "
                 "that names each sample once"
             )
-        if extra_threads and hts_get_format(self.file).compression == bgzf:
+        if extra_threads and end_marker == 1:  # with threads, htslib cannot tell that a pipe was cut short
             hts_set_threads(self.file, extra_threads)
         self.record = bcf_init()
 
@@ -184,8 +188,22 @@ cdef class VariantReader:
                 status = hts_getline(self.file, b"\n", &self.line)
             if status < 0:
                 return status
-            if self.line.l:  # editors leave blank lines
-                return -2 if vcf_parse(&self.line, self.header, self.record) else 0
+            while self.line.l and self.line.s[self.line.l - 1] in b" \t":  # editors leave blank lines and ends
+                self.line.l -= 1
+            if self.line.l:
+                return self.parse_line()
+
+    cdef int parse_line(self) noexcept nogil:
+        cdef size_t i
+        cdef int tabs = 0
+        cdef const char* text = self.line.s
+        self.line.s[self.line.l] = 0
+        for i in range(self.line.l):
+            tabs += text[i] == b"\t"
+        if tabs != 8 + bcf_hdr_nsamples(self.header):  # htslib would drop the columns that are over
+            self.record.errcode = BCF_ERR_NCOLS
+            return -2
+        return -2 if vcf_parse(&self.line, self.header, self.record) else 0
 
     cdef Fault advance(self) noexcept nogil:
         self.record.errcode = 0
@@ -236,27 +254,30 @@ cdef Fault decode(
     """BCF stores (allele + 1) * 2 + phased, and pads a short genotype with `end`."""
     cdef Py_ssize_t i
     cdef coded first, second, highest = 0
-    if width == 2:  # the usual case, in loops that the compiler vectorises
-        for i in range(2 * samples):
-            highest = values[i] if values[i] > highest else highest
-            calls[i] = allele_of(values[i], end)
-        for i in range(samples):
-            unphased[i] = lacks_order(values[2 * i], values[2 * i + 1], end)
-    else:
-        for i in range(samples):
+    cdef Py_ssize_t start
+    cdef uint64_t sixteen[2]
+    memset(calls, 0, 2 * samples * sizeof(int16_t))
+    memset(unphased, 0, samples)
+    for start in range(0, samples, 8):
+        if coded is int8_t and width == 2 and start + 8 <= samples:  # most runs of eight samples are all REF
+            memcpy(sixteen, values + 2 * start, sizeof(sixteen))
+            if not ((sixteen[0] ^ ALL_REF) | (sixteen[1] ^ ALL_REF)) & ~PHASE_BITS:
+                continue
+        for i in range(start, min(start + 8, samples)):
             first, second = values[width * i], values[width * i + 1] if width > 1 else end
             if width > 2 and values[width * i + 2] != end:
                 return POLYPLOID
             highest = max(highest, first, second)
             calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
-            unphased[i] = lacks_order(first, second, end)
+            unphased[i] = lacks_order(first, second)
     return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
 
 
 cdef inline int16_t allele_of(coded value, coded end) noexcept nogil:
+    """The allele's number, or the store's codes: -1 for missing, and -2 for absent."""
     return <int16_t>((value >> 1 if value > 0 else 0) - 1 - (value == end))
 
 
-cdef inline uint8_t lacks_order(coded first, coded second, coded end) noexcept nogil:
+cdef inline uint8_t lacks_order(coded first, coded second) noexcept nogil:
     # Phase is read from the second allele: what the first one's bit means differs between versions of VCF.
     return (second >= 0) & (second & 1 == 0) & (first & ~1 != second)

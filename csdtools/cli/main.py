@@ -1,5 +1,6 @@
 """Entry points. Each command is installed both as csd-NAME and as csdtools NAME."""
 
+import gc
 import os
 import signal
 import sys
@@ -49,10 +50,14 @@ def _terminate(number: int, _: FrameType | None) -> NoReturn:
 
 def main(command: str | None = None) -> NoReturn:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads, or it starts a thread per core
+    gc.set_threshold(100_000)  # collecting while the libraries load costs a tenth of the start-up
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _terminate)
-    run(command, sys.argv[1:])
+    try:
+        run(command, sys.argv[1:])
+    finally:
+        gc.freeze()  # and as much again at exit
 
 
 def impute() -> NoReturn:

@@ -51,7 +51,9 @@ Samples = Annotated[
 ]
 SamplesFile = Annotated[
     str | None,
-    Option("--samples-file", "-S", metavar="FILE", help="Only the samples in this file, one a line; ^FILE leaves them out."),
+    Option(
+        "--samples-file", "-S", metavar="FILE", help="Only the samples in this file, one a line; ^FILE leaves them out."
+    ),
 ]
 Threads = Annotated[
     int, Option("--threads", metavar="N", min=1, max=MAX_THREADS, help="Threads to use. Results do not depend on it.")

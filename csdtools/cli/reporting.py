@@ -61,7 +61,10 @@ class Report(Monitor):
         lines = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items()]
         lines += [f"{name}: {fact}" for name, fact in summary.facts.items()]
         lines += ["fitted: " + ", ".join(f"{k.replace('_', ' ')} {v}" for k, v in fit.items()) for fit in summary.fits]
-        for line in [*lines, f"done in {seconds:.1f} s ({cpu_seconds:.1f} s of CPU), with {peak_mb:,.0f} MB at the peak"]:
+        for line in [
+            *lines,
+            f"done in {seconds:.1f} s ({cpu_seconds:.1f} s of CPU), with {peak_mb:,.0f} MB at the peak",
+        ]:
             self._say(line, aloud=not self._quiet)
         if self._summary:
             document = {"command": self._program, "version": __version__, "counts": counts, **summary.facts}
@@ -69,7 +72,9 @@ class Report(Monitor):
             self._summary.write(json.dumps(document | {"fitted": summary.fits} | costs, indent=2).encode() + b"\n")
         self._files.close()
 
-    def __exit__(self, kind: type[BaseException] | None, fault: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, fault: BaseException | None, trace: TracebackType | None
+    ) -> None:
         self._display.close()
         self._files.__exit__(kind, fault, trace)
         try:

@@ -1,22 +1,21 @@
 """Genetic maps, in the layouts that users have."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64, Int64
+from ..arrays import Bool, Float64, Int64
 from ..choices import MapFormat
 from ..errors import InputError
 from .contigs import find_contig, name_some
 from .map_layouts import ROLES, Roles, plausible_formats, roles_from_header
-from .text import read_lines
+from .number_table import NumberTable
 
 _SLOWEST = 1e-8  # cM per base added everywhere, since no stretch is free of crossovers and gene conversion
-_HEADER_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class ContigMap:
     def position_of(self, centimorgans: ArrayLike) -> Float64:
         return _follow(centimorgans, self._rising, self.positions)
 
-    @property
+    @cached_property
     def _rising(self) -> Float64:
         return self.centimorgans + _SLOWEST * self.positions
 
@@ -47,29 +46,25 @@ ONE_CM_PER_MB = ContigMap(np.array([0.0, 1e6]), np.array([0.0, 1.0]))
 
 
 class GeneticMap:
-    """A map file. A map without a chromosome column serves one contig."""
+    """A map file. Chromosomes are parsed when asked for, and a map without a chromosome column serves one contig."""
 
     def __init__(self, path: Path, layout: MapFormat | None = None) -> None:
         self._path = path
+        self._table = NumberTable(path)
+        self._roles = ROLES[layout] if layout else roles_from_header(self._table.header) or self._guess_roles()
+        if len(self._roles) > self._table.width:
+            raise InputError(f"{path} has {self._table.width} columns, too few for --map-format {layout}")
+        self._parts = self._table.parts(self._roles.index("chr") if "chr" in self._roles else None)
+        self._parsed: dict[str, ContigMap] = {}
+        if len(self._parts) == 1:
+            self._parsed = {name: self._parse(name) for name in self._parts}
         self._served: str | None = None
-        self._rows = _Rows(path)
-        roles = ROLES[layout] if layout else self._rows.roles_from_header() or self._guess_roles()
-        if len(roles) > len(self._rows.columns):
-            raise InputError(f"{path} has {len(self._rows.columns)} columns, too few for --map-format {layout}")
-        values = {role: self._rows.valid_numbers(i) for i, role in enumerate(roles) if role not in ("", "chr")}
-        names = np.array(self._rows.columns[roles.index("chr")] if "chr" in roles else [""] * len(self._rows.lines))
-        runs = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
-        self._contigs = {}
-        for name in dict.fromkeys(names[runs].tolist()):
-            rows = np.flatnonzero(names == name)
-            self._contigs[name] = self._assemble({role: column[rows] for role, column in values.items()}, rows)
-        del self._rows
 
     def for_contig(self, contig: str, siblings: Collection[str] = ()) -> ContigMap:
-        name = "" if "" in self._contigs else find_contig(contig, self._contigs, siblings)
+        name = "" if "" in self._parts else find_contig(contig, self._parts, siblings)
         if name is None:
             raise InputError(
-                f"{self._path} has no map for chromosome {contig}, only for {name_some(self._contigs)}; "
+                f"{self._path} has no map for chromosome {contig}, only for {name_some(self._parts)}; "
                 "give a map that has it, or choose chromosomes with --regions"
             )
         if not name:
@@ -79,16 +74,17 @@ class GeneticMap:
                     "choose one with --regions"
                 )
             self._served = contig
-        found = self._contigs[name]
-        if found.centimorgans[-1] == found.centimorgans[0] or len(found.positions) < 2:
+        if name not in self._parsed:
+            self._parsed[name] = self._parse(name)
+        found = self._parsed[name]
+        if found.centimorgans[-1] == found.centimorgans[0]:
             raise InputError(
                 f"{self._path} gives chromosome {contig} no genetic length; give a real map, or leave out --map"
             )
         return found
 
     def _guess_roles(self) -> Roles:
-        columns = self._rows.columns
-        layouts = plausible_formats(columns, [self._rows.numbers(i) for i in range(len(columns))])
+        layouts = plausible_formats(self._table.first_columns())
         if len(layouts) == 1:
             return ROLES[layouts[0]]
         if layouts:
@@ -98,79 +94,27 @@ class GeneticMap:
             f"if it is one of {', '.join(MapFormat)}, say which with --map-format"
         )
 
-    def _assemble(self, values: dict[str, Float64], rows: Int64) -> ContigMap:
-        if "cm" in values and "bp" in values:
-            positions, centimorgans = values["bp"], values["cm"]
-            self._refuse(np.diff(positions) < 0, rows[1:], "the position falls; sort the map by position")
-            self._refuse(np.diff(centimorgans) < 0, rows[1:], "the cM value falls; correct or remove the line")
+    def _parse(self, name: str) -> ContigMap:
+        """From positions with their cM if there are any, or else from intervals with their rates."""
+        needed = ["bp", "cm"] if {"bp", "cm"} <= set(self._roles) else ["start", "end", "rate", "per_bp"]
+        columns = [self._roles.index(role) for role in needed if role in self._roles]
+        values, lines = self._table.numbers(self._parts[name], columns)
+        if len(columns) == 2:
+            positions, centimorgans = values
+            self._refuse(np.diff(positions) < 0, lines[1:], "the position falls; sort the map by position")
+            self._refuse(np.diff(centimorgans) < 0, lines[1:], "the cM value falls; correct or remove the line")
             last_of_each = np.append(np.diff(positions) > 0, True)
             return ContigMap(positions[last_of_each], centimorgans[last_of_each])
-        starts, ends = values["start"], values["end"]
-        self._refuse(ends < starts, rows, "the interval ends before it starts; correct or remove the line")
-        distinct = np.append(True, (np.diff(starts) != 0) | (np.diff(ends) != 0))
-        starts, ends, rows = starts[distinct], ends[distinct], rows[distinct]
-        self._refuse(starts[1:] < ends[:-1], rows[1:], "the interval overlaps or precedes the last; sort the map")
-        gains = (ends - starts) * (values["rate"] / 1e6 if "rate" in values else values["per_bp"] * 100)[distinct]
+        distinct = np.append(True, np.diff(values[:2]).any(axis=0))
+        (starts, ends, rates), lines = values[:, distinct], lines[distinct]
+        self._refuse(ends < starts, lines, "the interval ends before it starts; correct or remove the line")
+        self._refuse(starts[1:] < ends[:-1], lines[1:], "the interval overlaps or precedes the last; sort the map")
+        self._refuse(rates < 0, lines, "the rate is negative; correct or remove the line")
+        gains = (ends - starts) * rates * (1e-6 if "rate" in self._roles else 100)
         between = np.append(0, starts[1:] - ends[:-1]) * gains.sum() / max(np.sum(ends - starts), 1)
         positions, first = np.unique(np.column_stack([starts, ends]), return_index=True)
         return ContigMap(positions, np.cumsum(np.column_stack([between, gains]))[first])
 
-    def _refuse(self, faults: np.ndarray, rows: Int64, message: str) -> None:
+    def _refuse(self, faults: Bool, lines: Int64, message: str) -> None:
         if faults.any():
-            raise InputError(f"{self._path} line {self._rows.lines[rows[np.argmax(faults)]]}: {message}")
-
-
-class _Rows:
-    """The cells of a table of numbers, below any title and header."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._numbers: dict[int, Float64] = {}
-        text = "\n".join(read_lines(path)).replace('"', "")
-        # Commas part the cells, unless a spreadsheet has made them decimal marks and parted the cells otherwise.
-        decimal_commas = re.search(r"(?m)^[^\s,;]+[\t ;]+[^\s,;].*\d,\d|^\d+[\t;].*\d,\d", text[:100_000])
-        cells = [line.split() for line in text.replace(",", "." if decimal_commas else " ").replace(";", " ").split("\n")]
-        first = next((i for i, row in enumerate(cells[:_HEADER_LINES]) if _is_data(row)), None)
-        if first is None:
-            raise InputError(f"{path} has no rows of numbers; it is not a genetic map")
-        self._header = next((row for row in reversed(cells[:first]) if row), [])
-        # Maps that were joined with cat repeat their header.
-        self.lines = [i for i, row in enumerate(cells[first:], first + 1) if row and row != self._header and row[0][0] != "#"]
-        rows, width = [cells[line - 1] for line in self.lines], len(cells[first])
-        if set(map(len, rows)) != {width}:
-            line, row = next((line, row) for line, row in zip(self.lines, rows, strict=True) if len(row) != width)
-            raise InputError(f"{path} line {line} has {len(row)} columns, not {width}; correct or remove the line")
-        self.columns = [[row[i] for row in rows] for i in range(width)]
-
-    def roles_from_header(self) -> Roles | None:
-        headings = [heading for heading in self._header if heading != "#"]
-        return roles_from_header(headings) if len(headings) == len(self.columns) else None
-
-    def numbers(self, column: int) -> Float64:
-        """NaN where a cell is not a finite number."""
-        if column not in self._numbers:
-            try:
-                values = np.array(self.columns[column], np.float64)
-            except ValueError:
-                values = np.array([_number(cell) for cell in self.columns[column]])
-            self._numbers[column] = np.where(np.isfinite(values), values, np.nan)
-        return self._numbers[column]
-
-    def valid_numbers(self, column: int) -> Float64:
-        values = self.numbers(column)
-        if len(bad := np.flatnonzero(np.isnan(values))):
-            cell = self.columns[column][bad[0]]
-            raise InputError(f"{self._path} line {self.lines[bad[0]]}: {cell!r} is not a number; correct or remove it")
-        return values
-
-
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-
-def _number(cell: str) -> float:
-    return float(cell) if _NUMBER.fullmatch(cell) else np.nan
-
-
-def _is_data(row: list[str]) -> bool:
-    numbers = sum(1 for cell in row if _NUMBER.fullmatch(cell))
-    return numbers >= max(2, len(row) - 2) and row[0][0] != "#"
+            raise InputError(f"{self._path} line {lines[np.argmax(faults)]}: {message}")

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from ..arrays import Float64
+from ..arrays import Bool, Float64
 from ..choices import MapFormat
-
+from .number_table import as_number
 
 Roles = tuple[str, ...]  # per column: chr, bp, cm, start, end, rate (cM/Mb), per_bp, or nothing
 ROLES: dict[MapFormat, Roles] = {
@@ -37,17 +37,19 @@ def roles_from_header(headings: list[str]) -> Roles | None:
     return roles if complete and len(set(named)) == len(named) else None
 
 
-def plausible_formats(columns: list[list[str]], numbers: list[Float64]) -> list[MapFormat]:
-    """The layouts that most rows fit; a few bad rows are then reported by line. Numbers are NaN for other text."""
+def plausible_formats(columns: list[list[str]]) -> list[MapFormat]:
+    """The layouts that most rows fit; a few bad rows are then reported by line."""
+    numbers = [np.array([as_number(cell) for cell in column]) for column in columns]
     return [
         layout
         for layout, roles in ROLES.items()
-        if len(roles) == len(columns) and _fits(dict(zip(roles, columns, strict=True)), dict(zip(roles, numbers, strict=True)))
+        if len(roles) == len(columns)
+        and _fits(dict(zip(roles, columns, strict=True)), dict(zip(roles, numbers, strict=True)))
     ]
 
 
 def _fits(texts: dict[str, list[str]], values: dict[str, Float64]) -> bool:
-    def mostly(holds: np.ndarray) -> bool:
+    def mostly(holds: Bool) -> bool:
         return len(holds) == 0 or bool(np.mean(holds) >= 0.7)
 
     if not all(mostly(column >= 0) for role, column in values.items() if role not in ("", "chr")):
@@ -74,6 +76,6 @@ def _fits(texts: dict[str, list[str]], values: dict[str, Float64]) -> bool:
         return False
     if "rate" not in values:
         return True
-    # A column of rates, for the step before or the step after, must add up to the column of cM.
-    sums = [np.nansum(rates[within] * steps) / 1e6 for rates in (values["rate"][:-1], values["rate"][1:])]
-    return any(abs(total - np.nansum(np.abs(gains))) <= 0.5 * total for total in sums)
+    # A column of rates, for the step before or the step after, must give the steps in cM, up to rounding.
+    implied = [rates[within] * steps / 1e6 for rates in (values["rate"][:-1], values["rate"][1:])]
+    return any(mostly(np.isclose(gains, expected, rtol=0.1, atol=2e-6)) for expected in implied)

@@ -8,6 +8,7 @@ from ..errors import UsageError
 from .contigs import find_contig
 
 LAST_POSITION = 2**31 - 1  # BCF's limit
+_SPAN = re.compile(r"(.+):(\d+)(-(\d*))?")
 
 
 class Span(NamedTuple):
@@ -42,7 +43,7 @@ class Regions:
         for region in re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda m: m[0].replace(",", ""), text).split(","):
             region = region.strip()
             self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # a contig's own name may hold a colon
-            if found := re.fullmatch(r"(.+):(\d+)(-(\d*))?", region):
+            if found := _SPAN.fullmatch(region):
                 first = int(found[2])
                 last = int(found[4]) if found[4] else LAST_POSITION if found[3] else first
                 if last < first:
@@ -53,6 +54,9 @@ class Regions:
         """The spans on one contig, in order and apart."""
         if self.text is None:
             return [WHOLE_CONTIG]
+        for name in self._spans:
+            if ":" in name and not _SPAN.fullmatch(name) and find_contig(contig, [name.rpartition(":")[0]], siblings):
+                raise UsageError(f"the region {name} cannot be read; write it as chr:start-end, in whole bases")
         return merge(
             span for name, spans in self._spans.items() if find_contig(contig, [name], siblings) for span in spans
         )

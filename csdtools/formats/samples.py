@@ -6,7 +6,7 @@ from typing import Self
 
 from ..errors import InputError, UsageError
 from .contigs import name_some
-from .text import read_lines
+from .text import read_text
 
 _HEADINGS = {"sample", "samples", "sample_id", "sampleid", "id", "iid", "name"}
 
@@ -27,7 +27,7 @@ class SampleChoice:
             return cls(tuple(names.removeprefix("^").split(",")), names.startswith("^"))
         if file is not None:
             path = Path(file.removeprefix("^"))
-            return cls(tuple(read_lines(path)), file.startswith("^"), path)
+            return cls(tuple(read_text(path).split("\n")), file.startswith("^"), path)
         return cls()
 
     def among(self, samples: list[str], source: str) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import igzip_lib
 from numpy.typing import NDArray
 
 from ..sites import Sites
@@ -41,7 +41,7 @@ def unpack_section(section: bytes, types: Sequence[str]) -> list[NDArray[Any]]:
             require(at + length <= len(data), "an array is cut short")
             arrays.append(np.frombuffer(memoryview(data)[at : at + length], kind))
             at += length + -length % 8
-    except (isal_zlib.error, struct.error, ValueError) as fault:
+    except (igzip_lib.IsalError, struct.error, ValueError) as fault:
         raise DamagedError(str(fault)) from None
     return arrays
 

@@ -76,7 +76,10 @@ class Target:
             self.contigs[name] = contig
             for _, batch in group:
                 contig.count(batch)
-                sites, calls = pack_sites(batch.sites), pack_section([pack_lines(batch.filters), batch.calls, batch.unphased])
+                sites, calls = (
+                    pack_sites(batch.sites),
+                    pack_section([pack_lines(batch.filters), batch.calls, batch.unphased]),
+                )
                 first, last = batch.sites.positions[[0, -1]].tolist()
                 contig.batches.append(_Batch(first, last, store.tell(), len(sites), len(calls)))
                 store.write(sites + calls)
@@ -92,13 +95,17 @@ class Target:
             section = self._read(batch.offset + batch.sites_length, batch.calls_length)
             filters, calls, unphased = unpack_section(section, ["u1", "i2", "?"])
             rows = len(sites), -1
-            yield Genotypes(sites, unpack_lines(filters), calls.reshape(rows), unphased.reshape(rows))[sites.between(*span)]
+            yield Genotypes(sites, unpack_lines(filters), calls.reshape(rows), unphased.reshape(rows))[
+                sites.between(*span)
+            ]
 
     def genotypes(self, contig: str, span: Span) -> Genotypes:
         return Genotypes.join(list(self.batches(contig, span)), len(self.samples))
 
     def _batches(self, contig: str, span: Span) -> list[_Batch]:
-        return [batch for batch in self.contigs[contig].batches if batch.last >= span.first and batch.first <= span.last]
+        return [
+            batch for batch in self.contigs[contig].batches if batch.last >= span.first and batch.first <= span.last
+        ]
 
     def _sites(self, batch: _Batch) -> Sites:
         return unpack_sites(self._read(batch.offset, batch.sites_length))

@@ -1,21 +1,22 @@
 """Small text files, as people and spreadsheets save them."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
 
 from ..errors import InputError
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines of a plain or gzipped UTF-8 file."""
+def read_text(path: Path) -> str:
+    """A plain or gzipped UTF-8 file, with any kind of line ending as a newline."""
     try:
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
         if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):
             raise InputError(f"{path} is an archive of files; unpack it and give one of them")
-        return data.decode("utf-8-sig").splitlines()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{path} is truncated or corrupt; fetch or write it again") from None
     except UnicodeDecodeError as fault:

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._core.htslib import vcf_input
 from ..arrays import Int64
 from ..errors import InputError
 from ..sites import Genotypes, Sites
+from ..threads import Result, interruptibly
 from .regions import LAST_POSITION, Span
 from .samples import SampleChoice
 
@@ -52,9 +54,11 @@ class VariantFile:
         self.name = "standard input" if is_stream else str(path)
         if not is_stream and not path.is_fifo():
             path.open("rb").close()  # for the system's own word on a file that cannot be read
+        self._is_file = not is_stream and path.is_file()
         try:
             # An absolute path, or htslib would take a name such as data:1.vcf for a URL.
-            self._reader = vcf_input.VariantReader(os.fsencode(path if is_stream else path.absolute()), threads - 1)
+            name = os.fsencode(path if is_stream else path.absolute())
+            self._reader = self._wait_for(partial(vcf_input.VariantReader, name, threads if threads > 1 else 0))
         except vcf_input.ReadFault as fault:
             raise InputError(f"{self.name} {fault}") from None
         everyone = [as_text(name) for name in self._reader.samples()]
@@ -65,6 +69,10 @@ class VariantFile:
         self._chosen = None if self.samples == everyone else np.array(chosen)
         self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path = path
+
+    def _wait_for(self, read: Callable[[], Result]) -> Result:
+        """htslib goes back to waiting on a pipe after a signal, which would make the run impossible to interrupt."""
+        return read() if self._is_file else interruptibly(read)
 
     def header(self) -> Header:
         """With a line for each contig and filter met so far, declared or not."""
@@ -116,15 +124,17 @@ class VariantFile:
         try:
             if region:
                 self._reader.seek(as_bytes(region[0]), max(region[1].first - 1, 0), region[1].last)
-            while True:
-                contigs, positions, spans, alleles, labels, filters, calls, unphased = self._reader.read(self._batch_size)
+            for limit in chain([1], repeat(self._batch_size)):  # so that the first contig is known at once
+                contigs, positions, spans, alleles, labels, filters, calls, unphased = self._wait_for(
+                    partial(self._reader.read, limit)
+                )
                 if self._chosen is not None:
                     calls = calls.reshape(*unphased.shape, 2).take(self._chosen, axis=1)
                     calls, unphased = calls.reshape(-1, 2 * len(self._chosen)), unphased.take(self._chosen, axis=1)
                 batch = Genotypes(Sites(positions, spans, alleles.astype(np.int16), labels), filters, calls, unphased)
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
-                if len(labels) < self._batch_size:
+                if len(labels) < limit:
                     return
         except vcf_input.ReadFault as fault:
             raise InputError(f"{self.name}: {fault}") from None

@@ -11,7 +11,7 @@ from ..haplotypes import MISSING, Haplotypes
 from ..records import Records
 from ..sites import Genotypes, Sites
 from .imputer import RowProbabilities
-from .matching import is_snp, variants_of
+from .matching import Variant, is_snp, variants_of
 from .observations import Observations
 from .ploidy import Ploidy
 from .reconciling import place_half_calls, settle_strand
@@ -157,7 +157,7 @@ def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, sources:
     """
     _, owners, sharing = np.unique(sites.positions, return_inverse=True, return_counts=True)
     groups: dict[tuple[int, ...], list[int]] = {}
-    seen = set()
+    seen: set[tuple[int, Variant]] = set()
     for site in np.flatnonzero((sharing[owners] > 1) | (sites.allele_counts > 2)).tolist():
         position = int(sites.positions[site])
         variants = variants_of(sites, site)
@@ -169,4 +169,6 @@ def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, sources:
     members = np.array([site for group in groups.values() for site in group], np.int64)
     counts = first_rows[members + 1] - first_rows[members]
     starts = offsets(counts)[offsets([len(group) for group in groups.values()])]
-    kernels.make_exclusive(table, starts, ragged_range(first_rows[members], counts), np.repeat(sources[members], counts), calls)
+    kernels.make_exclusive(
+        table, starts, ragged_range(first_rows[members], counts), np.repeat(sources[members], counts), calls
+    )

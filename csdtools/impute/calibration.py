@@ -19,7 +19,7 @@ _CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 32, 64, 128, 512])  # carriers
 _UNCHANGED = len(_CLASS_STARTS)  # the class of common rows, whose factor is one
 _KNOTS = 5, 3  # by weight and by age
 _CELL_COUNT = CELLS[0] * CELLS[1]
-_STIFFNESS = 10.0  # how many alleles' worth of evidence holds neighbouring knots together
+_STIFFNESS = 20.0  # how many alleles' worth of evidence holds neighbouring knots together
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
@@ -44,17 +44,16 @@ class Calibration:
         panel = copying.panel
         usable = untyped_rows & _is_rare(panel)
 
-        def cases(query: int, copier: Copier) -> tuple[Int64, Float32, Float64]:
+        def cases(query: int, copier: Copier) -> tuple[Int64, Float32, Float32]:
             rows, weights, backgrounds, cells = copier.evidence()
             kept = np.flatnonzero(usable[rows])
-            rows, haplotype = rows[kept], int(copying.held_out[query - copying.target_count])
-            own, partner = (np.isin(rows, panel.listed_for(one), kind="table") for one in (haplotype, haplotype ^ 1))
+            rows, haplotype = rows[kept], copying.haplotype_of(query)
+            own, partner = (panel.is_among(rows, panel.listed_for(one)) for one in (haplotype, haplotype ^ 1))
             classes = _class_of(panel.carrier_counts[rows] - own - partner)
-            return classes * _CELL_COUNT + cells[kept], weights[kept], own - backgrounds[kept]
+            return np.asarray(classes * _CELL_COUNT + cells[kept]), weights[kept], np.asarray(own - backgrounds[kept])
 
         expected, carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
-        queries = range(copying.target_count, copying.target_count + min(count, len(copying.held_out)))
-        for cells, weights, outcomes in copying.evidence(rates, queries, cases):
+        for cells, weights, outcomes in copying.evidence(rates, copying.held_out_queries(count), cases):
             expected += np.bincount(cells, weights, len(expected))
             carried += np.bincount(cells, outcomes, len(expected))
         factors = smooth_ratio(carried.reshape(_UNCHANGED, -1), expected.reshape(_UNCHANGED, -1))
@@ -62,7 +61,7 @@ class Calibration:
 
 
 def smooth_ratio(carried: Float64, expected: Float64) -> Float64:
-    """carried / expected as a surface over [class, cell] that is linear between knots, and one where there are no data."""
+    """carried / expected as a surface over [class, cell] that is linear between knots; without data it is one."""
     by_weight, by_age = (_tents(cells, knots) for cells, knots in zip(CELLS, _KNOTS, strict=True))
     basis = np.kron(by_weight, by_age)
     knots = np.arange(len(carried) * basis.shape[1]).reshape(len(carried), *_KNOTS)

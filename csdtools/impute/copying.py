@@ -7,15 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._core.copying import Copier
+from .._core.copying import Copier, Layout
 from .._core.kernels import hmm
 from .._core.pbwt import DonorChooser, MatchIndex
-from ..arrays import Int32, Int64, pack_words
+from ..arrays import Float64, Int32, Int64, pack_words
 from ..haplotypes import WORD, Haplotypes
 from ..model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions
 from ..model.times import TimeGrid
 from ..threads import Workers, per_thread
-from .layout import Layout
 from .markers import Markers
 
 Result = TypeVar("Result")
@@ -25,7 +24,7 @@ GRID = TimeGrid.from_quantiles([0.15, 0.6])
 _AGES = np.linspace(0, 1, len(GRID.starts), dtype=np.float32)
 _LEAST_RECOMBINATION = 1e-7  # so that a path always exists when donors change between markers at one position
 _PASSED_OVER = 0.5  # haplotypes without a slot were passed over for matching badly, so they fit worse than chance
-_BATCH = 4
+_BATCH = 3
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,9 @@ class Copying:
     """Queries are numbered: first the target's haplotypes, then the panel haplotypes that are held out."""
 
     def __init__(
-        self, markers: Markers, panel: Haplotypes, site_cms: np.ndarray, held_out: Int64, workers: Workers
+        self, markers: Markers, panel: Haplotypes, site_cms: Float64, held_out: Int64, workers: Workers
     ) -> None:
-        self.markers, self.panel, self.held_out = markers, panel, held_out
+        self.markers, self.panel, self._held_out = markers, panel, held_out
         self.target_count = len(markers.targets)
         self._workers = workers
         self._queries = np.concatenate([markers.targets, markers.of_panel(held_out)])
@@ -53,9 +52,18 @@ class Copying:
         self._observed_blocks = observed > 0
         self.observed_counts = np.bitwise_count(observed).sum(axis=1, dtype=np.int64)
         places = np.interp(site_cms, markers.centimorgans, np.arange(len(markers))).astype(np.float32)
-        self._layout = Layout.build(panel, places, len(markers))
-        self._index = MatchIndex(markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed)
+        self._layout = Layout(panel, places, len(markers))
+        self._index = MatchIndex(
+            markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed
+        )
         self._kept_donors: dict[tuple[int, int], Int32] = {}
+
+    def held_out_queries(self, count: int) -> range:
+        return range(self.target_count, self.target_count + min(count, len(self._held_out)))
+
+    def haplotype_of(self, query: int) -> int:
+        """The panel haplotype behind a held-out query."""
+        return int(self._held_out[query - self.target_count])
 
     def log_likelihood(self, rates: Rates, queries: Sequence[int]) -> float:
         def forward(tools: _Tools, query: int) -> float:
@@ -81,7 +89,9 @@ class Copying:
         chain = self._chain(rates)
         tools = per_thread(lambda: _Tools(self.markers, self._index, self._layout, chain, rates.slots))
         batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
-        return flatten.from_iterable(self._workers.map(lambda batch: [work(tools(), query) for query in batch], batches))
+        return flatten.from_iterable(
+            self._workers.map(lambda batch: [work(tools(), query) for query in batch], batches)
+        )
 
     def _chain(self, rates: Rates) -> Chain:
         morgans = np.diff(self.markers.centimorgans, prepend=self.markers.centimorgans[0]) / 100

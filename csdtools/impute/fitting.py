@@ -4,53 +4,70 @@ The likelihood of the target finds the scale of time and the rate of mismatches.
 imputation, so the last steps are judged by how well panel haplotypes are imputed from the rest of the panel.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
 from .._core.copying import Copier
-from ..arrays import Bool
+from ..arrays import Bool, Float64
 from .copying import Copying, Rates
 
-Value = TypeVar("Value")
-
-PILOT_HAPLOTYPES = 32
-_GENERATIONS = [3.0**power for power in range(15)]
-_MISMATCHES = [0.002, 0.006, 0.02, 0.06]
+_PILOT_HAPLOTYPES = 24
 _FEW_SLOTS, _MANY_SLOTS = 64, 128
 _GAIN_WORTH_MORE_SLOTS = 0.001  # log-likelihood per observed allele
-_SIZES_PER_SLOT = [1.5, 3, 6, 12, 24, 48]
+_STEP = 3
+_GENERATIONS = 1, 1e7
+_MISMATCH = 0.005, 0.1  # the least also covers gene conversion and a panel's own errors of phase
 _LEAST_CARRIERS = 5  # holding a sample out distorts rarer rows, which calibration sees to
+_STANDARD_ERRORS = 2  # that a gain in accuracy must exceed, since the optimum is flat and the pilot small
 
 
 def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
-    held_out = range(copying.target_count, copying.target_count + min(len(copying.held_out), PILOT_HAPLOTYPES))
+    held_out = copying.held_out_queries(_PILOT_HAPLOTYPES)
     observed = np.flatnonzero(copying.observed_counts[: copying.target_count])
-    spread = observed[:: -(-len(observed) // PILOT_HAPLOTYPES) or 1].tolist()
-    rates = _most_likely(copying, [*spread, *held_out][:PILOT_HAPLOTYPES])
-    return _most_accurate(copying, rates, held_out, untyped_rows)
+    spread = observed[:: -(-len(observed) // _PILOT_HAPLOTYPES) or 1].tolist()
+    rates = _most_likely(copying, [*spread, *held_out][:_PILOT_HAPLOTYPES])
+    # Copying from the slots alone calls for more switching than the likelihood asks: start between the extremes.
+    between = round(0.6 * (copying.size * rates.slots) ** 0.5)
+    size = min(max(between, 3 * rates.slots // 2), copying.size)
+    start = replace(rates, generations=round(2 * rates.generations, 1), effective_size=size)
+    return _most_accurate(copying, start, held_out, untyped_rows)
 
 
-def _climb(ladder: Sequence[Value], start: int, score: Callable[[Value], float]) -> Value:
-    """Step up, or else down, for as long as the score improves."""
-    at = start
-    for step in (1, -1):
-        while 0 <= at + step < len(ladder) and score(ladder[at + step]) > score(ladder[at]):
-            at += step
-    return ladder[at]
+def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: Callable[[Rates, Rates], bool]) -> Rates:
+    """Multiply one rate by a fixed step, or else divide it, for as long as that is better."""
+    for factor in (_STEP, 1 / _STEP):
+        start = rates
+        while True:
+            value = getattr(rates, name)
+            moved = replace(rates, **{name: type(value)(round(min(max(value * factor, bounds[0]), bounds[1]), 6))})
+            if moved == rates or not better(moved, rates):
+                break
+            rates = moved
+        if rates != start:
+            break
+    return rates
 
 
 def _most_likely(copying: Copying, queries: list[int]) -> Rates:
     score = cache(lambda rates: copying.log_likelihood(rates, queries))
-    rates = Rates(0, _MISMATCHES[0], _FEW_SLOTS, copying.size)
-    rates = _climb([replace(rates, generations=value) for value in _GENERATIONS], 3, score)
-    rates = _climb([replace(rates, mismatch=value) for value in _MISMATCHES], 0, score)
+
+    def better(new: Rates, old: Rates) -> bool:
+        return score(new) > score(old)
+
+    rates = Rates(float(_STEP**4), _MISMATCH[0], _FEW_SLOTS, copying.size)
+    rates = _climb(rates, "generations", _GENERATIONS, better)
+    if (gentler := _climb(rates, "mismatch", _MISMATCH, better)) != rates:
+        rates = _climb(gentler, "generations", _GENERATIONS, better)
     more = replace(rates, slots=_MANY_SLOTS)
-    gain = score(more) - score(rates)
-    return more if gain > _GAIN_WORTH_MORE_SLOTS * copying.observed_counts[queries].sum() else rates
+    enough = _GAIN_WORTH_MORE_SLOTS * copying.observed_counts[queries].sum()
+    slots = more.slots if score(more) > score(rates) + enough else rates.slots
+    # The top of the parabola through the best step and its neighbours.
+    lower, best, upper = (score(replace(rates, generations=round(rates.generations * _STEP**i, 6))) for i in (-1, 0, 1))
+    shift = (upper - lower) / (2 * (2 * best - lower - upper)) if best > max(lower, upper) else 0
+    return replace(rates, generations=rates.generations * _STEP**shift, slots=slots)
 
 
 def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows: Bool) -> Rates:
@@ -58,17 +75,21 @@ def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows:
     judged = untyped_rows & (panel.carrier_counts >= _LEAST_CARRIERS)
     # Between plain squared error, which sees only common alleles, and r², which rare ones make noisy.
     weights = np.where(judged, 1 / np.sqrt(panel.frequencies + 1 / copying.size), 0)
-    truths = {query: np.sort(panel.carried_by(copying.held_out[query - copying.target_count])) for query in queries}
+    truths = {query: panel.carried_by(copying.haplotype_of(query)) for query in queries}
 
     def merit(query: int, copier: Copier) -> float:
         """The squared error of guessing zero everywhere, less that of the imputation."""
         rows, weight, background, _ = copier.evidence()
         guess = weight + background
-        return float(np.sum(weights[rows] * guess * (2 * np.isin(rows, truths[query], kind="table") - guess)))
+        return float(np.sum(weights[rows] * guess * (2 * panel.is_among(rows, truths[query]) - guess)))
 
-    score = cache(lambda rates: sum(copying.evidence(rates, queries, merit, again=True)))
-    times = [rates.generations * factor for factor in (1, 3, 9)]
-    sizes = sorted({min(round(factor * rates.slots), copying.size) for factor in _SIZES_PER_SLOT})
-    rates = replace(rates, generations=times[1])
-    rates = _climb([replace(rates, effective_size=size) for size in sizes], min(1, len(sizes) - 1), score)
-    return _climb([replace(rates, generations=time) for time in times], 1, score)
+    @cache
+    def merits(rates: Rates) -> Float64:
+        return np.array(list(copying.evidence(rates, queries, merit, again=True)))
+
+    def better(new: Rates, old: Rates) -> bool:
+        gains = merits(new) - merits(old)
+        return len(gains) > 2 and bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
+
+    rates = _climb(rates, "effective_size", (min(3 * rates.slots // 2, copying.size), copying.size), better)
+    return _climb(rates, "generations", _GENERATIONS, better)

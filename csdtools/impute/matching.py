@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import groupby
+from itertools import groupby, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from ..sites import Sites
 
 _COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
+_SNP_ENDINGS = {  # of labels, and whether the SNP reads the same on both strands
+    b"\t%b\t%b" % (ref, alt): _COMPLEMENT[ref] == alt for ref, alt in permutations(_COMPLEMENT, 2)
+}
 
 Variant = tuple[bytes, bytes]  # REF and one ALT
 
@@ -52,11 +55,23 @@ def match_sites(target: Sites, panel: Sites) -> Matches:
     starts = np.searchsorted(panel.positions, target.positions).tolist()
     ends = np.searchsorted(panel.positions, target.positions, side="right").tolist()
     for (start, end), group in groupby(range(len(target)), lambda site: (starts[site], ends[site])):
-        if start < end:
+        sites = list(group)
+        if end - start == len(sites) == 1 and (link := _identical_snp(target, sites[0], panel, start)):
+            matches.links.append(link)
+            matches.fates[sites[0]] = Fate.MATCHED
+        elif start < end:
             position = _Position(panel, range(start, end))
-            for site in sorted(group, key=lambda site: target.labels[site].endswith(b"\t.")):
+            for site in sorted(sites, key=lambda site: target.labels[site].endswith(b"\t.")):
                 matches.fates[site] = position.link(target, site, matches)
     return matches
+
+
+def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> Link | None:
+    """A short cut for nearly every site of a clean file."""
+    ending = target.labels[site][-4:]
+    if ending in _SNP_ENDINGS and panel.labels[panel_site].endswith(ending):
+        return Link(panel_site, site, (0, 1), _SNP_ENDINGS[ending])
+    return None
 
 
 def variants_of(sites: Sites, site: int) -> list[Variant]:

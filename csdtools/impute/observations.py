@@ -36,7 +36,9 @@ class Observations:
                 unphased[firsts[owners[row]]] |= unphased[row]
             calls, unphased = calls[firsts], unphased[firsts]
         ambiguous = np.array([link.strand_ambiguous for link in links], bool)
-        return cls(sites.astype(np.int64), origins[firsts], ambiguous[firsts], calls, unphased, *_extra(target, matches))
+        return cls(
+            sites.astype(np.int64), origins[firsts], ambiguous[firsts], calls, unphased, *_extra(target, matches)
+        )
 
 
 def _renumber(calls: Int16, translation: tuple[int, ...]) -> Int16:

@@ -67,7 +67,9 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
         summary.counts.update(samples=len(target.samples), reference_samples=len(panel.samples))
         shared = SharedWork(target, panel, writer, workers, job.limits, job.seed, survey.shows_flips, monitor, summary)
         for name in target.contigs:
-            run = ContigRun(shared, name, chunks.get(name, []), inputs.map_of(name) if name in chunks else ONE_CM_PER_MB)
+            run = ContigRun(
+                shared, name, chunks.get(name, []), inputs.map_of(name) if name in chunks else ONE_CM_PER_MB
+            )
             run.write(inputs.spans(name))
             if not inputs.panel_name(name):
                 summary.counts["chromosomes_not_in_reference"] += 1
@@ -109,7 +111,9 @@ class _Inputs:
     def spans_in_reach(self, contig: str) -> list[Span]:
         """All that a window may look at."""
         positions, genetic_map = self.target.contigs[contig].positions, self.map_of(contig)
-        reaches = (with_flanks(whole_bins(span), positions, genetic_map, self._job.limits) for span in self.spans(contig))
+        reaches = (
+            with_flanks(whole_bins(span), positions, genetic_map, self._job.limits) for span in self.spans(contig)
+        )
         return merge(map(whole_bins, reaches))
 
     def spans_to_pack(self, panel_contig: str) -> list[Span]:

@@ -107,7 +107,7 @@ class ContigRun:
             core,
             self._map.at(sites.positions),
             typed_within(in_core.start, in_core.stop),
-            ploidy.haplotypes().any(axis=0),
+            np.asarray(ploidy.haplotypes().any(axis=0)),
             advance,
         )
         observed = replace(observed, typed_sites=observed.typed_sites - starts[in_core.start])

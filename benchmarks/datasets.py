@@ -1,0 +1,160 @@
+"""Imputation studies with a known answer. Each is made on first use, and is the same for the same seed."""
+
+import gzip
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import cyvcf2
+import msprime
+import numpy as np
+
+EXAMPLES = Path("/usr/share/doc/shapeit4/examples/test")  # from Debian's shapeit4-example
+CONTIG = "20"
+
+
+@dataclass
+class Study:
+    sites: list  # of (position, REF, ALT)
+    haplotypes: np.ndarray  # [site, haplotype]; the reference comes first
+    reference_samples: int
+    typed_sites: int
+    genetic_map: tuple  # positions and cM
+
+
+def hapmap(start, length):
+    """The HapMap map of chromosome 20 from `start`, moved to zero."""
+    with gzip.open(EXAMPLES / "chr20.b37.gmap.gz", "rt") as lines:
+        positions, _, cms = np.loadtxt(lines, skiprows=1, unpack=True)
+    knots = np.concatenate([[start], positions[(positions > start) & (positions < start + length)], [start + length]])
+    cms = np.interp(knots, positions, cms)
+    return knots - start, cms - cms[0]
+
+
+def flat_map(length, cm_per_mb):
+    return np.array([0, length]), np.array([0, length * cm_per_mb / 1e6])
+
+
+def history(size, *changes, growth=0):
+    """One population; each change is (generations ago, size, growth rate)."""
+    demography = msprime.Demography()
+    demography.add_population(initial_size=size, growth_rate=growth)
+    for time, size, growth in changes:
+        demography.add_population_parameters_change(time, initial_size=size, growth_rate=growth)
+    return demography
+
+
+def european():
+    """Tennessen et al. (2012)."""
+    changes = (204, 9_300, 0.00307), (920, 1_861, 0), (2_040, 14_474, 0), (5_920, 7_310, 0)
+    return history(512_000, *changes, growth=0.0195)
+
+
+def simulate(seed, demography, genetic_map, mutation_rate, reference_samples, study_samples, typed_sites, model=None):
+    positions, cms = genetic_map
+    trees = msprime.sim_ancestry(
+        reference_samples + study_samples,
+        demography=demography,
+        recombination_rate=msprime.RateMap(position=positions, rate=np.diff(cms) / np.diff(positions) / 100),
+        model=model,
+        random_seed=seed,
+    )
+    trees = msprime.sim_mutations(trees, rate=mutation_rate, random_seed=seed)
+    sites, haplotypes = [], np.empty((trees.num_sites, trees.num_samples), np.int8)
+    for variant in trees.variants(copy=False):
+        if len(variant.alleles) == 2:
+            haplotypes[len(sites)] = variant.genotypes
+            sites.append((int(variant.site.position) + 1, *variant.alleles))
+    return Study(sites, haplotypes[: len(sites)], reference_samples, typed_sites, genetic_map)
+
+
+def real(seed, rng):
+    """502 Europeans of 1000 Genomes phase 3 over 3 Mb, split at random into 400 and 102."""
+    first, second = cyvcf2.VCF(EXAMPLES / "reference.vcf.gz"), cyvcf2.VCF(EXAMPLES / "unphased.vcf.gz")
+    second.set_samples([name for name in second.samples if name != "NA12878"])  # the one that is unphased
+    rows = {}
+    for pair in zip(first, second, strict=True):
+        if pair[0].is_snp and pair[0].POS not in rows:
+            alleles = np.concatenate([record.genotype.array()[:, :2] for record in pair])
+            rows[pair[0].POS] = (pair[0].POS, pair[0].REF, pair[0].ALT[0]), alleles
+    sites, genotypes = zip(*rows.values(), strict=True)
+    shuffled = np.array(genotypes, np.int8)[:, rng.permutation(len(genotypes[0]))]
+    return Study(list(sites), shuffled.reshape(len(sites), -1), 400, 750, hapmap(0, 5_000_000))
+
+
+def biobank(seed, rng):
+    """10,000 reference and 1,000 study samples over 10 Mb."""
+    return simulate(seed, european(), hapmap(10_000_000, 10_000_000), 1.25e-8, 10_000, 1_000, 2_500)
+
+
+def chromosome(seed, rng):
+    """2,500 and 250 samples over 60 Mb, which takes several windows."""
+    return simulate(seed, european(), hapmap(100_000, 60_000_000), 1.25e-8, 2_500, 250, 15_000, "smc_prime")
+
+
+def large(seed, rng):
+    """A reference of 100,000 haplotypes, and 1,000 study samples, over 2 Mb."""
+    return simulate(seed, european(), hapmap(10_000_000, 2_000_000), 1.25e-8, 50_000, 1_000, 500)
+
+
+def insect(seed, rng):
+    """A million individuals, so short haplotypes and a site every ten bases: 1,000 and 200 samples over 300 kb."""
+    return simulate(seed, history(1_000_000), flat_map(300_000, 2), 3e-9, 1_000, 200, 2_500, "smc_prime")
+
+
+def livestock(seed, rng):
+    """A breed that has shrunk to 100, on a sparse array: 1,000 and 200 samples over 50 Mb."""
+    changes = (10, 300, 0), (30, 1_000, 0), (150, 2_500, 0), (1_500, 7_000, 0), (5_000, 20_000, 0)
+    return simulate(seed, history(100, *changes), flat_map(50_000_000, 1), 1e-8, 1_000, 200, 1_000, "smc_prime")
+
+
+MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, insect, livestock)}
+
+
+def write_haplotypes(stem, prefix, study, rows, columns):
+    """Write indexed BCF, and bgzipped VCF for Beagle."""
+    names = [f"{prefix}{i}" for i in range(study.haplotypes[:, columns].shape[1] // 2)]
+    header = [
+        "##fileformat=VCFv4.2",
+        f"##contig=<ID={CONTIG},length={int(study.genetic_map[0][-1])}>",
+        '##INFO=<ID=AC,Number=A,Type=Integer,Description="Allele count">',
+        '##INFO=<ID=AN,Number=1,Type=Integer,Description="Allele number">',
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *names]),
+    ]
+    cells = np.tile(np.frombuffer(b"\t0|0", np.uint8), len(names))
+    view = ["bcftools", "view", "--no-version", "-o"]
+    with subprocess.Popen([*view, f"{stem}.bcf", "-Ob"], stdin=subprocess.PIPE) as pipe:
+        pipe.stdin.write("".join(f"{line}\n" for line in header).encode())
+        for row in rows:
+            (position, ref, alt), alleles = study.sites[row], study.haplotypes[row, columns]
+            cells[1::2] = ord("0") + alleles
+            site = f"{CONTIG}\t{position}\t.\t{ref}\t{alt}\t.\tPASS\tAC={alleles.sum()};AN={alleles.size}\tGT"
+            pipe.stdin.write(site.encode() + cells.tobytes() + b"\n")
+    subprocess.run([*view, f"{stem}.vcf.gz", "-Oz", f"{stem}.bcf"], check=True)
+    subprocess.run(["bcftools", "index", "-f", f"{stem}.bcf"], check=True)
+
+
+def write_study(folder, study, rng):
+    size = 2 * study.reference_samples
+    counts = study.haplotypes[:, :size].sum(axis=1, dtype=np.int64)
+    minor = np.minimum(counts, size - counts)
+    typed = np.sort(rng.choice(np.flatnonzero(minor >= 0.05 * size), study.typed_sites, replace=False))
+    write_haplotypes(folder / "reference", "R", study, np.flatnonzero(minor), slice(0, size))
+    write_haplotypes(folder / "truth", "S", study, np.flatnonzero(minor), slice(size, None))
+    write_haplotypes(folder / "array_phased", "S", study, typed, slice(size, None))
+    rows = (
+        f"{CONTIG}\t.\t{cm:.8f}\t{max(int(position), 1)}\n" for position, cm in zip(*study.genetic_map, strict=True)
+    )
+    (folder / "map.plink").write_text("".join(rows))
+
+
+def dataset(cache, name, seed):
+    """The folder that holds a study."""
+    folder = Path(cache) / f"{name}-{seed}"
+    if not (folder / "complete").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        rng = np.random.default_rng(seed)
+        write_study(folder, MAKERS[name](seed, rng), rng)
+        (folder / "complete").touch()
+    return folder

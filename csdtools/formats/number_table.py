@@ -1,0 +1,107 @@
+"""Tables of numbers, as people and spreadsheets save them. They may have millions of rows, so are parsed in parts."""
+
+import re
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Float64, Int64
+from ..errors import InputError
+from .text import read_text
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FIRST_LINES = 3000  # from which the layout is judged
+
+
+class Part(NamedTuple):
+    """Consecutive lines of the text."""
+
+    start: int
+    end: int
+    first_line: int
+
+
+def as_number(cell: str) -> float:
+    """NaN if the cell is not a number."""
+    return float(cell) if _NUMBER.fullmatch(cell) else np.nan
+
+
+def _is_data(row: list[str]) -> bool:
+    numbers = sum(1 for cell in row if _NUMBER.fullmatch(cell))
+    return numbers >= max(2, len(row) - 2) and not row[0].startswith("#")
+
+
+def _cells(line: str) -> list[str]:
+    """A heading may hold spaces where something else parts the cells."""
+    cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
+    return cells if len(cells) > 1 else line.split()
+
+
+class NumberTable:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        text = read_text(path).replace('"', "").replace("\xa0", " ")
+        # Commas part the cells, unless they are decimal marks and something else parts the cells.
+        decimal_commas = re.search(r"(?m)^(?=.*\d,\d).*[^,\s][\t; ]+[^,\s]", text[-2000:])
+        self._text = text.replace(",", "." if decimal_commas else "\t").replace(";", "\t") + "\n"
+        lines = list(islice(re.finditer(r".*\n", self._text), _FIRST_LINES))
+        first = next((i for i, line in enumerate(lines) if _is_data(line[0].split())), None)
+        if first is None:
+            raise InputError(f"{path} has no rows of numbers; it is not a genetic map")
+        self._body = Part(lines[first].start(), len(self._text), first + 1)
+        self.width = len(lines[first][0].split())
+        self._first_rows = [
+            row for line in lines[first:] if len(row := line[0].split()) == self.width and _is_data(row)
+        ]
+        above = next((line[0] for line in reversed(lines[:first]) if line[0].strip()), "")
+        self._header_words = above.split()
+        forms = _cells(above.lstrip("# ")), above.lstrip("# ").split()
+        self.header = next((cells for cells in forms if len(cells) == self.width), [])
+
+    def first_columns(self) -> list[list[str]]:
+        return [list(column) for column in zip(*self._first_rows, strict=True)]
+
+    def parts(self, column: int | None) -> dict[str, list[Part]]:
+        """The rows, grouped by what they have in one column."""
+        if column is None:
+            return {"": [self._body]}
+        before = r"[ \t]*+" + r"\S++[ \t]++" * column
+        run = re.compile(rf"{before}(\S++).*+\n(?:{before}\1[ \t].*+\n)*+|.*\n")
+        parts: dict[str, list[Part]] = {}
+        line = self._body.first_line
+        for found in run.finditer(self._text, self._body.start):
+            if self._holds_data(self._text[found.start() : self._text.index("\n", found.start())].split()):
+                if found[1] is None:
+                    raise InputError(f"{self._path} line {line} is cut short; correct or remove it")
+                parts.setdefault(found[1], []).append(Part(*found.span(), line))
+            line += self._text.count("\n", *found.span())
+        return parts
+
+    def numbers(self, parts: list[Part], columns: list[int]) -> tuple[Float64, Int64]:
+        """[column, row], and each row's line number."""
+        numbered = [
+            (number, line)
+            for part in parts
+            for number, line in enumerate(self._text[part.start : part.end].split("\n"), part.first_line)
+            if line[:1].isdigit() or self._holds_data(line.split())
+        ]
+        numbers, lines = zip(*numbered, strict=True)
+        try:
+            values = np.loadtxt(lines, usecols=columns, ndmin=2, comments=None).T
+            if np.isfinite(values).all():
+                return values, np.array(numbers)
+        except ValueError:
+            pass
+        for number, line in numbered:
+            row = line.split()
+            if len(row) <= max(columns):
+                raise InputError(f"{self._path} line {number} is cut short; correct or remove it")
+            if bad := [row[column] for column in columns if not np.isfinite(as_number(row[column]))]:
+                raise InputError(f"{self._path} line {number}: {bad[0]!r} is not a number; correct or remove the line")
+        raise InputError(f"{self._path} has characters that do not belong in a table of numbers; write it again")
+
+    def _holds_data(self, row: list[str]) -> bool:
+        """Files that were joined with cat repeat their header."""
+        return bool(row) and not row[0].startswith("#") and row != self._header_words

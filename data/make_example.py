@@ -1,0 +1,48 @@
+"""Simulate the example in this folder: 1 Mb, 300 reference samples, and 20 study samples typed on an array."""
+
+from pathlib import Path
+
+import msprime
+import numpy as np
+import pysam
+
+FOLDER = Path(__file__).parent
+LENGTH, REFERENCE_SAMPLES, STUDY_SAMPLES, ARRAY_SITES, SEED = 1_000_000, 300, 20, 300, 2012
+
+
+def write_vcf(name, prefix, variants, columns):
+    samples = [f"{prefix}{i + 1}" for i in range(len(variants[0].genotypes[columns]) // 2)]
+    lines = [
+        "##fileformat=VCFv4.2",
+        f"##contig=<ID=chr1,length={LENGTH}>",
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples]),
+    ]
+    for variant in variants:
+        site = ["chr1", str(int(variant.site.position) + 1), f"snp{variant.site.id}", *variant.alleles, ".", ".", "."]
+        lines.append("\t".join([*site, "GT", *(f"{a}|{b}" for a, b in variant.genotypes[columns].reshape(-1, 2))]))
+    with pysam.BGZFile(str(FOLDER / name), "wb") as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def main():
+    rng = np.random.default_rng(SEED)
+    knots = np.linspace(0, LENGTH, 51)
+    rates = msprime.RateMap(position=knots, rate=1e-8 * rng.lognormal(-0.5, 1, len(knots) - 1))
+    trees = msprime.sim_ancestry(
+        REFERENCE_SAMPLES + STUDY_SAMPLES, population_size=10_000, recombination_rate=rates, random_seed=SEED
+    )
+    trees = msprime.sim_mutations(trees, rate=1.25e-8, random_seed=SEED)
+    reference, study = slice(0, 2 * REFERENCE_SAMPLES), slice(2 * REFERENCE_SAMPLES, None)
+    variants = [v for v in trees.variants() if len(v.alleles) == 2 and 0 < v.genotypes[reference].mean() < 1]
+    common = [i for i, v in enumerate(variants) if 0.05 < v.genotypes[reference].mean() < 0.95]
+    array = [variants[i] for i in np.sort(rng.choice(common, ARRAY_SITES, replace=False))]
+    write_vcf("reference.vcf.gz", "R", variants, reference)
+    write_vcf("truth.vcf.gz", "S", variants, study)
+    write_vcf("target.vcf.gz", "S", array, study)
+    rows = (f"chr1\t.\t{100 * rates.get_cumulative_mass(knot):.6f}\t{max(int(knot), 1)}\n" for knot in knots)
+    (FOLDER / "chr1.map").write_text("".join(rows))
+
+
+if __name__ == "__main__":
+    main()

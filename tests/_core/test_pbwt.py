@@ -1,0 +1,65 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from csdtools._core.pbwt import DonorChooser, MatchIndex
+from csdtools.arrays import pack_words
+from csdtools.model.chain import EMPTY_SLOT, REST_SLOT
+
+
+def choose(panel, query, slots=64, unknown=None, members=None, excluded=-1, panel_unknown=None):
+    members = np.arange(len(panel), dtype=np.int32) if members is None else np.int32(members)
+    unknown = np.zeros(len(query), bool) if unknown is None else unknown
+    words = pack_words(panel), None if panel_unknown is None else pack_words(panel_unknown)
+    index = MatchIndex(*words, members, pack_words((query & ~unknown)[None]), pack_words(unknown[None]))
+    donors = np.empty((words[0].shape[1], slots), np.int32)
+    DonorChooser(index, slots).choose(0, excluded, donors)
+    return donors
+
+
+def mosaics(rng, count, markers):
+    founders = rng.random((30, markers)) < 0.4
+    sources = rng.integers(0, 30, (count, markers))
+    switched = np.maximum.accumulate((rng.random((count, markers)) < 0.03) * np.arange(markers), axis=1)
+    return founders[np.take_along_axis(sources, switched, axis=1), np.arange(markers)]
+
+
+@given(st.integers(0, 2**32))
+def test_a_longest_match_to_the_left_of_each_step_has_a_slot(seed):
+    query, *panel = mosaics(np.random.default_rng(seed), 500, 320)
+    donors = choose(np.array(panel), query)
+    for end in range(8, 320, 8):
+        lengths = np.cumprod((panel == query)[:, :end][:, ::-1], axis=1).sum(axis=1)
+        held = donors[end // 32]
+        # Steps are sorted whole, so matches are told apart only once they span one.
+        assert lengths[held[held >= 0]].max() == lengths.max() or lengths.max() < 8
+
+
+@given(st.integers(0, 2**32))
+def test_donors_are_distinct_members_outside_the_excluded_sample(seed):
+    rng = np.random.default_rng(seed)
+    panel, members = mosaics(rng, 300, 200), np.union1d(rng.choice(300, 200), [10, 11])
+    for *named, last in choose(panel, panel[10], members=members, excluded=5):
+        assert last == REST_SLOT
+        assert len(set(named)) == 63
+        assert set(named) <= set(members) - {10, 11}
+
+
+def test_a_small_panel_is_used_whole():
+    query, *panel = mosaics(np.random.default_rng(1), 11, 100)
+    for block in choose(np.array(panel), query, slots=16):
+        assert sorted(block) == [EMPTY_SLOT] * 5 + [REST_SLOT, *range(10)]
+
+
+def test_the_true_donor_keeps_its_slot_through_errors_and_missing_calls():
+    rng = np.random.default_rng(3)
+    panel = mosaics(rng, 3000, 1600)
+    donors = choose(panel, panel[77] ^ (rng.random(1600) < 0.005), unknown=rng.random(1600) < 0.05)
+    assert np.mean((donors == 77).any(axis=1)) >= 0.96
+
+
+def test_haplotypes_with_nothing_called_do_not_crowd_out_the_others():
+    panel = mosaics(np.random.default_rng(4), 400, 320)
+    unknown = np.zeros_like(panel)
+    unknown[:8] = True
+    assert (choose(panel & ~unknown, panel[77], panel_unknown=unknown) == 77).any(axis=1).all()
