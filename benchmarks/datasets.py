@@ -11,6 +11,7 @@ import numpy as np
 
 EXAMPLES = Path("/usr/share/doc/shapeit4/examples/test")  # from Debian's shapeit4-example
 CONTIG = "20"
+SMC_PRIME = msprime.SMCK(1)  # far quicker than the full coalescent where there is much recombination
 
 
 @dataclass
@@ -88,8 +89,14 @@ def biobank(seed, rng):
 
 
 def chromosome(seed, rng):
-    """2,500 and 250 samples over 60 Mb, which takes several windows."""
-    return simulate(seed, european(), hapmap(100_000, 60_000_000), 1.25e-8, 2_500, 250, 15_000, "smc_prime")
+    """2,500 and 250 samples over 60 Mb, which takes several windows. Its five parts are simulated apart, for speed."""
+    length, sites, haplotypes = 12_000_000, [], []
+    for part in range(5):
+        genetic_map = hapmap(100_000 + part * length, length)
+        study = simulate(5 * seed + part, european(), genetic_map, 1.25e-8, 2_500, 250, 0)
+        sites += [(position + part * length, ref, alt) for position, ref, alt in study.sites]
+        haplotypes.append(study.haplotypes)
+    return Study(sites, np.concatenate(haplotypes), 2_500, 15_000, hapmap(100_000, 5 * length))
 
 
 def large(seed, rng):
@@ -99,13 +106,13 @@ def large(seed, rng):
 
 def insect(seed, rng):
     """A million individuals, so short haplotypes and a site every ten bases: 1,000 and 200 samples over 300 kb."""
-    return simulate(seed, history(1_000_000), flat_map(300_000, 2), 3e-9, 1_000, 200, 2_500, "smc_prime")
+    return simulate(seed, history(1_000_000), flat_map(300_000, 2), 3e-9, 1_000, 200, 2_500, SMC_PRIME)
 
 
 def livestock(seed, rng):
     """A breed that has shrunk to 100, on a sparse array: 1,000 and 200 samples over 50 Mb."""
     changes = (10, 300, 0), (30, 1_000, 0), (150, 2_500, 0), (1_500, 7_000, 0), (5_000, 20_000, 0)
-    return simulate(seed, history(100, *changes), flat_map(50_000_000, 1), 1e-8, 1_000, 200, 1_000, "smc_prime")
+    return simulate(seed, history(100, *changes), flat_map(50_000_000, 1), 1e-8, 1_000, 200, 1_000, SMC_PRIME)
 
 
 MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, insect, livestock)}

@@ -1,7 +1,7 @@
-"""Carry a haplotype's posterior over donors from the markers to every row of the panel.
+"""Carry a haplotype's posterior over donors from the loci to every row of the panel.
 
-A row's place is measured in markers: at 7.25 it takes three quarters of the posterior at marker 7 and a quarter of
-that at marker 8. Only the alleles that a likely donor carries are visited, so the zeros cost nothing.
+A row's place is measured in loci: at 7.25 it takes three quarters of the posterior at locus 7 and a quarter of
+that at locus 8. Only the alleles that a likely donor carries are visited, so the zeros cost nothing.
 """
 
 from libc.math cimport fabsf, sqrtf
@@ -19,7 +19,7 @@ cdef enum:
 CELLS = WEIGHT_BINS, AGE_BINS
 
 cdef float NEGLIGIBLE = 0.002  # a donor's posterior, or the evidence for a row
-cdef float FAINT = 0.0005  # a donor's posterior at one marker
+cdef float FAINT = 0.0005  # a donor's posterior at one locus
 cdef float[:, ::1] BYTE_BITS = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.float32)
 
 cdef struct Sums:
@@ -29,16 +29,19 @@ cdef struct Sums:
 
 
 class Layout:
-    """A panel's rows, and its columns of dense bits, placed among the markers."""
+    """A panel's rows, and its columns of dense bits, placed among the loci."""
 
-    def __init__(self, haplotypes, site_places, markers):
-        self.haplotypes, self.place = haplotypes, site_places[haplotypes.row_sites]
+    def __init__(self, haplotypes, site_cms, marker_cms, first_marker):
+        loci = len(first_marker) - 1
+        site_places = np.interp(site_cms, marker_cms, np.repeat(np.arange(loci), np.diff(first_marker)))
+        self.haplotypes, self.place = haplotypes, site_places.astype(np.float32)[haplotypes.row_sites]
+        self.first_locus = np.append(np.flatnonzero(first_marker[:loci] % BLOCK == 0), loci).astype(np.int32)
         self.sparse_frequency = haplotypes.frequencies * haplotypes.is_sparse
         used = haplotypes.dense_rows >= 0
         self.column_place = np.where(used, self.place[haplotypes.dense_rows], np.float32(-2))
         self.column_frequency = haplotypes.frequencies[haplotypes.dense_rows] * used
-        # Per marker, the first at or after it; and then their number.
-        edges = np.arange(markers + 1)
+        # Per locus, the first at or after it; and then their number.
+        edges = np.arange(loci + 1)
         self.first_row = np.searchsorted(self.place, edges).astype(np.int32)
         self.first_column = np.searchsorted(np.maximum.accumulate(self.column_place), edges).astype(np.int32)
 
@@ -47,7 +50,7 @@ cdef class Copier:
     """Working memory for one haplotype at a time. Each thread needs its own."""
 
     cdef const uint8_t[:, ::1] dense_bytes
-    cdef const int32_t[::1] dense_rows, sparse_rows, first_row, first_column
+    cdef const int32_t[::1] dense_rows, sparse_rows, first_row, first_column, first_locus
     cdef const int64_t[::1] sparse_starts
     cdef const float[::1] place, sparse_frequency, column_place, column_frequency
     cdef float top_sparse_frequency
@@ -56,7 +59,7 @@ cdef class Copier:
     cdef uint64_t[::1] touched
     cdef int32_t[::1] rows
     cdef int16_t[::1] cells
-    cdef Py_ssize_t markers, slots, count
+    cdef Py_ssize_t loci, slots, count
     cdef int32_t active[MAX_SLOTS]
     cdef const uint8_t* active_bytes[MAX_SLOTS]
     cdef int64_t cursors[MAX_SLOTS]  # into sparse_rows
@@ -69,9 +72,9 @@ cdef class Copier:
         self.dense_rows, self.sparse_starts, self.sparse_rows = panel.dense_rows, panel.sparse_starts, panel.sparse_rows
         self.place, self.sparse_frequency = layout.place, layout.sparse_frequency
         self.column_place, self.column_frequency = layout.column_place, layout.column_frequency
-        self.first_row, self.first_column = layout.first_row, layout.first_column
+        self.first_row, self.first_column, self.first_locus = layout.first_row, layout.first_column, layout.first_locus
         self.top_sparse_frequency = layout.sparse_frequency.max(initial=0)
-        self.markers, self.slots = len(layout.first_row) - 1, slots
+        self.loci, self.slots = len(layout.first_row) - 1, slots
         self.sums = np.zeros(rows, "f4,f4,f4")
         self.column_sums = np.zeros(len(panel.dense_rows), np.float32)
         self.touched = np.zeros(rows // 64 + 1, np.uint64)
@@ -81,12 +84,12 @@ cdef class Copier:
     def gather(self, const int32_t[:, ::1] donors, const float[:, :, ::1] posterior):
         """Collect one haplotype's evidence, given what the decoder made of its donors."""
         cdef Py_ssize_t block
-        if (posterior.shape[0], posterior.shape[2], donors.shape[1]) != (self.markers, self.slots, self.slots):
+        if (posterior.shape[0], posterior.shape[2], donors.shape[1]) != (self.loci, self.slots, self.slots):
             raise ValueError("the arrays do not fit the layout")
         with nogil:
             memset(self.cursors, -1, sizeof(self.cursors))
             for block in range(donors.shape[0]):
-                self.gather_block(BLOCK * block, &donors[block, 0], &posterior[0, 0, 0])
+                self.gather_block(block, &donors[block, 0], &posterior[0, 0, 0])
             self.columns_to_rows()
             self.collect()
 
@@ -111,16 +114,17 @@ cdef class Copier:
                 kept += hundredths > 0
         return result[:kept].copy()
 
-    cdef void gather_block(self, Py_ssize_t first, const int32_t* donors, const float* posterior) noexcept nogil:
-        cdef Py_ssize_t end = min(first + BLOCK, self.markers), slots = self.slots, marker, slot, i, count = 0
+    cdef void gather_block(self, Py_ssize_t block, const int32_t* donors, const float* posterior) noexcept nogil:
+        cdef Py_ssize_t first = self.first_locus[block], end = self.first_locus[block + 1]
+        cdef Py_ssize_t slots = self.slots, locus, slot, i, count = 0
         cdef Py_ssize_t low = self.first_row[max(first - 1, 0)], high = self.first_row[end]
         cdef float peak[MAX_SLOTS]
         cdef const float* weights
         if low == high:
             return
         memset(peak, 0, slots * sizeof(float))
-        for marker in range(first, end):
-            weights = posterior + 2 * marker * slots
+        for locus in range(first, end):
+            weights = posterior + 2 * locus * slots
             for slot in range(slots):
                 peak[slot] = weights[slot] if weights[slot] > peak[slot] else peak[slot]
         for slot in range(slots):
@@ -135,13 +139,13 @@ cdef class Copier:
         if donors[slots - 1] == REST and peak[slots - 1] * self.top_sparse_frequency > NEGLIGIBLE:
             for i in range(low, high):
                 self.touch(i).background += self.sparse_frequency[i] * self.at_row(i, first, end, posterior + slots - 1)
-        for marker in range(first, end):
-            self.add_dense(marker, donors, count, posterior + 2 * marker * slots)
+        for locus in range(first, end):
+            self.add_dense(locus, donors, count, posterior + 2 * locus * slots)
 
     cdef inline float at_row(
         self, Py_ssize_t row, Py_ssize_t first, Py_ssize_t end, const float* series
     ) noexcept nogil:
-        """Interpolate one slot's series at a row, from the markers of this block alone."""
+        """Interpolate one slot's series at a row, from the loci of this block alone."""
         cdef Py_ssize_t left = <Py_ssize_t>self.place[row]
         cdef float right_part = self.place[row] - left, value = 0
         if left >= first:
@@ -173,10 +177,10 @@ cdef class Copier:
             at += 1
 
     cdef inline void add_dense(
-        self, Py_ssize_t marker, const int32_t* donors, Py_ssize_t active, const float* posterior
+        self, Py_ssize_t locus, const int32_t* donors, Py_ssize_t active, const float* posterior
     ) noexcept nogil:
-        """Add one marker's posterior to the dense rows on both sides of it, sixteen rows at a time."""
-        cdef Py_ssize_t low = self.first_column[max(marker - 1, 0)], high = self.first_column[marker + 1]
+        """Add one locus's posterior to the dense rows on both sides of it, sixteen rows at a time."""
+        cdef Py_ssize_t low = self.first_column[max(locus - 1, 0)], high = self.first_column[locus + 1]
         cdef Py_ssize_t start, stop, byte, i, part, count = 0
         cdef float rest = posterior[self.slots - 1] if donors[self.slots - 1] == REST else 0, total = rest, nearness
         cdef float weights[MAX_SLOTS]
@@ -206,7 +210,7 @@ cdef class Copier:
             memcpy(sixteen, sums, sizeof(sixteen))
             places, out = &self.column_place[8 * byte], &self.column_sums[8 * byte]
             for i in range(16):
-                nearness = 1 - fabsf(places[i] - <float>marker)
+                nearness = 1 - fabsf(places[i] - <float>locus)
                 out[i] += sixteen[i] * total * (nearness if nearness > 0 else 0)
 
     cdef void columns_to_rows(self) noexcept nogil:

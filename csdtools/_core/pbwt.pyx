@@ -4,7 +4,8 @@ Panel and queries are sorted together by their reversed prefixes, eight markers 
 neighbours in the order are the haplotypes that match it furthest to the left. Donors are then chosen from right to
 left. A neighbour is met at the right end of its match, with a priority that falls with its place among the
 neighbours. It takes the slot with the lowest priority, and keeps its own until its match ends. Place serves better
-than length: the short matches that bridge a hotspot are needed too.
+than length: the short matches that bridge a hotspot are needed too. In a large panel the nearest neighbours are
+near copies of each other, so later places are filled from an ever thinner sample, which is the same at every step.
 """
 
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
@@ -108,6 +109,10 @@ cdef inline uint8_t filled_symbol(
     return symbol
 
 
+cdef inline uint32_t scrambled(uint32_t haplotype) noexcept nogil:
+    return haplotype * <uint32_t>0x9E3779B1 >> 16
+
+
 cdef class DonorChooser:
     """Working memory for choosing donors from an index. Each thread needs its own."""
 
@@ -117,6 +122,7 @@ cdef class DonorChooser:
     cdef int32_t match_start[MAX_SLOTS]
     cdef int16_t keys[MAX_SLOTS]  # priority * MAX_SLOTS + slot, so that the least key names the weakest slot
     cdef int16_t priority_at[MAX_SLOTS]
+    cdef uint32_t thinning_at[MAX_SLOTS]  # bits of its scrambled number that must be clear in a donor at this place
     cdef int16_t weakest_key
     cdef Py_ssize_t named, query
     cdef int32_t excluded_sample
@@ -126,7 +132,10 @@ cdef class DonorChooser:
             raise ValueError("there must be 16 to 256 slots")
         self.index, self.named = index, slots - 1
         self.slot_of = np.full(index.panel.shape[0], -1, np.int16)
-        self.priority_at = (TOP_PRIORITY - np.round(10 * np.log2(1 + 0.3 * np.arange(MAX_SLOTS)))).astype(int).tolist()
+        places = np.arange(MAX_SLOTS)
+        self.priority_at = (TOP_PRIORITY - np.round(10 * np.log2(1 + 0.3 * places))).astype(int).tolist()
+        most_halvings = max((len(index.members) // (8 * slots)).bit_length() - 1, 0)
+        self.thinning_at = (2 ** np.clip((places - 1) // 3, 0, min(most_halvings, 5)) - 1).tolist()
 
     def choose(self, Py_ssize_t query, int excluded_sample, int32_t[:, ::1] donors):
         """Fill donors[block, slot]; the last slot is REST. The excluded sample (or -1) gives no donor."""
@@ -185,19 +194,21 @@ cdef class DonorChooser:
         cdef Neighbour sides[2]
         cdef Neighbour* longer
         sides[0].at, sides[0].direction, sides[1].at, sides[1].direction = rank, -1, rank - 1, 1
-        self.move_on(&sides[0], order, end)
-        self.move_on(&sides[1], order, end)
+        self.move_on(&sides[0], order, end, 0)
+        self.move_on(&sides[1], order, end, 0)
         for place in range(depth):
             longer = &sides[sides[1].match_start < sides[0].match_start + place % 2]  # ties take turns
             if longer.donor < 0:
                 break
             self.offer(longer, self.priority_at[place])
-            self.move_on(longer, order, end)
+            self.move_on(longer, order, end, self.thinning_at[place])
 
-    cdef inline void move_on(self, Neighbour* neighbour, const int32_t* order, Py_ssize_t end) noexcept nogil:
+    cdef inline void move_on(self, Neighbour* neighbour, const int32_t* order, Py_ssize_t end, uint32_t thinning) noexcept nogil:
         cdef Py_ssize_t count = self.index.orders.shape[1], slot
         neighbour.at += neighbour.direction
-        while 0 <= neighbour.at < count and order[neighbour.at] >> 1 == self.excluded_sample:
+        while 0 <= neighbour.at < count and (
+            order[neighbour.at] >> 1 == self.excluded_sample or scrambled(order[neighbour.at]) & thinning
+        ):
             neighbour.at += neighbour.direction
         if not 0 <= neighbour.at < count:
             neighbour.donor, neighbour.match_start = EMPTY, end + 2

@@ -12,7 +12,7 @@ from .._core.kernels import hmm
 from .._core.pbwt import DonorChooser, MatchIndex
 from ..arrays import Float64, Int32, Int64, pack_words
 from ..haplotypes import WORD, Haplotypes
-from ..model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions
+from ..model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
 from ..model.times import TimeGrid
 from ..threads import Workers, per_thread
 from .markers import Markers
@@ -30,9 +30,10 @@ _BATCH = 3
 @dataclass(frozen=True)
 class Rates:
     generations: float  # the mean absorption time
-    mismatch: float  # the chance of a miscall at a marker, and also of a mutation in the mean absorption time
+    mismatch: float  # the chance that an allele is not copied: a miscall, a mutation or a gene conversion
     slots: int
     effective_size: int  # a donor's prior is one over this: it also stands for similar haplotypes without a slot
+    locus_cm: float = 0  # markers within this length are one locus of the HMM
 
 
 class Copying:
@@ -51,8 +52,7 @@ class Copying:
         observed = pack_words(self._queries != UNKNOWN)
         self._observed_blocks = observed > 0
         self.observed_counts = np.bitwise_count(observed).sum(axis=1, dtype=np.int64)
-        places = np.interp(site_cms, markers.centimorgans, np.arange(len(markers))).astype(np.float32)
-        self._layout = Layout(panel, places, len(markers))
+        self._site_cms, self._layouts = site_cms, dict[float, Layout]()
         self._index = MatchIndex(
             markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed
         )
@@ -70,34 +70,45 @@ class Copying:
             donors = self._donors(tools, query, keep=True)
             return tools.decoder.log_likelihood(self._queries[query], donors, self._sizes(rates, query))
 
-        return sum(self._map(rates, queries, forward))
+        return sum(self._map(self._chain(rates), rates.slots, queries, forward))
 
     def evidence(
         self, rates: Rates, queries: Sequence[int], use: Callable[[int, Copier], Result], again: bool = False
     ) -> Iterator[Result]:
         """What `use` makes of each query's evidence. Say `again` if these queries will be asked for once more."""
 
+        chain = self._chain(rates)
+        if rates.locus_cm not in self._layouts:
+            self._layouts[rates.locus_cm] = Layout(
+                self.panel, self._site_cms, self.markers.centimorgans, chain.first_marker
+            )
+        copier = per_thread(lambda: Copier(self._layouts[rates.locus_cm], rates.slots))
+
         def gather(tools: _Tools, query: int) -> Result:
             donors = self._donors(tools, query, again)
             tools.decoder.decode(self._queries[query], donors, self._sizes(rates, query), _AGES, tools.posterior)
-            tools.copier.gather(donors, tools.posterior)
-            return use(query, tools.copier)
+            copier().gather(donors, tools.posterior)
+            return use(query, copier())
 
-        return self._map(rates, queries, gather)
+        return self._map(chain, rates.slots, queries, gather)
 
-    def _map(self, rates: Rates, queries: Sequence[int], work: Callable[["_Tools", int], Result]) -> Iterator[Result]:
-        chain = self._chain(rates)
-        tools = per_thread(lambda: _Tools(self.markers, self._index, self._layout, chain, rates.slots))
+    def _map(
+        self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[["_Tools", int], Result]
+    ) -> Iterator[Result]:
+        tools = per_thread(lambda: _Tools(self.markers, self._index, chain, slots))
         batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
         return flatten.from_iterable(
             self._workers.map(lambda batch: [work(tools(), query) for query in batch], batches)
         )
 
     def _chain(self, rates: Rates) -> Chain:
-        morgans = np.diff(self.markers.centimorgans, prepend=self.markers.centimorgans[0]) / 100
-        emission = emissions(GRID, self.markers.frequencies, rates.mismatch, rates.mismatch)
+        cms = self.markers.centimorgans
+        loci = join_markers(cms, rates.locus_cm)
+        middles = np.add.reduceat(cms, loci) / np.diff(loci, append=len(cms))
+        recombination = 2 * rates.generations * np.diff(middles, prepend=middles[0]) / 100
+        emission = emissions(self.markers.frequencies, np.array([1 - rates.mismatch]))
         emission[:, :UNKNOWN, REST] *= _PASSED_OVER
-        return Chain.build(GRID, np.maximum(2 * rates.generations * morgans, _LEAST_RECOMBINATION), emission)
+        return Chain.build(GRID, np.maximum(recombination, _LEAST_RECOMBINATION), emission, loci)
 
     def _donors(self, tools: "_Tools", query: int, keep: bool) -> Int32:
         donors = self._kept_donors.get((query, tools.slots))
@@ -119,9 +130,8 @@ class Copying:
 class _Tools:
     """One thread's working memory."""
 
-    def __init__(self, markers: Markers, index: MatchIndex, layout: Layout, chain: Chain, slots: int) -> None:
+    def __init__(self, markers: Markers, index: MatchIndex, chain: Chain, slots: int) -> None:
         self.slots = slots
         self.chooser = DonorChooser(index, slots)
         self.decoder = hmm.Decoder(markers.panel, markers.panel_unknown, chain, slots)
-        self.copier = Copier(layout, slots)
-        self.posterior = np.empty((len(markers), 2, slots), np.float32)
+        self.posterior = np.empty((len(chain.stay), 2, slots), np.float32)

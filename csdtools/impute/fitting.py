@@ -15,11 +15,12 @@ from ..arrays import Bool, Float64
 from .copying import Copying, Rates
 
 _PILOT_HAPLOTYPES = 24
-_FEW_SLOTS, _MANY_SLOTS = 64, 128
-_GAIN_WORTH_MORE_SLOTS = 0.001  # log-likelihood per observed allele
+_SLOTS = 128
+_LARGE_PANEL, _SLOTS_IF_LARGE = 4096, 96  # a large panel's matches are long, and few donors share the posterior
 _STEP = 3
 _GENERATIONS = 1, 1e7
-_MISMATCH = 0.005, 0.1  # the least also covers gene conversion and a panel's own errors of phase
+_LOCUS_RATE = 0.0025  # markers are one locus if the chance of recombination among them is less
+_MISMATCH = 0.008, 0.2  # the least also covers gene conversion and a panel's own errors of phase
 _LEAST_CARRIERS = 5  # holding a sample out distorts rarer rows, which calibration sees to
 _STANDARD_ERRORS = 2  # that a gain in accuracy must exceed, since the optimum is flat and the pilot small
 
@@ -32,7 +33,9 @@ def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     # Copying from the slots alone calls for more switching than the likelihood asks: start between the extremes.
     between = round(0.6 * (copying.size * rates.slots) ** 0.5)
     size = min(max(between, 3 * rates.slots // 2), copying.size)
-    start = replace(rates, generations=round(2 * rates.generations, 1), effective_size=size)
+    generations = round(2 * rates.generations, 1)
+    locus_cm = round(100 * _LOCUS_RATE / (2 * generations), 10)
+    start = replace(rates, generations=generations, effective_size=size, locus_cm=locus_cm)
     return _most_accurate(copying, start, held_out, untyped_rows)
 
 
@@ -57,17 +60,16 @@ def _most_likely(copying: Copying, queries: list[int]) -> Rates:
     def better(new: Rates, old: Rates) -> bool:
         return score(new) > score(old)
 
-    rates = Rates(float(_STEP**4), _MISMATCH[0], _FEW_SLOTS, copying.size)
+    rates = Rates(
+        float(_STEP**4), _MISMATCH[0], _SLOTS_IF_LARGE if copying.size > _LARGE_PANEL else _SLOTS, copying.size
+    )
     rates = _climb(rates, "generations", _GENERATIONS, better)
     if (gentler := _climb(rates, "mismatch", _MISMATCH, better)) != rates:
         rates = _climb(gentler, "generations", _GENERATIONS, better)
-    more = replace(rates, slots=_MANY_SLOTS)
-    enough = _GAIN_WORTH_MORE_SLOTS * copying.observed_counts[queries].sum()
-    slots = more.slots if score(more) > score(rates) + enough else rates.slots
     # The top of the parabola through the best step and its neighbours.
     lower, best, upper = (score(replace(rates, generations=round(rates.generations * _STEP**i, 6))) for i in (-1, 0, 1))
     shift = (upper - lower) / (2 * (2 * best - lower - upper)) if best > max(lower, upper) else 0
-    return replace(rates, generations=rates.generations * _STEP**shift, slots=slots)
+    return replace(rates, generations=rates.generations * _STEP**shift)
 
 
 def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows: Bool) -> Rates:

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float32, Float64
+from ..arrays import Float32, Float64, Int32, Int64
+from ..haplotypes import WORD
 from .times import TimeGrid
 
 UNKNOWN = 2  # beside alleles 0 and 1, in a haplotype and as a donor's allele
@@ -15,26 +16,35 @@ REST_SLOT, EMPTY_SLOT = -1, -2  # beside haplotype numbers in a table of donors
 
 @dataclass(frozen=True)
 class Chain:
-    """What the kernel needs. Transitions are those into each marker from the one before."""
+    """What the kernel needs. A locus is a run of markers, and transitions are those into it from the one before."""
 
+    first_marker: Int32  # [locus], and then the number of markers
     prior: Float32  # [interval]
-    stay: Float32  # [marker, interval]
-    jump: Float32  # [marker, from interval, to interval]
-    emission: Float32  # [marker, allele or UNKNOWN, donor's allele, UNKNOWN or REST, interval]
+    stay: Float32  # [locus, interval]
+    jump: Float32  # [locus, from interval, to interval]
+    emission: Float32  # [marker, allele or UNKNOWN, donor's allele or UNKNOWN or REST, interval or one for all]
 
     @classmethod
-    def build(cls, grid: TimeGrid, recombination: Float64, emission: Float64) -> Self:
-        """`recombination` is the scaled rate before each marker; the first is not used."""
+    def build(cls, grid: TimeGrid, recombination: Float64, emission: Float64, loci: Int64 | None = None) -> Self:
+        """`recombination` is the scaled rate before each locus. `loci` are their first markers; by default all."""
+        first_marker = np.append(np.arange(len(emission)) if loci is None else loci, len(emission))
         tables = grid.prior, grid.survival(recombination), grid.jumps(recombination), emission
-        return cls(*(np.ascontiguousarray(table, np.float32) for table in tables))
+        return cls(first_marker.astype(np.int32), *(np.ascontiguousarray(table, np.float32) for table in tables))
 
 
-def emissions(grid: TimeGrid, frequencies: Float64, mutation: float, error: float = 0.0) -> Float64:
-    """Emissions when a mutation or a miscall draws a new allele, which is 1 with the marker's frequency.
+def join_markers(places: Float64, reach: float) -> Int64:
+    """The first markers of loci that are less than `reach` long, and that stay within the kernel's blocks."""
+    starts = np.arange(len(places)) % WORD == 0
+    starts[1:] |= np.diff(places // reach) > 0 if reach else True
+    return np.flatnonzero(starts)
 
-    Frequencies of one half, with twice the scaled rate, give the thesis's model: each allele mutates to the other.
+
+def emissions(frequencies: Float64, faithful: Float64) -> Float64:
+    """Emissions when a copy that is not faithful draws a new allele, which is 1 with the marker's frequency.
+
+    `faithful` is given per interval, or once for all. The thesis's model, in which each allele mutates to the other,
+    has frequencies of one half and the survival at twice the scaled mutation rate.
     """
-    faithful = (1 - error) * grid.survival(mutation)
     drawn = np.stack([1 - frequencies, frequencies], axis=1)[:, :, None, None]
     table = np.ones((len(frequencies), 3, 4, len(faithful)))
     table[:, :UNKNOWN, :UNKNOWN] = (1 - faithful) * drawn + faithful * np.eye(2)[:, :, None]

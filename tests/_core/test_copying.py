@@ -24,7 +24,7 @@ def test_evidence_is_the_interpolated_posterior_on_the_carriers(seed, markers, s
     weight, aged = np.einsum("sm,smk,mfk->fs", nearness, by_slot, posterior[:, :, :-1])
     expected = weight + nearness @ weights[:, -1] * carried.mean(axis=1)
 
-    copier = Copier(Layout(panel, places, markers), slots)
+    copier = Copier(Layout(panel, places, np.arange(markers, dtype=float), np.arange(markers + 1)), slots)
     for _ in range(2):  # nothing may be left over from the haplotype before
         copier.gather(donors, posterior)
         rows, found, background, cells = copier.evidence()

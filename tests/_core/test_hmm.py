@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from csdtools._core.cpu import instruction_sets
 from csdtools._core.kernels import hmm
 from csdtools.arrays import pack_words
-from csdtools.model.chain import EMPTY_SLOT, REST, REST_SLOT, UNKNOWN, Chain, emissions
+from csdtools.model.chain import EMPTY_SLOT, REST, REST_SLOT, UNKNOWN, Chain, emissions, join_markers
 from csdtools.model.times import TimeGrid
 from tests.plain_hmm import forward_backward
 
@@ -19,7 +19,7 @@ GRID = TimeGrid.from_quantiles([0.2, 0.7])
 def whole_panel(panel, rates, mutation=0.05):
     """A function that gives the exact log-likelihood of a haplotype, with every donor in a slot."""
     size, markers = panel.shape
-    chain = Chain.build(GRID, rates, emissions(GRID, np.full(markers, 0.5), mutation))
+    chain = Chain.build(GRID, rates, emissions(np.full(markers, 0.5), GRID.survival(mutation)))
     words = pack_words(panel)
     donors = np.full((words.shape[1], 16), EMPTY_SLOT, np.int32)
     donors[:, :size] = np.arange(size)
@@ -34,15 +34,19 @@ def whole_panel(panel, rates, mutation=0.05):
     intervals=st.integers(1, 6),
     slots=st.sampled_from([16, 32, 48]),
     missing=st.sampled_from([0, 0.2]),
+    joined=st.booleans(),
+    timeless=st.booleans(),
 )
-def test_each_build_equals_algorithm_1(build, seed, markers, intervals, slots, missing):
+def test_each_build_equals_algorithm_1(build, seed, markers, intervals, slots, missing, joined, timeless):
     rng = np.random.default_rng(seed)
     size, blocks = 80, -(-markers // 32)
     panel = np.where(rng.random((size, markers)) < missing, UNKNOWN, rng.integers(0, 2, (size, markers)))
     haplotype = np.where(rng.random(markers) < 0.2, rng.integers(0, 3, markers), panel[0]).astype(np.uint8)
     grid = TimeGrid.from_quantiles(np.sort(rng.uniform(0.01, 0.99, intervals - 1)))
-    rates = 10 ** rng.uniform(-6, 0.5, markers)
-    table = emissions(grid, rng.uniform(0.05, 0.95, markers), 0.02, 0.001)
+    loci = join_markers(np.cumsum(rng.random(markers)), 1.5 * joined)
+    rates = np.zeros(markers)
+    rates[loci] = 10 ** rng.uniform(-6, 0.5, len(loci))
+    table = emissions(rng.uniform(0.05, 0.95, markers), np.array([0.98]) if timeless else 0.999 * grid.survival(0.02))
     table[:, :UNKNOWN, REST] *= 0.5
     donors = np.tile(np.arange(slots, dtype=np.int32), (blocks, 1))
     donors[rng.random(donors.shape) < 0.3] += size - slots
@@ -55,13 +59,16 @@ def test_each_build_equals_algorithm_1(build, seed, markers, intervals, slots, m
     shares[:, -1] = 1 - shares.sum(axis=1)
     classes = np.where(by_marker == REST_SLOT, REST, panel[by_marker, np.arange(markers)[:, None]])
     emitted = np.array([table[marker, haplotype[marker], classes[marker]].T for marker in range(markers)])
-    expected_likelihood, expected = forward_backward(grid, rates, emitted, by_marker, shares)
+    expected_likelihood, expected = forward_backward(
+        grid, rates, emitted.repeat(intervals if timeless else 1, 1), by_marker, shares
+    )
+    expected = expected[loci]
 
     unknown = pack_words(panel == UNKNOWN) if missing else None
     kernel = import_module(f"csdtools._core.hmm_{build}")
-    decoder = kernel.Decoder(pack_words(panel == 1), unknown, Chain.build(grid, rates, table), slots)
+    decoder = kernel.Decoder(pack_words(panel == 1), unknown, Chain.build(grid, rates[loci], table, loci), slots)
     assert decoder.log_likelihood(haplotype, donors, sizes) == pytest.approx(expected_likelihood, abs=1e-3)
-    posterior = np.empty((markers, 2, slots), np.float32)
+    posterior = np.empty((len(loci), 2, slots), np.float32)
     for interval, only in enumerate(np.eye(intervals, dtype=np.float32)):
         assert decoder.decode(haplotype, donors, sizes, only, posterior) == pytest.approx(expected_likelihood, abs=1e-3)
         np.testing.assert_allclose(posterior[:, 0], expected.sum(axis=1), atol=2e-5)

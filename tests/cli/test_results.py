@@ -47,13 +47,12 @@ def test_fields_and_statistics_follow_from_the_haplotype_dosages(runner, clean):
         )
 
 
-def test_dosages_are_calibrated(runner, target, truth):
-    result = runner.impute(target.with_rows(target.rows[::4]))
-    imputed = [(ours.dosages, true.dosages) for ours, true in zip(result.rows, truth.rows, strict=True)]
-    dosages, counts = np.concatenate(imputed, axis=1)
-    for low, high in (0.02, 0.2), (0.2, 0.5), (0.5, 0.8), (0.8, 1.2), (1.2, 1.8):
-        band = (low < dosages) & (dosages <= high)
-        assert counts[band].mean() == pytest.approx(dosages[band].mean(), abs=0.08)
+def test_r2_foretells_the_accuracy(runner, target, truth):
+    result = runner.impute(target.with_rows(target.rows[::6]))
+    common = [row for row in result.rows if "IMPUTED" in row.tags and 0.1 < float(row.tags["AF"]) < 0.9]
+    common.sort(key=lambda row: float(row.tags["R2"]))
+    for band in map(result.with_rows, (common[: len(common) // 4], common[len(common) // 4 :])):
+        assert accuracy(band, truth) == pytest.approx(np.mean([float(row.tags["R2"]) for row in band.rows]), abs=0.12)
 
 
 @pytest.mark.parametrize("name", ["panel.vcf", "panel.vcf.gz", "panel.bcf"])

@@ -62,13 +62,13 @@ def test_no_recombination_keeps_the_state_and_endless_recombination_forgets_it()
 
 def test_even_frequencies_give_the_two_allele_model_of_the_thesis():
     theta = 0.3
-    table = emissions(GRID, np.array([0.5]), 2 * theta)[0]
+    table = emissions(np.array([0.5]), GRID.survival(2 * theta))[0]
     generator = theta * np.array([[-1, 1], [1, -1]])
     changed = [mean_over(interval, lambda t: expm(generator * min(t, 1e3))[0, 1]) for interval in INTERVALS]
     np.testing.assert_allclose(table[1, 0], changed, rtol=1e-7)
 
 
 def test_emissions_sum_to_one_and_a_missing_allele_is_no_evidence():
-    table = emissions(GRID, np.array([0.01, 0.3]), 0.1, error=0.02)
+    table = emissions(np.array([0.01, 0.3]), GRID.survival(0.1))
     np.testing.assert_allclose(table[:, :UNKNOWN].sum(axis=1), 1)
     np.testing.assert_array_equal(table[:, UNKNOWN], 1)
