@@ -75,6 +75,10 @@ cdef class VariantReader:
                 "has a header that cannot be read; it must end with a tab-separated #CHROM line "
                 "that names each sample once"
             )
+        if hts_get_format(self.file).format == vcf:  # undeclared, END would be taken for text; a repeat is ignored
+            bcf_hdr_append(self.header, b'##INFO=<ID=END,Number=1,Type=Integer,Description="End">')
+            if bcf_hdr_sync(self.header):
+                raise MemoryError
         if extra_threads and end_marker == 1:  # with threads, htslib cannot tell that a pipe was cut short
             hts_set_threads(self.file, extra_threads)
         self.record = bcf_init()
@@ -164,7 +168,10 @@ cdef class VariantReader:
                 count += 1
         if fault > FINISHED:
             raise ReadFault(f"{self.place(fault <= WRONG_COLUMNS)} {FAULTS[fault]}")
-        labels = ks_c_str(&self.labels)[:self.labels.l].split(b"\n")[:count]
+        cdef bytes text = ks_c_str(&self.labels)[:self.labels.l]
+        if (text.count(b"\n"), text.count(b"\t")) != (count, 2 * count):
+            raise ReadFault(f"{self.place(False)}, or one before, has a tab or a line break in its ID or alleles")
+        labels = text.split(b"\n")[:count]
         filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
         return (*columns[:, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool))
 

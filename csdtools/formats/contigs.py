@@ -1,8 +1,8 @@
 """Match the names that different files give to one chromosome."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-_NUMBERED = {"23": "X", "24": "Y", "26": "MT"}  # PLINK's and Eagle's human codes
+_ALIASES = {"23": "X", "24": "Y", "26": "MT", "X": "23", "Y": "24", "MT": "26"}  # PLINK's and Eagle's human codes
 
 
 def _bare(name: str) -> str:
@@ -10,20 +10,31 @@ def _bare(name: str) -> str:
     return "MT" if bare == "M" else bare
 
 
-def find_contig(name: str, candidates: Collection[str], siblings: Collection[str] = ()) -> str | None:
-    """The candidate that is the same chromosome as `name`, which stands among `siblings` in its own file."""
-    if name in candidates:
-        return name
-    bare = _bare(name)
-    same = next((other for other in candidates if _bare(other) == bare), None)
-    if same is not None:
-        return same
-    # Many species have both a 23 and an X; a file that names both is not using PLINK's codes.
-    taken = {_bare(sibling) for sibling in siblings}
-    for other in candidates:
-        if _bare(other) not in taken and (_NUMBERED.get(bare) == _bare(other) or _NUMBERED.get(_bare(other)) == bare):
-            return other
-    return None
+class ContigNames:
+    """The contigs of one file."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names: dict[str, None] = {}
+        self._by_bare_name: dict[str, list[str]] = {}
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        if name not in self.names:
+            self.names[name] = None
+            self._by_bare_name.setdefault(_bare(name), []).append(name)
+
+    def spellings(self, name: str, siblings: "ContigNames | None" = None) -> list[str]:
+        """Our names for the chromosome that another file, with these `siblings`, calls `name`."""
+        bare = _bare(name)
+        other = _ALIASES.get(bare)
+        # Many species have both a 23 and an X; a file that names both is not using PLINK's codes.
+        if bare in self._by_bare_name or other is None or (siblings and other in siblings._by_bare_name):
+            return self._by_bare_name.get(bare, [])
+        return self._by_bare_name.get(other, [])
+
+    def find(self, name: str, siblings: "ContigNames | None" = None) -> str | None:
+        return name if name in self.names else next(iter(self.spellings(name, siblings)), None)
 
 
 def name_some(names: Collection[str]) -> str:

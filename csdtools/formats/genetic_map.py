@@ -1,6 +1,5 @@
 """Genetic maps, in the layouts that users have."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Bool, Float64, Int64
 from ..choices import MapFormat
 from ..errors import InputError
-from .contigs import find_contig, name_some
+from .contigs import ContigNames, name_some
 from .map_layouts import ROLES, Roles, plausible_formats, roles_from_header
 from .number_table import NumberTable
 
@@ -55,13 +54,14 @@ class GeneticMap:
         if len(self._roles) > self._table.width:
             raise InputError(f"{path} has {self._table.width} columns, too few for --map-format {layout}")
         self._parts = self._table.parts(self._roles.index("chr") if "chr" in self._roles else None)
+        self._names = ContigNames(self._parts)
         self._parsed: dict[str, ContigMap] = {}
         if len(self._parts) == 1:
             self._parsed = {name: self._parse(name) for name in self._parts}
         self._served: str | None = None
 
-    def for_contig(self, contig: str, siblings: Collection[str] = ()) -> ContigMap:
-        name = "" if "" in self._parts else find_contig(contig, self._parts, siblings)
+    def for_contig(self, contig: str, siblings: ContigNames | None = None) -> ContigMap:
+        name = "" if "" in self._parts else self._names.find(contig, siblings)
         if name is None:
             raise InputError(
                 f"{self._path} has no map for chromosome {contig}, only for {name_some(self._parts)}; "

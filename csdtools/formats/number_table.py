@@ -33,6 +33,10 @@ def _is_data(row: list[str]) -> bool:
     return numbers >= max(2, len(row) - 2) and not row[0].startswith("#")
 
 
+def _is_alike(row: list[str], data: list[str]) -> bool:
+    return len(row) > 1 and (row[0] == data[0] or (row[0].isdigit() and row[1] == data[1]))
+
+
 def _cells(line: str) -> list[str]:
     """A heading may hold spaces where something else parts the cells."""
     cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
@@ -45,13 +49,16 @@ class NumberTable:
         text = read_text(path).replace('"', "").replace("\xa0", " ")
         # Commas part the cells, unless they are decimal marks and something else parts the cells.
         decimal_commas = re.search(r"(?m)^(?=.*\d,\d).*[^,\s][\t; ]+[^,\s]", text[-2000:])
+        decimal_commas = None if re.search(r"\d\.\d", text[-2000:]) else decimal_commas
         self._text = text.replace(",", "." if decimal_commas else "\t").replace(";", "\t") + "\n"
         lines = list(islice(re.finditer(r".*\n", self._text), _FIRST_LINES))
         first = next((i for i, line in enumerate(lines) if _is_data(line[0].split())), None)
         if first is None:
             raise InputError(f"{path} has no rows of numbers; it is not a genetic map")
-        self._body = Part(lines[first].start(), len(self._text), first + 1)
         self.width = len(lines[first][0].split())
+        while first and _is_alike(lines[first - 1][0].split(), lines[first][0].split()):
+            first -= 1  # a spoilt first row must not pass for a header
+        self._body = Part(lines[first].start(), len(self._text), first + 1)
         self._first_rows = [
             row for line in lines[first:] if len(row := line[0].split()) == self.width and _is_data(row)
         ]
@@ -72,9 +79,7 @@ class NumberTable:
         parts: dict[str, list[Part]] = {}
         line = self._body.first_line
         for found in run.finditer(self._text, self._body.start):
-            if self._holds_data(self._text[found.start() : self._text.index("\n", found.start())].split()):
-                if found[1] is None:
-                    raise InputError(f"{self._path} line {line} is cut short; correct or remove it")
+            if self._is_row(line, self._text[found.start() : self._text.index("\n", found.start())]):
                 parts.setdefault(found[1], []).append(Part(*found.span(), line))
             line += self._text.count("\n", *found.span())
         return parts
@@ -85,7 +90,7 @@ class NumberTable:
             (number, line)
             for part in parts
             for number, line in enumerate(self._text[part.start : part.end].split("\n"), part.first_line)
-            if line[:1].isdigit() or self._holds_data(line.split())
+            if self._is_row(number, line)
         ]
         numbers, lines = zip(*numbered, strict=True)
         try:
@@ -96,12 +101,17 @@ class NumberTable:
             pass
         for number, line in numbered:
             row = line.split()
-            if len(row) <= max(columns):
-                raise InputError(f"{self._path} line {number} is cut short; correct or remove it")
             if bad := [row[column] for column in columns if not np.isfinite(as_number(row[column]))]:
                 raise InputError(f"{self._path} line {number}: {bad[0]!r} is not a number; correct or remove the line")
         raise InputError(f"{self._path} has characters that do not belong in a table of numbers; write it again")
 
-    def _holds_data(self, row: list[str]) -> bool:
+    def _is_row(self, number: int, line: str) -> bool:
         """Files that were joined with cat repeat their header."""
-        return bool(row) and not row[0].startswith("#") and row != self._header_words
+        row = line.split()
+        if not row or row[0].startswith("#") or row == self._header_words:
+            return False
+        if len(row) != self.width:
+            raise InputError(
+                f"{self._path} line {number} has {len(row)} columns, not {self.width}; correct or remove it"
+            )
+        return True

@@ -1,11 +1,11 @@
 """Regions as bcftools writes them: chr, chr:pos, chr:start-end or chr:start-, separated by commas."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..errors import UsageError
-from .contigs import find_contig
+from .contigs import ContigNames
 
 LAST_POSITION = 2**31 - 1  # BCF's limit
 _SPAN = re.compile(r"(.+):(\d+)(-(\d*))?")
@@ -37,11 +37,10 @@ class Regions:
     def __init__(self, text: str | None) -> None:
         self.text = text
         self._spans: dict[str, list[Span]] = {}
-        if text is None:
-            return
+        self._unreadable: dict[str, str] = {}  # by contig; no fault unless that contig exists
         # Genome browsers group digits with commas, which would otherwise start a new region.
-        for region in re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda m: m[0].replace(",", ""), text).split(","):
-            region = region.strip()
+        listed = re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda found: found[0].replace(",", ""), text or "")
+        for region in map(str.strip, listed.split(",")):
             self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # a contig's own name may hold a colon
             if found := _SPAN.fullmatch(region):
                 first = int(found[2])
@@ -49,14 +48,15 @@ class Regions:
                 if last < first:
                     raise UsageError(f"the region {region} ends before it starts; write it as chr:start-end")
                 self._spans.setdefault(found[1], []).append(Span(min(first, LAST_POSITION), min(last, LAST_POSITION)))
+            elif ":" in region:
+                self._unreadable[region.rpartition(":")[0]] = region
+        self._names = ContigNames([*self._spans, *self._unreadable])
 
-    def on(self, contig: str, siblings: Collection[str] = ()) -> list[Span]:
+    def on(self, contig: str, siblings: ContigNames | None = None) -> list[Span]:
         """The spans on one contig, in order and apart."""
         if self.text is None:
             return [WHOLE_CONTIG]
-        for name in self._spans:
-            if ":" in name and not _SPAN.fullmatch(name) and find_contig(contig, [name.rpartition(":")[0]], siblings):
-                raise UsageError(f"the region {name} cannot be read; write it as chr:start-end, in whole bases")
-        return merge(
-            span for name, spans in self._spans.items() if find_contig(contig, [name], siblings) for span in spans
-        )
+        names = self._names.spellings(contig, siblings)
+        if bad := [self._unreadable[name] for name in names if name in self._unreadable]:
+            raise UsageError(f"the region {bad[0]} cannot be read; write it as chr:start-end, in whole bases")
+        return merge(span for name in names for span in self._spans[name])

@@ -41,7 +41,7 @@ def unpack_section(section: bytes, types: Sequence[str]) -> list[NDArray[Any]]:
             require(at + length <= len(data), "an array is cut short")
             arrays.append(np.frombuffer(memoryview(data)[at : at + length], kind))
             at += length + -length % 8
-    except (igzip_lib.IsalError, struct.error, ValueError) as fault:
+    except (igzip_lib.IsalError, struct.error, ValueError) as fault:  # type: ignore[misc]  # isal's stub is wrong
         raise DamagedError(str(fault)) from None
     return arrays
 

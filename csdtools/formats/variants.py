@@ -64,6 +64,7 @@ class VariantFile:
         everyone = [as_text(name) for name in self._reader.samples()]
         if not everyone:
             raise InputError(f"{self.name} has no samples; genotypes are needed, not sites alone")
+        everyone[-1] = everyone[-1].rstrip(" ")  # as an editor leaves a line's end
         chosen = choice.among(everyone, self.name)
         self.samples = [everyone[i] for i in chosen]
         self._chosen = None if self.samples == everyone else np.array(chosen)

@@ -1,4 +1,4 @@
-"""Impute the windows of one contig, fitting the model on the way."""
+"""Impute window after window, fitting the model on the way."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from .copying import Copying, Rates
 from .fitting import fit_rates
 from .markers import Markers
 
-_REFIT_AT = 3  # times the markers of the window that was last fitted: a first window may be a poor sample
+_REFIT_AT = 3  # times the typed sites of the window that was last fitted: a first window may be a poor sample
+_FEW_SITES = 200
 _HELD_OUT = 64, 1024  # the least and the most
 _CALIBRATION_STATES = 24_000_000  # haplotypes x markers x slots to spend on calibration
 
@@ -30,7 +31,11 @@ class Imputer:
     def __init__(self, workers: Workers, seed: int) -> None:
         self.fits: list[Rates] = []
         self._workers, self._seed = workers, seed
-        self._fitted_markers = -1
+        self._fitted_sites = -1
+
+    def start_contig(self) -> None:
+        """Each contig is fitted afresh, unless it is a scaffold with too few typed sites to do better than the last."""
+        self._fitted_sites = -1 if self._fitted_sites < _FEW_SITES else _FEW_SITES // _REFIT_AT
 
     def impute(
         self,
@@ -42,8 +47,7 @@ class Imputer:
         advance: Callable[[int], None],
     ) -> RowProbabilities:
         """Impute the `wanted` haplotypes at the panel's sites, and tell `advance` as each is done."""
-        evidence = int(np.count_nonzero(markers.is_typed))
-        refit = evidence > _REFIT_AT * self._fitted_markers
+        refit = len(typed_sites) > _REFIT_AT * self._fitted_sites
         held_out = np.empty(0, np.int64)
         if refit:
             held_out = np.random.default_rng(self._seed).permutation(np.flatnonzero(panel.present))[: _HELD_OUT[1]]
@@ -54,7 +58,7 @@ class Imputer:
             count = max(_CALIBRATION_STATES // (len(markers) * rates.slots), _HELD_OUT[0])
             self._calibration = Calibration.learn(copying, rates, count, untyped_rows)
             self.fits.append(rates)
-            self._fitted_markers = evidence
+            self._fitted_sites = len(typed_sites)
 
         classes, factors = row_classes(panel), self._calibration.factors
         lists = [np.empty(0, np.uint32)] * len(wanted)

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from ..choices import MapFormat
 from ..errors import InputError, UsageError
-from ..formats.contigs import find_contig, name_some
+from ..formats.contigs import ContigNames, name_some
 from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMap
 from ..formats.imputed_vcf import VcfOptions, open_vcf
+from ..formats.panel import Contig
 from ..formats.panel_packing import whole_bins
 from ..formats.regions import Regions, Span, merge
 from ..formats.samples import SampleChoice
 from ..formats.target import Target
 from ..formats.variants import STANDARD_STREAM, VariantFile
+from ..impute.imputer import Imputer
 from ..threads import Workers
 from .impute_contig import ContigRun, SharedWork
 from .monitor import Monitor, Summary
@@ -49,30 +51,32 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
         inputs = _Inputs(job, stack, monitor)
         target = inputs.target
         panel = inputs.reference.load(inputs.spans_to_pack, workers, monitor, summary)
-        in_panel = {name: found for name in target.contigs if (found := inputs.panel_name(name)) in panel.contigs}
-        chunks = {name: panel.contigs[found].chunks for name, found in in_panel.items() if found}
-        if not any(map(inputs.panel_name, target.contigs)):
+        in_panel = {name: found for name in target.contigs if (found := inputs.panel_name(name))}
+        if not in_panel:
             raise InputError(
                 f"{target.name} and {panel.name} have no chromosome in common: the target has "
-                f"{name_some(target.contigs)} and the reference {name_some(inputs.reference.contigs or [])}"
+                f"{name_some(target.contigs)} and the reference {name_some(inputs.reference.contigs.names)}"
             )
+        contigs = {name: panel.contigs.get(found, Contig(None, [])) for name, found in in_panel.items()}
         survey = Survey(target, panel)
-        for name in chunks:
+        for name, contig in contigs.items():
             for span in inputs.spans_in_reach(name):
-                survey.add(name, overlapping(chunks[name], span))
+                survey.add(name, overlapping(contig.chunks, span))
         survey.check()
 
-        lengths = {name: panel.contigs[found].length for name, found in in_panel.items() if found}
-        writer.write_header(target.header, lengths, target.samples)
-        summary.counts.update(samples=len(target.samples), reference_samples=len(panel.samples))
-        shared = SharedWork(target, panel, writer, workers, job.limits, job.seed, survey.shows_flips, monitor, summary)
+        writer.write_header(target.header, {name: contig.length for name, contig in contigs.items()}, target.samples)
+        summary.counts.update(
+            samples=len(target.samples),
+            reference_samples=len(panel.samples),
+            chromosomes_not_in_reference=len(target.contigs) - len(contigs),
+        )
+        imputer = Imputer(workers, job.seed)
+        shared = SharedWork(target, panel, imputer, writer, workers, job.limits, survey.shows_flips, monitor, summary)
         for name in target.contigs:
-            run = ContigRun(
-                shared, name, chunks.get(name, []), inputs.map_of(name) if name in chunks else ONE_CM_PER_MB
+            chunks, genetic_map = (
+                (contigs[name].chunks, inputs.map_of(name)) if name in contigs else ([], ONE_CM_PER_MB)
             )
-            run.write(inputs.spans(name))
-            if not inputs.panel_name(name):
-                summary.counts["chromosomes_not_in_reference"] += 1
+            ContigRun(shared, name, chunks, genetic_map).write(inputs.spans(name))
     return summary
 
 
@@ -84,17 +88,20 @@ class _Inputs:
         self._map = GeneticMap(job.genetic_map, job.map_format) if job.genetic_map else None
         self.reference = Reference(job.reference, stack, job.threads)
         source = VariantFile(job.target, job.samples, job.threads)
-        self._names = list(source.header().lines("contig"))
+        self._names = ContigNames(source.header().lines("contig"))
         monitor.stage(f"reading {source.name}")
         store = stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY))  # noqa: SIM115
         self.target = Target(source, store, self._admit)
         if not self.target.contigs:
-            where = f" in {job.regions.text}; its chromosomes are {name_some(self._names)}" if job.regions.text else ""
+            where = (
+                f" in {job.regions.text}; its chromosomes are {name_some(self._names.names)}"
+                if job.regions.text
+                else ""
+            )
             raise InputError(f"{source.name} has no records{where}")
 
     def _admit(self, contig: str) -> bool:
-        if contig not in self._names:
-            self._names.append(contig)
+        self._names.add(contig)
         if self.spans(contig) and self.panel_name(contig):
             self.map_of(contig)  # a map that lacks it is refused now, not after the reading
         return bool(self.spans(contig))
@@ -103,7 +110,7 @@ class _Inputs:
         return self._job.regions.on(contig, self._names)
 
     def panel_name(self, contig: str) -> str | None:
-        return find_contig(contig, self.reference.contigs or [], self._names)
+        return self.reference.contigs.find(contig, self._names)
 
     def map_of(self, contig: str) -> ContigMap:
         return self._map.for_contig(contig, self._names) if self._map else ONE_CM_PER_MB
@@ -117,5 +124,5 @@ class _Inputs:
         return merge(map(whole_bins, reaches))
 
     def spans_to_pack(self, panel_contig: str) -> list[Span]:
-        same = (name for name in self.target.contigs if find_contig(name, [panel_contig], self._names))
+        same = [name for name in self._names.spellings(panel_contig) if name in self.target.contigs]
         return merge(span for name in same for span in self.spans_in_reach(name))

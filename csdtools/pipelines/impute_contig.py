@@ -31,10 +31,10 @@ class SharedWork:
 
     target: Target
     panel: Panel
+    imputer: Imputer
     writer: VcfWriter
     workers: Workers
     limits: WindowLimits
-    seed: int
     doubt_strand: bool
     monitor: Monitor
     summary: Summary
@@ -44,10 +44,11 @@ class ContigRun:
     def __init__(self, work: SharedWork, name: str, chunks: list[Chunk], genetic_map: ContigMap) -> None:
         self._work, self._name, self._chunks, self._map = work, name, chunks, genetic_map
         self._contig = work.target.contigs[name]
-        self._imputer = Imputer(work.workers, work.seed)
 
     def write(self, spans: list[Span]) -> None:
         work, size = self._work, 2 * len(self._work.panel.samples)
+        earlier_fits = len(work.imputer.fits)
+        work.imputer.start_contig()
         for span in spans:
             done = span.first - 1
             for window in plan_windows(self._chunks, span, self._contig.positions, self._map, size, work.limits):
@@ -55,7 +56,7 @@ class ContigRun:
                 self._impute(window)
                 done = window.output.last
             self._pass_through(Span(done + 1, span.last))
-        work.summary.fits += [{"chromosome": self._name, **asdict(rates)} for rates in self._imputer.fits]
+        work.summary.fits += [{"chromosome": self._name, **asdict(rates)} for rates in work.imputer.fits[earlier_fits:]]
 
     def _pass_through(self, span: Span) -> None:
         """Write the target's records where the panel has none."""
@@ -102,7 +103,7 @@ class ContigRun:
         ends = window.core[0].first, window.core[-1].last
         markers = Markers.build(evidence, runs(), core.present, ends, self._map.at)
         sites, ploidy = sites[starts[in_core.start] : starts[in_core.stop]], self._ploidy(target)
-        probabilities = self._imputer.impute(
+        probabilities = work.imputer.impute(
             markers,
             core,
             self._map.at(sites.positions),

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..errors import InputError
-from ..formats.contigs import name_some
+from ..formats.contigs import ContigNames, name_some
 from ..formats.outputs import open_output
 from ..formats.panel import Panel, is_panel
 from ..formats.panel_packing import PanelPacker
@@ -25,7 +25,7 @@ def make_panel(
         raise InputError(f"{reference} is already a panel; give the VCF or BCF file that it was made from")
     with open_output(output) as destination, Workers(threads) as workers:
         source = VariantFile(reference, samples, threads)
-        declared = source.header().lines("contig")
+        declared = ContigNames(source.header().lines("contig"))
         packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
         packer.write(destination.file, workers, monitor.stage(f"packing {source.name}"))
         if not packer.counts["sites"]:
@@ -42,7 +42,6 @@ class Reference:
     def __init__(self, path: Path, stack: ExitStack, threads: int) -> None:
         self._stack = stack
         self._source: Panel | VariantFile
-        self.contigs: list[str] | None  # None until a file without an index has been read
         if is_panel(path):
             file = stack.enter_context(path.open("rb"))
             if not file.seekable():
@@ -50,10 +49,10 @@ class Reference:
                 shutil.copyfileobj(file, copy)
                 copy.flush()
             self._source = Panel(file if file.seekable() else copy, str(path))
-            self.contigs = list(self._source.contigs)
+            self.contigs = ContigNames(self._source.contigs)
         else:
             self._source = VariantFile(path, SampleChoice(), threads)
-            self.contigs = self._source.indexed_contigs()
+            self.contigs = ContigNames(self._source.indexed_contigs() or ())  # without an index, known once it is read
 
     def load(self, wanted: Callable[[str], list[Span]], workers: Workers, monitor: Monitor, summary: Summary) -> Panel:
         """A panel that has at least the `wanted` spans of each contig."""
@@ -62,7 +61,7 @@ class Reference:
         file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         packer = PanelPacker(self._source, wanted)
         packer.write(file, workers, monitor.stage(f"reading {self._source.name}"))
-        self.contigs = packer.contigs_seen
+        self.contigs = ContigNames(packer.contigs_seen)
         del packer.counts["sites"]
         summary.counts.update(packer.counts)
         return Panel(file, self._source.name)

@@ -81,7 +81,6 @@ def test_sites_only_in_the_target_are_kept_in_order(runner, target, clean):
         probe.with_alleles(1 - probe.alleles, id="again"),
         Row("chr1", 5_000_000, "last", "AT", "A,ATT", ["1|2"] * 20),
     ]
-    target.header.append('##INFO=<ID=END,Number=1,Type=Integer,Description="End">')
     probe.id = "own_name"
     result = runner.impute(target.with_rows(target.rows + extra))
     kept = [row for row in result.rows if row.id in {row.id for row in extra}]

@@ -1,7 +1,7 @@
 import pytest
 
 from csdtools.errors import InputError, UsageError
-from csdtools.formats.contigs import find_contig
+from csdtools.formats.contigs import ContigNames
 from csdtools.formats.regions import LAST_POSITION, Regions
 from csdtools.formats.samples import SampleChoice
 
@@ -19,7 +19,7 @@ from csdtools.formats.samples import SampleChoice
     ],
 )
 def test_contig_names(name, candidates, siblings, expected):
-    assert find_contig(name, candidates, siblings) == expected
+    assert ContigNames(candidates).find(name, ContigNames(siblings)) == expected
 
 
 @pytest.mark.parametrize(
