@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
@@ -35,14 +35,14 @@ class Report(Monitor):
         return self
 
     def open_files(
-        self, inputs: Iterable[Path | None], outputs: list[Path | None], log: Path | None, summary: Path | None
+        self, inputs: list[Path | None], outputs: list[Path | None], log: Path | None, summary: Path | None
     ) -> None:
         refuse_overlap(inputs, [*outputs, log, summary])
         self._outputs = [path for path in outputs if path]
         if summary:
             self._summary = self._files.enter_context(open_output(summary)).file
         if log:
-            self._log = log.open("w", buffering=1, encoding="utf-8")
+            self._log = (Path("/dev/stdout") if log == Path("-") else log).open("w", buffering=1, encoding="utf-8")
         if sys.stderr.isatty() and not self._quiet and not (Path("-") in outputs and sys.stdout.isatty()):
             from .progress import progress_bar
 

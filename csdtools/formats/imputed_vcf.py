@@ -1,6 +1,7 @@
 """Write imputed records as VCF or BCF."""
 
 import os
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -63,11 +64,12 @@ class VcfWriter:
         self._finish = bgzf.compress if options.type.is_compressed else bytes
 
     def write_header(self, target: Header, contig_lengths: Mapping[str, int | None], samples: list[str]) -> None:
-        """`contig_lengths` stand in where the target's header has none."""
+        """`contig_lengths` take the place of those in the target's header."""
         lines = ["##fileformat=VCFv4.2", *target.lines("FILTER").values(), *target.lines("ALT").values()]
         for name, line in target.lines("contig").items():
-            length = None if target.contig_length(name) else contig_lengths.get(name)
-            lines.append(f"{line.removesuffix('>')},length={length}>" if length else line)
+            if name in contig_lengths and (length := contig_lengths[name]) != target.contig_length(name):
+                line = re.sub(r",length=\d+", "", line).rstrip("> ") + (f",length={length}>" if length else ">")
+            lines.append(line)
         for kind, fields in ("INFO", _INFO), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
             for name, (number, type_name, meaning) in fields.items():
                 lines.append(f'##{kind}=<ID={name},Number={number},Type={type_name},Description="{meaning}">')

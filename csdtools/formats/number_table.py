@@ -1,6 +1,7 @@
 """Tables of numbers, as people and spreadsheets save them. They may have millions of rows, so are parsed in parts."""
 
 import re
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -29,8 +30,22 @@ def as_number(cell: str) -> float:
 
 
 def _is_data(row: list[str]) -> bool:
-    numbers = sum(1 for cell in row if _NUMBER.fullmatch(cell))
-    return numbers >= max(2, len(row) - 2) and not row[0].startswith("#")
+    return sum(1 for cell in row if _NUMBER.fullmatch(cell)) >= 2 and not row[0].startswith("#")
+
+
+def _with_plain_cells(text: str) -> str:
+    """The text with white space between its cells, a dot in the empty ones, and points as decimal marks."""
+    text = text.replace('"', "").replace("\xa0", " ") + "\n"
+    last = next((line for line in reversed(text[-5000:].split("\n")) if _is_data(re.split(r"[\s,;]+", line))), "")
+    separator = (
+        "\t" if "\t" in last.strip() else ";" if ";" in last else " " if re.search(r"[^,\s] +[^,\s]", last) else ","
+    )
+    if separator in ",;":
+        text = re.sub(rf"(?m)^[ {separator}]+$", "", text)
+        text = re.sub(rf"(?m)^(?={separator})|(?<={separator})(?= *({separator}|$))", ".", text).replace(
+            separator, "\t"
+        )
+    return text if separator == "," or re.search(r"\d\.\d", text[-5000:]) else text.replace(",", ".")
 
 
 def _is_alike(row: list[str], data: list[str]) -> bool:
@@ -46,25 +61,22 @@ def _cells(line: str) -> list[str]:
 class NumberTable:
     def __init__(self, path: Path) -> None:
         self._path = path
-        text = read_text(path).replace('"', "").replace("\xa0", " ")
-        # Commas part the cells, unless they are decimal marks and something else parts the cells.
-        decimal_commas = re.search(r"(?m)^(?=.*\d,\d).*[^,\s][\t; ]+[^,\s]", text[-2000:])
-        decimal_commas = None if re.search(r"\d\.\d", text[-2000:]) else decimal_commas
-        self._text = text.replace(",", "." if decimal_commas else "\t").replace(";", "\t") + "\n"
+        self._text = _with_plain_cells(read_text(path))
         lines = list(islice(re.finditer(r".*\n", self._text), _FIRST_LINES))
-        first = next((i for i, line in enumerate(lines) if _is_data(line[0].split())), None)
+        rows = [(i, row) for i, line in enumerate(lines) if _is_data(row := line[0].split())]
+        widths = Counter(len(row) for _, row in rows)  # a title may hold numbers too
+        first = next((i for i, row in rows if widths[len(row)] == max(widths.values())), None)
         if first is None:
             raise InputError(f"{path} has no rows of numbers; it is not a genetic map")
         self.width = len(lines[first][0].split())
         while first and _is_alike(lines[first - 1][0].split(), lines[first][0].split()):
             first -= 1  # a spoilt first row must not pass for a header
         self._body = Part(lines[first].start(), len(self._text), first + 1)
-        self._first_rows = [
-            row for line in lines[first:] if len(row := line[0].split()) == self.width and _is_data(row)
-        ]
+        self._first_rows = [row for _, row in rows if len(row) == self.width]
         above = next((line[0] for line in reversed(lines[:first]) if line[0].strip()), "")
         self._header_words = above.split()
-        forms = _cells(above.lstrip("# ")), above.lstrip("# ").split()
+        forms: tuple[list[str], ...] = _cells(above.lstrip("# ")), above.lstrip("# ").split()
+        forms += tuple(["", *cells] for cells in forms)  # R and pandas give the column of row names no heading
         self.header = next((cells for cells in forms if len(cells) == self.width), [])
 
     def first_columns(self) -> list[list[str]]:

@@ -3,14 +3,14 @@
 import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..errors import InputError
-from .variants import STANDARD_STREAM
+from ..errors import InputError, UsageError
+from .text import STANDARD_STREAM
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,11 @@ def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
-def refuse_overlap(inputs: Iterable[Path | None], outputs: Iterable[Path | None]) -> None:
+def refuse_overlap(inputs: list[Path | None], outputs: list[Path | None]) -> None:
     """No output may be an input, or another output."""
+    for paths, stream, device in (inputs, "input", "/dev/stdin"), (outputs, "output", "/dev/stdout"):
+        if sum(str(path) in (STANDARD_STREAM, device) for path in paths) > 1:
+            raise UsageError(f"standard {stream} is asked for twice; name a file for one of them")
     taken = [path for path in inputs if path and path.is_file()]
     for path in outputs:
         if path and not is_stream(path):

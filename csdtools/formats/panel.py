@@ -69,9 +69,9 @@ class PanelWriter:
 
 
 def is_panel(path: Path) -> bool:
-    """Pipes are judged by name, since looking would use up their first bytes."""
+    """A panel is read by position, so it is never a pipe."""
     if not path.is_file():
-        return path.suffix == ".csdp"
+        return False
     with path.open("rb") as file:
         return file.read(len(MAGIC)) == MAGIC or path.suffix == ".csdp"
 

@@ -2,16 +2,19 @@
 
 import gzip
 import io
+import sys
 import zlib
 from pathlib import Path
 
 from ..errors import InputError
 
+STANDARD_STREAM = "-"
+
 
 def read_text(path: Path) -> str:
     """A plain or gzipped UTF-8 file, with any kind of line ending as a newline."""
     try:
-        data = path.read_bytes()
+        data = sys.stdin.buffer.read() if str(path) == STANDARD_STREAM else path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)
         if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):

@@ -16,8 +16,8 @@ from ..sites import Genotypes, Sites
 from ..threads import Result, interruptibly
 from .regions import LAST_POSITION, Span
 from .samples import SampleChoice
+from .text import STANDARD_STREAM
 
-STANDARD_STREAM = "-"
 MAX_ALLELES = vcf_input.MAX_ALLELES
 _CALLS_PER_BATCH = 2**20  # stays in cache between reading and packing
 _MAX_RECORDS_PER_BATCH = 4096

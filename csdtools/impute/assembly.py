@@ -76,15 +76,20 @@ class Assembly:
         table = _alt_probabilities(self._imputed, part, first_rows, calls.shape[1])
         typed_count = typed.stop - typed.start
         turned = 0
-        for source in np.flatnonzero(self._doubtful[typed] | unphased[:typed_count].any(axis=1)):
+        for source in np.flatnonzero(self._doubtful[typed] | unphased[:typed_count].any(axis=1)).tolist():
             rows = table[first_rows[called[source]] : first_rows[called[source] + 1]]
             turned += bool(self._doubtful[typed][source]) and settle_strand(calls[source], rows)
             place_half_calls(calls[source], unphased[source], rows)
+        filled = (calls[:typed_count] < 0) & self._exists[patterns[called[:typed_count]]]
+        for source in range(typed_count):
+            if (ruled_out := observed.ruled_out.get(typed.start + source)) is not None:
+                table[first_rows[called[source]] : first_rows[called[source] + 1]][ruled_out] = 0
+                filled[source] &= ~ruled_out.any(axis=0)
         _overlay(table, first_rows, called, calls, called < panel_count)
         _keep_alts_exclusive(table, sites, first_rows, sources, calls)
         self._clear_absent(table, first_rows, patterns)
 
-        labels = self._labels(sites, called, origins, panel_count)
+        labels = self._labels(sites, called, origins, observed.filters[typed] + extra.filters)
         order = np.argsort(sites.positions, kind="stable")
         if len(extra.sites):
             labels = [labels[site] for site in order.tolist()]
@@ -92,7 +97,6 @@ class Assembly:
             *(sites.positions[order], sites.spans[order], labels, alts[order], first_rows[order]),
             *(sources[order], patterns[order], self._ploidy.patterns, unphased),
         )
-        filled = (calls[:typed_count] < 0) & self._exists[patterns[called[:typed_count]]]
         counts = {
             "records": len(sites),
             "records_typed": typed_count,
@@ -109,14 +113,13 @@ class Assembly:
             for start, end in pairwise(np.flatnonzero(np.diff(patterns, prepend=-1, append=-1))):
                 table[first_rows[start] : first_rows[end]] *= self._exists[patterns[start]]
 
-    def _labels(self, sites: Sites, called: Int64, origins: Int64, panel_count: int) -> list[bytes]:
+    def _labels(self, sites: Sites, called: Int64, origins: Int64, filters: list[bytes]) -> list[bytes]:
         """With QUAL and FILTER. A typed site keeps the target's ID and FILTER, if it has them."""
         labels = [label + b"\t.\tPASS" for label in sites.labels]
-        for site, origin in zip(called.tolist(), origins.tolist(), strict=True):
+        for site, origin, status in zip(called.tolist(), origins.tolist(), filters, strict=True):
             name, alleles = sites.labels[site].split(b"\t", 1)
             own_name = self._target.sites.labels[origin].split(b"\t", 1)[0]
-            name = own_name if site < panel_count and own_name != b"." else name
-            labels[site] = b"\t".join([name, alleles, b".", self._target.filters[origin] or b"PASS"])
+            labels[site] = b"\t".join([name if own_name == b"." else own_name, alleles, b".", status or b"PASS"])
         return labels
 
 

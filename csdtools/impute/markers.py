@@ -21,6 +21,7 @@ class Typed(NamedTuple):
     positions: Int64
     allele_counts: Int16
     calls: Int16  # in the panel's alleles
+    ruled_out: dict[int, Bool]  # at some sites, [ALT, haplotype]: not carried, though the call is missing
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,12 @@ class Markers:
             done += len(sites)
 
         calls = typed.calls[site_of]
+        observed = np.where(calls < 0, np.uint8(UNKNOWN), calls == alleles[:, None])
+        for site, ruled_out in typed.ruled_out.items():
+            own = slice(first_of_site[site], first_of_site[site + 1])
+            observed[own][ruled_out & (alleles[own, None] > 0)] = 0
         targets = np.full((calls.shape[1], len(positions)), UNKNOWN, np.uint8)
-        targets[:, marker_of] = np.where(calls < 0, np.uint8(UNKNOWN), calls == alleles[:, None]).T
+        targets[:, marker_of] = observed.T
         is_typed = np.zeros(len(positions), bool)
         is_typed[marker_of] = True
         rarest = 0.5 / (np.count_nonzero(present) + 1)

@@ -35,6 +35,7 @@ class Link(NamedTuple):
     panel_site: int
     target_site: int
     translation: tuple[int, ...]  # each of the target's alleles as the panel's; REF where that record lacks it
+    alts_seen: tuple[int, ...]  # the panel's ALTs of which the target record tells
     strand_ambiguous: bool
 
 
@@ -61,16 +62,20 @@ def match_sites(target: Sites, panel: Sites) -> Matches:
             matches.fates[sites[0]] = Fate.MATCHED
         elif start < end:
             position = _Position(panel, range(start, end))
-            for site in sorted(sites, key=lambda site: target.labels[site].endswith(b"\t.")):
+            for site in sorted(sites, key=lambda site: _has_no_alt(target.labels[site])):
                 matches.fates[site] = position.link(target, site, matches)
     return matches
+
+
+def _has_no_alt(label: bytes) -> bool:
+    return label.endswith((b"\t.", b"\t<NON_REF>", b"\t<*>"))
 
 
 def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> Link | None:
     """A short cut for nearly every site of a clean file."""
     ending = target.labels[site][-4:]
     if ending in _SNP_ENDINGS and panel.labels[panel_site].endswith(ending):
-        return Link(panel_site, site, (0, 1), _SNP_ENDINGS[ending])
+        return Link(panel_site, site, (0, 1), (1,), _SNP_ENDINGS[ending])
     return None
 
 
@@ -105,7 +110,9 @@ class _Position:
 
     def link(self, target: Sites, site: int, matches: Matches) -> Fate:
         alleles = target.alleles(site)
-        fate, variants = self._read(alleles) or (Fate.MATCHED, [None, *variants_of(target, site)])
+        if placeholder := len(alleles) == 2 and _has_no_alt(target.labels[site]):
+            del alleles[1]
+        fate, variants = self._read(alleles) or (Fate.MATCHED, [None, *variants_of(target, site)][: len(alleles)])
         if len(alleles) == 1:
             # Converters write ALT=. where nobody has the ALT; for one sample, that is most of an array.
             known = fate != Fate.MATCHED or alleles[0] in self.bases
@@ -122,7 +129,10 @@ class _Position:
         places = [self.places.get(variant, (-1, 0)) if variant else (-1, 0) for variant in variants]
         for panel_site in sorted({self.places[variant][0] for variant in seen if variant}):
             translation = tuple(allele if home == panel_site else 0 for home, allele in places)
-            matches.links.append(Link(panel_site, site, translation, ambiguous))
+            alts = tuple(
+                self.places[variant][1] for variant in seen if variant and self.places[variant][0] == panel_site
+            )
+            matches.links.append(Link(panel_site, site, translation + (0,) * placeholder, alts, ambiguous))
         return fate
 
     def _read(self, alleles: list[bytes]) -> tuple[Fate, list[Variant | None]] | None:

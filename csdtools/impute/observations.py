@@ -1,6 +1,8 @@
 """The target's calls, written in the panel's alleles."""
 
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -8,50 +10,62 @@ import numpy as np
 from ..arrays import Bool, Int16, Int64
 from ..haplotypes import ABSENT, MISSING
 from ..sites import Genotypes, Sites
-from .matching import Matches
+from .matching import Link, Matches
+
+_PASSING = b"", b"PASS"
 
 
 @dataclass(frozen=True)
 class Observations:
     typed_sites: Int64  # of the panel, ascending
     typed_origins: Int64  # the target site behind each
+    filters: list[bytes]
     strand_ambiguous: Bool
     calls: Int16
     unphased: Bool
+    # Where the target tells of only some of a site's ALTs, a haplotype with none of those is MISSING in the calls.
+    ruled_out: dict[int, Bool]  # by place among the typed sites: [ALT, haplotype]
     extra: Genotypes  # what only the target has
     extra_origins: Int64
 
     @classmethod
-    def translate(cls, target: Genotypes, matches: Matches) -> Self:
-        links = sorted(matches.links)
-        origins = np.array([link.target_site for link in links], np.int64)
+    def translate(cls, target: Genotypes, panel: Sites, matches: Matches) -> Self:
+        groups = [list(group) for _, group in groupby(sorted(matches.links), attrgetter("panel_site"))]
+        sites, origins = np.array([group[0][:2] for group in groups], np.int64).reshape(-1, 2).T
         calls, unphased = target.calls[origins], target.unphased[origins]
-        for row, link in enumerate(links):
-            if link.translation != (0, 1):
-                calls[row] = _renumber(calls[row], link.translation)
-        sites, firsts, owners = np.unique([link.panel_site for link in links], return_index=True, return_inverse=True)
-        if len(sites) < len(links):
-            for row in np.setdiff1d(np.arange(len(links)), firsts):
-                _join_split_record(calls[firsts[owners[row]]], calls[row])
-                unphased[firsts[owners[row]]] |= unphased[row]
-            calls, unphased = calls[firsts], unphased[firsts]
-        ambiguous = np.array([link.strand_ambiguous for link in links], bool)
-        return cls(
-            sites.astype(np.int64), origins[firsts], ambiguous[firsts], calls, unphased, *_extra(target, matches)
-        )
+        filters, ruled_out = [target.filters[origin] for origin in origins], {}
+        for row, (links, count) in enumerate(zip(groups, panel.allele_counts[sites].tolist(), strict=True)):
+            if len(links) > 1 or len(links[0].alts_seen) < count - 1:
+                ruled_out[row] = _combine(target, links, count - 1, calls[row], unphased[row])
+                filters[row] = max(
+                    (target.filters[link.target_site] for link in links), key=lambda f: f not in _PASSING
+                )
+            elif links[0].translation != (0, 1):
+                calls[row] = _renumber(calls[row], links[0].translation)
+        ambiguous = np.array([group[0].strand_ambiguous for group in groups], bool)
+        return cls(sites, origins, filters, ambiguous, calls, unphased, ruled_out, *_extra(target, matches))
 
 
 def _renumber(calls: Int16, translation: tuple[int, ...]) -> Int16:
     return np.array([*translation, ABSENT, MISSING], np.int16)[calls]
 
 
-def _join_split_record(calls: Int16, more: Int16) -> None:
-    """Add the calls of another ALT of the same site."""
-    clashes = np.flatnonzero((calls > 0) & (more > 0))
-    calls[:] = np.where(calls > 0, calls, np.where(more == 0, calls, more))
-    # Records that were phased apart can put two ALTs on one haplotype; the genotype is still both of them.
-    movable = clashes[calls[clashes ^ 1] == 0]
-    calls[movable ^ 1] = more[movable]
+def _combine(target: Genotypes, links: list[Link], alts: int, calls: Int16, unphased: Bool) -> Bool:
+    """Fill one site's calls from records that each tell of some of its ALTs, and return the ALTs that are ruled out."""
+    ruled_out = np.zeros((alts, len(calls)), bool)
+    calls[calls >= 0] = MISSING
+    for link in links:
+        more, loose = _renumber(target.calls[link.target_site], link.translation), target.unphased[link.target_site]
+        ruled_out[np.array(link.alts_seen) - 1] = (more == 0) & ~np.repeat(loose, 2)
+        # Records that were phased apart can put two ALTs on one haplotype; the genotype is still both of them.
+        clashes = np.flatnonzero((calls > 0) & (more > 0))
+        np.copyto(calls, more, where=(more > 0) & (calls < 0))
+        movable = clashes[calls[clashes ^ 1] == MISSING]
+        calls[movable ^ 1] = more[movable]
+        unphased |= loose
+    calls[(calls == MISSING) & ruled_out.all(axis=0)] = 0
+    unphased &= (calls[::2] < 0) != (calls[1::2] < 0)
+    return ruled_out & (calls < 0)
 
 
 def _extra(target: Genotypes, matches: Matches) -> tuple[Genotypes, Int64]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..choices import MapFormat
-from ..errors import InputError, UsageError
+from ..errors import InputError
 from ..formats.contigs import ContigNames, name_some
 from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMap
 from ..formats.imputed_vcf import VcfOptions, open_vcf
@@ -15,7 +15,7 @@ from ..formats.panel_packing import whole_bins
 from ..formats.regions import Regions, Span, merge
 from ..formats.samples import SampleChoice
 from ..formats.target import Target
-from ..formats.variants import STANDARD_STREAM, VariantFile
+from ..formats.variants import VariantFile
 from ..impute.imputer import Imputer
 from ..threads import Workers
 from .impute_contig import ContigRun, SharedWork
@@ -42,8 +42,6 @@ class ImputeJob:
 
 
 def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
-    if str(job.target) == str(job.reference) == STANDARD_STREAM:
-        raise UsageError("the target and the reference cannot both come from standard input")
     summary = Summary(facts={"map": str(job.genetic_map or "none given, so 1 cM/Mb was assumed")})
     with ExitStack() as stack:
         writer = stack.enter_context(open_vcf(job.output, job.threads))
@@ -64,7 +62,7 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
                 survey.add(name, overlapping(contig.chunks, span))
         survey.check()
 
-        writer.write_header(target.header, {name: contig.length for name, contig in contigs.items()}, target.samples)
+        writer.write_header(target.header, _contig_lengths(target, contigs), target.samples)
         summary.counts.update(
             samples=len(target.samples),
             reference_samples=len(panel.samples),
@@ -78,6 +76,17 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
             )
             ContigRun(shared, name, chunks, genetic_map).write(inputs.spans(name))
     return summary
+
+
+def _contig_lengths(target: Target, in_panel: dict[str, Contig]) -> dict[str, int | None]:
+    """The target's, or else the panel's. One that the records outrun would spoil the output's index."""
+    lengths = {}
+    for name, own in target.contigs.items():
+        contig = in_panel.get(name, Contig(None, []))
+        last = max([own.positions[-1], *(chunk.last for chunk in contig.chunks)])
+        declared = target.header.contig_length(name), contig.length
+        lengths[name] = next((length for length in declared if length and length >= last), None)
+    return lengths
 
 
 class _Inputs:

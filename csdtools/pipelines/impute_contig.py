@@ -99,7 +99,8 @@ class ContigRun:
 
         calls = observed.calls[trusted]
         calls[np.repeat(observed.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
-        evidence = Typed(sites.positions[typed], sites.allele_counts[typed], calls)
+        ruled_out = {i: observed.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in observed.ruled_out}
+        evidence = Typed(sites.positions[typed], sites.allele_counts[typed], calls, ruled_out)
         ends = window.core[0].first, window.core[-1].last
         markers = Markers.build(evidence, runs(), core.present, ends, self._map.at)
         sites, ploidy = sites[starts[in_core.start] : starts[in_core.stop]], self._ploidy(target)
@@ -120,7 +121,7 @@ class ContigRun:
         matches = match_sites(target.sites, panel)
         for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
             self._work.summary.counts[f"target_sites_{fate}"] += count
-        return Observations.translate(target, matches)
+        return Observations.translate(target, panel, matches)
 
     def _ploidy(self, target: Genotypes) -> Ploidy:
         return Ploidy.infer(target.sites.positions, target.calls, self._contig.usual_ploidy)

@@ -1,6 +1,5 @@
 """Make a panel file, or open any reference as one."""
 
-import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -43,12 +42,7 @@ class Reference:
         self._stack = stack
         self._source: Panel | VariantFile
         if is_panel(path):
-            file = stack.enter_context(path.open("rb"))
-            if not file.seekable():
-                copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-                shutil.copyfileobj(file, copy)
-                copy.flush()
-            self._source = Panel(file if file.seekable() else copy, str(path))
+            self._source = Panel(stack.enter_context(path.open("rb")), str(path))
             self.contigs = ContigNames(self._source.contigs)
         else:
             self._source = VariantFile(path, SampleChoice(), threads)

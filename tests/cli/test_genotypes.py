@@ -143,6 +143,35 @@ def test_multi_allelic_sites_joined_or_split(runner, target, reference, truth, p
     assert np.mean(right) > 0.985
 
 
+@pytest.mark.parametrize("target_lists_it", [False, True])
+def test_an_alt_that_was_not_typed_is_imputed_and_is_no_evidence(runner, target, reference, truth, target_lists_it):
+    typed = min(target.rows[100:200], key=lambda row: row.alleles.sum())
+    i = next(i for i, row in enumerate(reference.rows) if row.pos > typed.pos and 0.3 < row.alleles.mean() < 0.9)
+    pairs = [(typed, {300: reference.rows[i].alleles, 20: truth.rows[i].alleles}, f"{typed.ref}AA")]
+    if target_lists_it:
+        target = target.with_rows([*target.rows, replace(typed, alt=pairs[0][2], cells=["./."] * 20, filter="q10")])
+    result = runner.impute(target, reference=with_three_alleles(reference, pairs, False))
+    (row,) = result.at(typed.pos)
+    np.testing.assert_array_equal(row.alleles == 1, typed.alleles)
+    assert [float(dosages.split(",")[0]) for dosages in row.values("DS")] == typed.dosages.tolist()
+    assert np.mean(row.alleles == with_three_alleles(truth, pairs, False).at(typed.pos)[0].alleles) >= 0.95
+    assert row.filter == ("q10" if target_lists_it else "PASS")
+
+
+def test_split_records_that_put_two_alts_on_one_haplotype(runner, target, reference):
+    row = target.rows[50]
+    third = min({*"ACGT"} - {row.ref, row.alt})
+    reference.at(row.pos)[0].alt += f",{third}"
+    row.cells = ["0|1", "0|1", "1|0", "0|0"] * 5
+    target.rows.insert(51, replace(row, alt=third, cells=["0|1", "./1", "./1", "1|0"] * 5))
+    assert runner.impute(target, reference=reference).at(row.pos)[0].genotypes == ["2|1", "2|1", "1|2", "2|0"] * 5
+
+
+def test_a_contig_length_that_is_too_short_gives_way_to_the_panels(runner, target):
+    target.header = [line.replace("length=1000000", "length=1000") for line in target.header]
+    assert "##contig=<ID=chr1,length=1000000>" in runner.impute(target).header
+
+
 def test_an_allele_that_the_panel_lacks_gets_its_own_record(runner, target):
     row = target.rows[50]
     alleles, new = row.alleles, min({*"ACGT"} - {row.ref, row.alt})

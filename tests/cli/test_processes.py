@@ -21,7 +21,7 @@ TARGET, REFERENCE, MAP = DATA / "target.vcf.gz", DATA / "reference.vcf.gz", DATA
     [
         "cat {target} | csdtools impute - --reference <(cat {reference}) --map <(cat {map})",
         "gzip -dc {reference} | csd-impute <(gzip -dc {target}) --reference - --map {map} -Oz -o /dev/stdout | gzip -d",
-        "cat {reference} | csd-panel - -o - > p && csd-impute {target} --reference p --map {map} --threads 2",
+        "cat {reference} | csd-panel - -o - > p && csd-impute {target} --reference p --map - --threads 2 < {map}",
     ],
 )
 def test_pipes(tmp_path, clean, line):

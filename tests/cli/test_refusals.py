@@ -82,6 +82,14 @@ def test_another_build(runner, target, reference):
     assert "with other alleles in reference" in runner.refusal(target.with_rows(moved))
 
 
+def test_one_chromosome_of_another_build(runner, target, reference):
+    moved = [replace(row, pos=row.pos + 7) for row in target.on("2").rows]
+    both = reference.with_rows(reference.rows + reference.on("2").rows)
+    assert "reference.vcf on 2: of its" in runner.refusal(
+        target.with_rows(target.rows + moved), reference=both, genetic_map=None
+    )
+
+
 def test_no_chromosome_in_common(runner, target):
     assert "the target has 5 and the reference chr1" in runner.refusal(target.on("5"))
     assert "has no records in 9; its chromosomes are chr1" in runner.refusal(TARGET, "-r", "9")
@@ -100,6 +108,7 @@ def test_a_map_without_the_chromosome_is_refused_before_a_late_fault(runner, tar
         (["--fields", "GT,AP"], "--fields has 'AP'"),
         (["-s", "S1", "-S", "list"], "not both"),
         (["--threads", "0"], "--threads"),
+        (["--summary", "-", "--log", "-"], "standard output is asked for twice"),
         (["-r", "1:9-2"], "ends before it starts"),
     ],
 )

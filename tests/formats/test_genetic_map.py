@@ -91,6 +91,21 @@ def test_a_whole_genome_joined_with_cat(tmp_path, layout):
     assert_is(load(tmp_path, text, "20"))
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("chr pos id ref alt cM", "chr20 {bp} rs1 A G {cm}"),
+        (",chr,pos,cM", "{i},20,{bp},{cm}"),
+        ('"chr" "pos" "cM"', '"{i}" 20 {bp} {cm}'),
+        ("chr,id,cM,pos,\n,,,,", "20,,{cm},{bp},"),
+        ("Build 38, release 2", "20\trs{i};rs9\t{cm}\t{bp}"),
+    ],
+)
+def test_tables_with_other_columns(tmp_path, header, row):
+    rows = [row.format(i=i, bp=bp, cm=cm) for i, (bp, cm) in enumerate(zip(POSITIONS, CMS, strict=True))]
+    assert_is(load(tmp_path, "\n".join([header, *rows])))
+
+
 def test_the_map_goes_on_at_its_mean_rate(tmp_path):
     found = load(tmp_path, "20 . 1 1000000\n20 . 1.5 1100000\n20 . 5 3000000\n")
     np.testing.assert_allclose(found.at([500_000, 4_000_000]), [0, 7], atol=0.05)
@@ -114,7 +129,7 @@ def archive():
         (map_text("shapeit").replace("0.485", "nan"), "line 6: 'nan' is not a number"),
         (map_text("shapeit") + "500000 20", "line 8 has 2 columns, not 3"),
         (map_text("plink").replace(" 400000", " 400 000"), "line 7 has 5 columns, not 4"),
-        (map_text("plink").replace(" ", "\t").replace("000\n", ",000\n"), "not a genetic map in a known layout"),
+        (map_text("plink").replace(" ", "\t").replace("000\n", ",000\n"), "line 2: '10,000' is not a number"),
         (map_text("plink-dots", False).replace(" 0.0 ", " NA "), "line 1: 'NA' is not a number"),
         (map_text("plink", cms=[0] * 6), "no genetic length"),
         (archive(), "is an archive"),

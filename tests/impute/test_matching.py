@@ -33,6 +33,7 @@ def sites(text):
         ("G>.", "A>G", [Fate.NO_ALT], [(0, 0, (1,))]),
         ("C>.", "A>T", [Fate.NO_ALT], []),
         ("A>. A>G", "A>G", [Fate.NO_ALT, Fate.MATCHED], [(0, 1, (0, 1))]),
+        ("A><NON_REF>", "A>G", [Fate.NO_ALT], [(0, 0, (0, 0))]),
         ("A><DEL>", "A>G A><DEL>", [Fate.MATCHED], [(1, 0, (0, 1))]),
     ],
 )
