@@ -22,9 +22,8 @@ cdef enum:
     TOP_PRIORITY = 127
     FADE = 17  # priority lost per block once a match has ended; a genotyping error may be all that ended it
 
-cdef struct Neighbour:
-    int32_t donor
-    Py_ssize_t at, direction, match_start
+cdef struct Neighbours:  # on each side of the query in one order, nearest first, and closed by EMPTY
+    int32_t sides[2][MAX_SLOTS + 1]
 
 
 cdef class MatchIndex:
@@ -122,7 +121,7 @@ cdef class DonorChooser:
     cdef int32_t match_start[MAX_SLOTS]
     cdef int16_t keys[MAX_SLOTS]  # priority * MAX_SLOTS + slot, so that the least key names the weakest slot
     cdef int16_t priority_at[MAX_SLOTS]
-    cdef uint32_t thinning_at[MAX_SLOTS]  # bits of its scrambled number that must be clear in a donor at this place
+    cdef uint32_t thinning_at[MAX_SLOTS]  # bits of its scrambled number that must be clear in a side's nth donor
     cdef int16_t weakest_key
     cdef Py_ssize_t named, query
     cdef int32_t excluded_sample
@@ -135,11 +134,12 @@ cdef class DonorChooser:
         places = np.arange(MAX_SLOTS)
         self.priority_at = (TOP_PRIORITY - np.round(10 * np.log2(1 + 0.3 * places))).astype(int).tolist()
         most_halvings = max((len(index.members) // (8 * slots)).bit_length() - 1, 0)
-        self.thinning_at = (2 ** np.clip((places - 1) // 3, 0, min(most_halvings, 5)) - 1).tolist()
+        self.thinning_at = (2 ** np.clip((places - 2) // 2, 0, min(most_halvings, 3)) - 1).tolist()
 
     def choose(self, Py_ssize_t query, int excluded_sample, int32_t[:, ::1] donors):
         """Fill donors[block, slot]; the last slot is REST. The excluded sample (or -1) gives no donor."""
-        cdef Py_ssize_t block, slot, step, depth = 3 * (self.named + 1) // 16
+        cdef Py_ssize_t block, slot, step, last = self.index.steps - 1, depth = 3 * (self.named + 1) // 16
+        cdef Neighbours listed[2]
         if (donors.shape[0], donors.shape[1]) != (self.index.blocks, self.named + 1):
             raise ValueError("donors must be blocks x slots")
         self.query, self.excluded_sample, self.weakest_key = query, excluded_sample, 0
@@ -147,13 +147,16 @@ cdef class DonorChooser:
             for slot in range(self.named):
                 self.held[slot], self.keys[slot] = EMPTY, slot
             self.held[self.named] = REST
-            self.nominate(self.index.steps - 1, self.named)
+            self.list_neighbours(last, self.named, &listed[last % 2])
+            self.list_neighbours(last - 1, depth, &listed[(last - 1) % 2])
+            self.nominate(last, self.named, &listed[last % 2])
             for block in range(self.index.blocks - 1, -1, -1):
                 self.fade(block)
                 # One step early, since a match runs on past the step at which it is last seen.
                 for step in range(STEPS_PER_BLOCK * (block + 1) - 2, max(STEPS_PER_BLOCK * block - 2, -1), -1):
-                    self.fetch_ahead(step, depth)
-                    self.nominate(step, depth)
+                    if step:  # a step ahead, so that their alleles are in cache in time
+                        self.list_neighbours(step - 1, depth, &listed[(step - 1) % 2])
+                    self.nominate(step, depth, &listed[step % 2])
                 for slot in range(self.named + 1):
                     donors[block, slot] = self.held[slot]
             for slot in range(self.named):
@@ -175,62 +178,64 @@ cdef class DonorChooser:
             least = self.keys[slot] if self.keys[slot] < least else least
         self.weakest_key = least
 
-    cdef inline void fetch_ahead(self, Py_ssize_t step, Py_ssize_t depth) noexcept nogil:
-        """Neighbours lie anywhere in memory: ask for the order two steps on, and for the alleles of the next step's."""
-        cdef Py_ssize_t rank, at
-        if step >= 2:
-            rank = self.index.ranks[step - 2, self.query]
-            for at in range(rank - 16, rank + 17, 16):
-                prefetch(&self.index.orders[step - 2, 0] + at)
-            rank = self.index.ranks[step - 1, self.query]
-            for at in range(max(rank - 2 * depth // 3, 0), min(rank + 2 * depth // 3, self.index.orders.shape[1])):
-                prefetch(&self.index.panel[self.index.orders[step - 1, at], step // STEPS_PER_BLOCK])
-            prefetch(&self.index.ranks[max(step - 4, 0), self.query])
-
-    cdef void nominate(self, Py_ssize_t step, Py_ssize_t depth) noexcept nogil:
-        """Offer slots to the query's neighbours, the longest match to the left first."""
+    cdef void list_neighbours(self, Py_ssize_t step, Py_ssize_t depth, Neighbours* listed) noexcept nogil:
         cdef const int32_t* order = &self.index.orders[step, 0]
-        cdef Py_ssize_t rank = self.index.ranks[step, self.query], end = STEP * (step + 1), place
-        cdef Neighbour sides[2]
-        cdef Neighbour* longer
-        sides[0].at, sides[0].direction, sides[1].at, sides[1].direction = rank, -1, rank - 1, 1
-        self.move_on(&sides[0], order, end, 0)
-        self.move_on(&sides[1], order, end, 0)
+        cdef Py_ssize_t size = self.index.orders.shape[1], rank = self.index.ranks[step, self.query], side, at, count
+        cdef int32_t* donors
+        cdef int32_t donor, excluded = self.excluded_sample
+        cdef uint32_t thinning
+        cdef Py_ssize_t goal
+        for side in range(2):
+            donors, at, count = listed.sides[side], rank - 1 + side, 0
+            while count < depth and 0 <= at < size:
+                thinning, goal = self.thinning_at[count], min(count + 2, depth)
+                while count < goal and 0 <= at < size:
+                    donor = donors[count] = order[at]
+                    count += (donor >> 1 != excluded) & (scrambled(donor) & thinning == 0)
+                    at += 2 * side - 1
+            donors[count] = EMPTY
+            for at in range(min(count, 2 * depth // 3)):
+                prefetch(&self.index.panel[donors[at], step // STEPS_PER_BLOCK])
+        if step:
+            for at in range(-48, 49, 16):
+                prefetch(&self.index.orders[step - 1, 0] + self.index.ranks[step - 1, self.query] + at)
+            prefetch(&self.index.ranks[max(step - 3, 0), self.query])
+
+    cdef void nominate(self, Py_ssize_t step, Py_ssize_t depth, Neighbours* listed) noexcept nogil:
+        """Offer slots to the neighbours, the longest match to the left first."""
+        cdef Py_ssize_t end = STEP * (step + 1), place, side
+        cdef const int32_t* donors[2]
+        cdef Py_ssize_t starts[2]
+        for side in range(2):
+            donors[side] = listed.sides[side]
+            starts[side] = self.match_start_of(donors[side][0], end)
         for place in range(depth):
-            longer = &sides[sides[1].match_start < sides[0].match_start + place % 2]  # ties take turns
-            if longer.donor < 0:
+            side = starts[1] < starts[0] + place % 2  # ties take turns
+            if donors[side][0] < 0:
                 break
-            self.offer(longer, self.priority_at[place])
-            self.move_on(longer, order, end, self.thinning_at[place])
+            self.offer(donors[side][0], starts[side], self.priority_at[place])
+            donors[side] += 1
+            starts[side] = self.match_start_of(donors[side][0], end)
 
-    cdef inline void move_on(self, Neighbour* neighbour, const int32_t* order, Py_ssize_t end, uint32_t thinning) noexcept nogil:
-        cdef Py_ssize_t count = self.index.orders.shape[1], slot
-        neighbour.at += neighbour.direction
-        while 0 <= neighbour.at < count and (
-            order[neighbour.at] >> 1 == self.excluded_sample or scrambled(order[neighbour.at]) & thinning
-        ):
-            neighbour.at += neighbour.direction
-        if not 0 <= neighbour.at < count:
-            neighbour.donor, neighbour.match_start = EMPTY, end + 2
-            return
-        neighbour.donor = order[neighbour.at]
-        slot = self.slot_of[neighbour.donor]
+    cdef inline Py_ssize_t match_start_of(self, int32_t donor, Py_ssize_t end) noexcept nogil:
+        if donor < 0:
+            return end + 2
+        cdef Py_ssize_t slot = self.slot_of[donor]
         if slot >= 0 and self.match_start[slot] < end:
-            neighbour.match_start = self.match_start[slot]
-        else:
-            neighbour.match_start = self.find_match_start(neighbour.donor, end)
+            return self.match_start[slot]
+        return self.find_match_start(donor, end)
 
-    cdef inline void offer(self, const Neighbour* neighbour, int16_t priority) noexcept nogil:
-        cdef Py_ssize_t slot = self.slot_of[neighbour.donor], weakest = self.weakest_key % MAX_SLOTS
+    cdef inline void offer(self, int32_t donor, Py_ssize_t match_start, int16_t priority) noexcept nogil:
+        cdef Py_ssize_t slot = self.slot_of[donor], weakest = self.weakest_key % MAX_SLOTS
         if slot < 0:
             if priority <= self.weakest_key // MAX_SLOTS:
                 return
             slot = weakest
             if self.held[slot] >= 0:
                 self.slot_of[self.held[slot]] = -1
-            self.held[slot], self.slot_of[neighbour.donor] = neighbour.donor, slot
+            self.held[slot], self.slot_of[donor] = donor, slot
         self.keys[slot] = max(self.keys[slot], priority * MAX_SLOTS + slot)
-        self.match_start[slot] = neighbour.match_start
+        self.match_start[slot] = match_start
         if slot == weakest:
             self.find_weakest()
 

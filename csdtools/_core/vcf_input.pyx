@@ -57,18 +57,17 @@ cdef class VariantReader:
     cdef kstring_t line, labels, filters
     cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
     cdef bytes path
-    cdef int last_contig
-    cdef int64_t last_position
+    cdef int last_contig, region_contig
+    cdef int64_t last_position, region_end
 
-    def __init__(self, bytes path, int extra_threads):
+    def __init__(self, bytes path):
         self.path, self.last_contig = path, -1
         cdef const char* name = path
         with nogil:
             self.file = hts_open(name, b"r")
         if not self.file or hts_get_format(self.file).category != variant_data:
             raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
-        cdef int end_marker = hts_check_EOF(self.file)  # 0: missing; 1: there; more: a pipe, or not BGZF
-        if end_marker == 0:
+        if hts_check_EOF(self.file) == 0:
             raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
         with nogil:
             self.header = bcf_hdr_read(self.file)
@@ -81,8 +80,6 @@ cdef class VariantReader:
             bcf_hdr_append(self.header, b'##INFO=<ID=END,Number=1,Type=Integer,Description="End">')
             if bcf_hdr_sync(self.header):
                 raise MemoryError
-        if extra_threads and end_marker == 1:  # with threads, htslib cannot tell that a pipe was cut short
-            hts_set_threads(self.file, extra_threads)
         self.record = bcf_init()
 
     def __dealloc__(self):
@@ -99,6 +96,10 @@ cdef class VariantReader:
         ks_free(&self.line)
         ks_free(&self.labels)
         ks_free(&self.filters)
+
+    def decompress_on(self, int threads):
+        if hts_get_format(self.file).compression == bgzf:
+            hts_set_threads(self.file, threads)
 
     def samples(self):
         return [<bytes>self.header.samples[i] for i in range(bcf_hdr_nsamples(self.header))]
@@ -134,8 +135,9 @@ cdef class VariantReader:
             free(names)
 
     def seek(self, bytes contig, int64_t start, int64_t end):
-        """From here on read only the records that overlap [start, end), zero-based, of a contig in the index."""
+        """From here on read an indexed contig from the first record that overlaps [start, end), zero-based, to `end`."""
         hts_itr_destroy(self.region)
+        self.region_contig, self.region_end = -1, end
         if self.text_index:
             self.region = tbx_itr_queryi(self.text_index, tbx_name2id(self.text_index, contig), start, end)
         else:
@@ -191,7 +193,7 @@ cdef class VariantReader:
                 return min(bcf_itr_next(self.file, self.region, self.record), 0)
             return bcf_read(self.file, self.header, self.record)
         while True:
-            if self.region:
+            if self.region and self.region_contig < 0:  # the index only finds the start: its own reading is slow
                 status = tbx_itr_next(self.file, self.text_index, self.region, &self.line)
             else:
                 status = hts_getline(self.file, b"\n", &self.line)
@@ -225,6 +227,10 @@ cdef class VariantReader:
             return WRONG_COLUMNS
         if status < 0 or self.record.errcode & ~(BCF_ERR_CTG_UNDEF | BCF_ERR_TAG_UNDEF):
             return UNREADABLE
+        if self.region:
+            self.region_contig = self.record.rid if self.region_contig < 0 else self.region_contig
+            if self.record.rid != self.region_contig or self.record.pos >= self.region_end:
+                return FINISHED
         if self.record.n_allele == 0 or (self.record.n_fmt and self.record.n_sample != bcf_hdr_nsamples(self.header)):
             return WRONG_COLUMNS
         if bcf_unpack(self.record, BCF_UN_STR | BCF_UN_FLT | BCF_UN_FMT) < 0:

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from ..errors import InputError
 from ..haplotypes import MISSING, CarrierSets, Haplotypes
 from ..sites import Genotypes, Sites
-from ..threads import Workers
+from ..threads import Workers, per_thread
 from .panel import Chunk, PanelWriter, encode_chunk
 from .panel_chunks import MAX_ROWS
 from .regions import LAST_POSITION, Span
@@ -36,6 +36,14 @@ class _Draft:
     sites: list[Sites] = field(default_factory=list)
     sets: list[CarrierSets] = field(default_factory=list)
     rows: int = 0
+    half_calls: int = 0
+
+
+class _Packed(NamedTuple):
+    contig: str
+    chunk: Chunk
+    data: bytes
+    half_calls: int
 
 
 class PanelPacker:
@@ -48,58 +56,65 @@ class PanelPacker:
 
     def write(self, file: IO[bytes], workers: Workers, advance: Callable[[int], None]) -> None:
         writer = PanelWriter(file)
-        for contig, chunk, data in workers.map(self._encode, self._drafts()):
-            writer.add(contig, chunk, data)
-            self.counts["sites"] += chunk.sites
-            advance(chunk.sites)
+        indexed = self._source.indexed_contigs()
+        for packed in self._from_stream(workers) if indexed is None else self._from_index(indexed, workers):
+            writer.add(packed.contig, packed.chunk, packed.data)
+            self.counts.update(sites=packed.chunk.sites, reference_half_calls_dropped=packed.half_calls)
+            advance(packed.chunk.sites)
         header = self._source.header()
         writer.finish(self._source.samples, {name: header.contig_length(name) for name in writer.chunks})
 
-    def _encode(self, draft: _Draft) -> tuple[str, Chunk, bytes]:
-        sites = Sites.join(draft.sites)
-        if draft.rows > MAX_ROWS:
-            raise InputError(
-                f"{self._source.name} has tens of thousands of alleles at {draft.contig}:{sites.positions[-1]}; "
-                "remove those records"
-            )
-        return draft.contig, *encode_chunk(sites, Haplotypes.pack(draft.sets, self._size))
-
-    def _contigs(self) -> Iterator[tuple[str, Iterable[Genotypes]]]:
-        indexed = self._source.indexed_contigs()
-        if indexed is not None:
-            self.contigs_seen += indexed
-            for contig in indexed:
-                for span in self._wanted(contig):
-                    yield contig, self._source.batches_in(contig, span)
-            return
-        for contig, group in groupby(self._source.batches(), itemgetter(0)):
+    def _from_stream(self, workers: Workers) -> Iterator[_Packed]:
+        for contig, group in groupby(self._source.batches(workers.count), itemgetter(0)):
             self.contigs_seen.append(contig)
             spans = self._wanted(contig)
-            yield contig, (batch[batch.sites.between(*span)] for _, batch in group for span in spans)
+            batches = (batch[batch.sites.between(*span)] for _, batch in group for span in spans)
+            yield from workers.map(self._encode, self._drafts(contig, batches))
 
-    def _drafts(self) -> Iterator[_Draft]:
+    def _from_index(self, contigs: list[str], workers: Workers) -> Iterator[_Packed]:
+        """Each thread reads bins of its own."""
+        self.contigs_seen += contigs
+        source = per_thread(self._source.reopened)
+
+        def pack(region: tuple[str, Span]) -> list[_Packed]:
+            return [self._encode(draft) for draft in self._drafts(region[0], source().batches_in(*region))]
+
+        bins = (
+            (contig, part) for contig in contigs for span in self._wanted(contig) for part in self._bins(contig, span)
+        )
+        return chain.from_iterable(workers.map(pack, bins))
+
+    def _bins(self, contig: str, span: Span) -> Iterator[Span]:
+        """The parts of the span, one per bin, that have records."""
+        while span.first <= span.last:
+            first = next((batch.sites.positions[0] for batch in self._source.batches_in(contig, span)), None)
+            if first is None:
+                return
+            last = min(whole_bins(Span(0, int(first))).last, span.last)
+            yield Span(int(first), last)
+            span = Span(last + 1, span.last)
+
+    def _drafts(self, contig: str, batches: Iterable[Genotypes]) -> Iterator[_Draft]:
         row_limit = min(_ROWS_PER_CHUNK, max(_BITS_PER_CHUNK // self._size, 64))
-        for contig, batches in self._contigs():
-            draft = _Draft(contig)
-            for batch in batches:
-                self._settle_phase(contig, batch)
-                while len(batch.sites):
-                    taken = _room(draft, batch.sites, row_limit)
-                    if taken:
-                        part, batch = batch[:taken], batch[taken:]
-                        draft.sites.append(part.sites)
-                        draft.sets.append(CarrierSets.from_calls(part.calls, part.sites.allele_counts))
-                        draft.rows += int(part.sites.allele_counts.sum())
-                    else:
-                        yield draft
-                        draft = _Draft(contig)
-            if draft.sites:
-                yield draft
+        draft = _Draft(contig)
+        for batch in batches:
+            while len(batch.sites):
+                if taken := _room(draft, batch.sites, row_limit):
+                    part, batch = batch[:taken], batch[taken:]
+                    draft.half_calls += self._settle_phase(contig, part)
+                    draft.sites.append(part.sites)
+                    draft.sets.append(CarrierSets.from_calls(part.calls, part.sites.allele_counts))
+                    draft.rows += int(part.sites.allele_counts.sum())
+                else:
+                    yield draft
+                    draft = _Draft(contig)
+        if draft.sites:
+            yield draft
 
-    def _settle_phase(self, contig: str, batch: Genotypes) -> None:
-        """Refuse unphased heterozygotes. The one allele of ./1 belongs to neither haplotype, so it is let go."""
+    def _settle_phase(self, contig: str, batch: Genotypes) -> int:
+        """Refuse unphased heterozygotes. The allele of ./1 belongs to neither haplotype: drop those, and count them."""
         if not batch.unphased.any():
-            return
+            return 0
         if len(found := np.argwhere(batch.unphased_heterozygotes())):
             site, sample = found[0]
             raise InputError(
@@ -107,7 +122,16 @@ class PanelPacker:
                 f"heterozygote at {contig}:{batch.sites.positions[site]}; phase the reference first"
             )
         batch.calls[np.repeat(batch.unphased, 2, axis=1)] = MISSING
-        self.counts["reference_half_calls_dropped"] += int(batch.unphased.sum())
+        return int(batch.unphased.sum())
+
+    def _encode(self, draft: _Draft) -> _Packed:
+        sites = Sites.join(draft.sites)
+        if draft.rows > MAX_ROWS:
+            raise InputError(
+                f"{self._source.name} has tens of thousands of alleles at {draft.contig}:{sites.positions[-1]}; "
+                "remove those records"
+            )
+        return _Packed(draft.contig, *encode_chunk(sites, Haplotypes.pack(draft.sets, self._size)), draft.half_calls)
 
 
 def _room(draft: _Draft, sites: Sites, row_limit: int) -> int:

@@ -49,7 +49,7 @@ class Header:
 
 
 class VariantFile:
-    def __init__(self, path: Path, choice: SampleChoice, threads: int = 1) -> None:
+    def __init__(self, path: Path, choice: SampleChoice) -> None:
         is_stream = str(path) == STANDARD_STREAM
         self.name = "standard input" if is_stream else str(path)
         if not is_stream and not path.is_fifo():
@@ -58,7 +58,7 @@ class VariantFile:
         try:
             # An absolute path, or htslib would take a name such as data:1.vcf for a URL.
             name = os.fsencode(path if is_stream else path.absolute())
-            self._reader = self._wait_for(partial(vcf_input.VariantReader, name, threads if threads > 1 else 0))
+            self._reader = self._wait_for(partial(vcf_input.VariantReader, name))
         except vcf_input.ReadFault as fault:
             raise InputError(f"{self.name} {fault}") from None
         everyone = [as_text(name) for name in self._reader.samples()]
@@ -69,7 +69,7 @@ class VariantFile:
         self.samples = [everyone[i] for i in chosen]
         self._chosen = None if self.samples == everyone else np.array(chosen)
         self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
-        self._path = path
+        self._path, self._choice = path, choice
 
     def _wait_for(self, read: Callable[[], Result]) -> Result:
         """htslib goes back to waiting on a pipe after a signal, which would make the run impossible to interrupt."""
@@ -87,13 +87,22 @@ class VariantFile:
         names = self._reader.load_index()
         return None if names is None else [as_text(name) for name in names]
 
+    def reopened(self) -> "VariantFile":
+        """Another reader of an indexed file."""
+        other = VariantFile(self._path, self._choice)
+        other.indexed_contigs()
+        return other
+
     def batches_in(self, contig: str, span: Span) -> Iterator[Genotypes]:
         """The records that start in a span of an indexed contig."""
         for _, batch in self._checked((contig, span)):
-            yield batch[batch.sites.between(*span)]
+            if len((inside := batch[batch.sites.between(*span)]).sites):
+                yield inside
 
-    def batches(self) -> Iterator[tuple[str, Genotypes]]:
+    def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]:
         """All records, each batch with its contig."""
+        if threads > 1 and self._is_file:  # with threads, htslib cannot tell that a pipe was cut short
+            self._reader.decompress_on(threads)
         return self._checked(None)
 
     def _checked(self, region: tuple[str, Span] | None) -> Iterator[tuple[str, Genotypes]]:

@@ -95,8 +95,8 @@ class _Inputs:
     def __init__(self, job: ImputeJob, stack: ExitStack, monitor: Monitor) -> None:
         self._job = job
         self._map = GeneticMap(job.genetic_map, job.map_format) if job.genetic_map else None
-        self.reference = Reference(job.reference, stack, job.threads)
-        source = VariantFile(job.target, job.samples, job.threads)
+        self.reference = Reference(job.reference, stack)
+        source = VariantFile(job.target, job.samples)
         self._names = ContigNames(source.header().lines("contig"))
         monitor.stage(f"reading {source.name}")
         store = stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY))  # noqa: SIM115

@@ -23,7 +23,7 @@ def make_panel(
     if is_panel(reference):
         raise InputError(f"{reference} is already a panel; give the VCF or BCF file that it was made from")
     with open_output(output) as destination, Workers(threads) as workers:
-        source = VariantFile(reference, samples, threads)
+        source = VariantFile(reference, samples)
         declared = ContigNames(source.header().lines("contig"))
         packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
         packer.write(destination.file, workers, monitor.stage(f"packing {source.name}"))
@@ -38,14 +38,14 @@ def make_panel(
 class Reference:
     """A .csdp, VCF or BCF reference. The last two are packed into a temporary panel, so all give the same results."""
 
-    def __init__(self, path: Path, stack: ExitStack, threads: int) -> None:
+    def __init__(self, path: Path, stack: ExitStack) -> None:
         self._stack = stack
         self._source: Panel | VariantFile
         if is_panel(path):
             self._source = Panel(stack.enter_context(path.open("rb")), str(path))
             self.contigs = ContigNames(self._source.contigs)
         else:
-            self._source = VariantFile(path, SampleChoice(), threads)
+            self._source = VariantFile(path, SampleChoice())
             self.contigs = ContigNames(self._source.indexed_contigs() or ())  # without an index, known once it is read
 
     def load(self, wanted: Callable[[str], list[Span]], workers: Workers, monitor: Monitor, summary: Summary) -> Panel:

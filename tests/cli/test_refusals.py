@@ -1,8 +1,10 @@
 """Bad input gets one clear error and leaves no file."""
 
 import gzip
+import os
 from dataclasses import replace
 
+import pysam.bcftools
 import pytest
 
 from tests.vcf_text import DATA, Vcf
@@ -71,6 +73,16 @@ def test_truncated_and_corrupt_references(runner, reference, name, threads):
         refusal = runner.refusal(TARGET, "--threads", threads, reference=path)
         assert name in refusal
         assert any(word in refusal for word in ("truncated", "corrupt", "damaged"))
+
+
+@pytest.mark.parametrize("name", ["spoilt.vcf.gz", "spoilt.bcf"])
+def test_a_corrupt_reference_with_an_index(runner, reference, name):
+    path = reference.write(runner.folder / name)
+    pysam.bcftools.index(str(path))
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2] + b"\xff" * 99 + whole[len(whole) // 2 + 99 :])
+    os.utime(path, (0, 0))
+    assert "corrupt" in runner.refusal(TARGET, "--threads", "2", reference=path)
 
 
 def test_another_build(runner, target, reference):
