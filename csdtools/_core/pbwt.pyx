@@ -18,25 +18,28 @@ from .machine cimport BLOCK, EMPTY, MAX_SLOTS, REST, highest_bit, prefetch
 cdef enum:
     STEP = 8  # markers sorted at once
     STEPS_PER_BLOCK = BLOCK // STEP
-    LOOK_AROUND = 4  # neighbours on each side that may stand in for a missing allele
+    LOOK_AROUND = 4  # neighbours on each side that may stand in for a missing or miscalled allele
+    TRACKS = 2  # each query is sorted twice: as it is, and with what look like miscalls mended
     TOP_PRIORITY = 127
     FADE = 17  # priority lost per block once a match has ended; a genotyping error may be all that ended it
 
 cdef struct Neighbours:  # on each side of the query in one order, nearest first, and closed by EMPTY
     int32_t sides[2][MAX_SLOTS + 1]
+    Py_ssize_t track
 
 
 cdef class MatchIndex:
     """The sorted orders of one window. Read-only once built, so threads may share it."""
 
-    cdef const uint32_t[:, ::1] panel, panel_unknown, queries, query_unknown
-    cdef const int32_t[::1] members
-    cdef int32_t[:, ::1] orders, ranks
+    cdef const uint32_t[:, ::1] panel, panel_unknown, queries
+    cdef uint32_t[:, ::1] query_unknown
+    cdef int32_t[:, ::1] orders, ranks  # after each step: the panel's members, and each query's place among them
     cdef Py_ssize_t blocks, steps
     cdef bint complete
 
     def __init__(self, panel, panel_unknown, members, queries, query_unknown):
-        self.panel, self.members, self.queries, self.query_unknown = panel, members, queries, query_unknown
+        queries = queries.repeat(TRACKS, axis=0)
+        self.panel, self.queries, self.query_unknown = panel, queries, query_unknown.repeat(TRACKS, axis=0)
         self.complete = panel_unknown is None
         self.panel_unknown = panel if panel_unknown is None else panel_unknown
         self.blocks = self.panel.shape[1]
@@ -45,40 +48,85 @@ cdef class MatchIndex:
         self.ranks = np.empty((self.steps, len(queries)), np.int32)
         everyone = np.concatenate([members, len(panel) + np.arange(len(queries))]).astype(np.int32)
         cdef int32_t[:, ::1] order = np.stack([everyone, everyone])
-        cdef uint32_t[:, ::1] column = np.zeros((2, len(panel) + len(queries)), np.uint32)
-        cdef uint8_t[::1] symbols = np.empty(len(everyone), np.uint8)
+        cdef uint32_t[::1] column = np.empty(len(panel), np.uint32)
+        cdef uint8_t[::1] symbols = np.empty(len(panel) + len(queries), np.uint8)
         with nogil:
-            self.sort_all(&order[0, 0], &order[1, 0], &symbols[0], &column[0, 0], &column[1, 0])
+            self.sort_all(&order[0, 0], &order[1, 0], order.shape[1], &column[0], &symbols[0])
 
     cdef void sort_all(
-        self, int32_t* order, int32_t* spare, uint8_t* symbols, uint32_t* alleles, uint32_t* unknown
+        self, int32_t* order, int32_t* spare, Py_ssize_t count, uint32_t* column, uint8_t* symbols
     ) noexcept nogil:
-        cdef Py_ssize_t size = self.panel.shape[0], count = self.members.shape[0] + self.queries.shape[0], step, i
+        cdef Py_ssize_t size = self.panel.shape[0], step, i
         cdef int32_t starts[257]
         for step in range(self.steps):
             if step % STEPS_PER_BLOCK == 0:
-                self.read_block(step // STEPS_PER_BLOCK, alleles, unknown)
+                for i in range(size):
+                    column[i] = self.panel[i, step // STEPS_PER_BLOCK]
+            for i in range(size):
+                symbols[i] = column[i] >> STEP * (step % STEPS_PER_BLOCK)
+            if step and not self.complete:
+                self.fill_panel(step, symbols)
+            for i in range(self.queries.shape[0]):
+                symbols[size + i] = self.query_symbol(i, step, symbols)
             memset(starts, 0, sizeof(starts))
             for i in range(count):
-                symbols[i] = filled_symbol(order, i, count, alleles, unknown, STEP * (step % STEPS_PER_BLOCK))
-                starts[symbols[i] + 1] += 1
+                starts[symbols[order[i]] + 1] += 1
             for i in range(256):
                 starts[i + 1] += starts[i]
             for i in range(count):
-                spare[starts[symbols[i]]] = order[i]
-                starts[symbols[i]] += 1
+                spare[starts[symbols[order[i]]]] = order[i]
+                starts[symbols[order[i]]] += 1
             order, spare = spare, order
             self.keep_order(step, order, count, size)
 
-    cdef void read_block(self, Py_ssize_t block, uint32_t* alleles, uint32_t* unknown) noexcept nogil:
-        cdef Py_ssize_t size = self.panel.shape[0], i
-        for i in range(size):
-            alleles[i] = self.panel[i, block]
-        if not self.complete:
-            for i in range(size):
-                unknown[i] = self.panel_unknown[i, block]
-        for i in range(self.queries.shape[0]):
-            alleles[size + i], unknown[size + i] = self.queries[i, block], self.query_unknown[i, block]
+    cdef void fill_panel(self, Py_ssize_t step, uint8_t* symbols) noexcept nogil:
+        """A panel haplotype's unknown alleles are sorted as those of the one before it."""
+        cdef const int32_t* order = &self.orders[step - 1, 0]
+        cdef Py_ssize_t i
+        for i in range(1, self.orders.shape[1]):
+            symbols[order[i]] |= symbols[order[i - 1]] & byte_at(&self.panel_unknown[order[i], 0], step)
+
+    cdef uint8_t query_symbol(self, Py_ssize_t query, Py_ssize_t step, const uint8_t* symbols) noexcept nogil:
+        """The eight alleles by which one track of a query is sorted.
+
+        Unknown alleles are those of the nearest neighbour that agrees with the rest. If none agrees, but one differs
+        in a single allele and matches a step each way, the second track takes that for a miscall, and as unknown.
+        """
+        cdef uint8_t own = byte_at(&self.queries[query, 0], step), gaps = byte_at(&self.query_unknown[query, 0], step)
+        cdef uint8_t differ
+        cdef int32_t near[2 * LOOK_AROUND]
+        cdef Py_ssize_t count = 0, i, at
+        for i in range(2 * LOOK_AROUND * (step > 0)):
+            at = self.ranks[step - 1, query] + (i // 2 if i % 2 else -1 - i // 2)
+            if 0 <= at < self.orders.shape[1]:
+                near[count] = self.orders[step - 1, at]
+                if not (symbols[near[count]] ^ own) & ~gaps:
+                    return symbols[near[count]]
+                count += 1
+        for i in range(count * (query % TRACKS)):
+            differ = (symbols[near[i]] ^ own) & ~gaps
+            if not differ & (differ - 1) and self.matches_around(query, near[i], step):
+                self.query_unknown[query, step // STEPS_PER_BLOCK] |= <uint32_t>differ << STEP * step % BLOCK
+                return symbols[near[i]]
+        return own
+
+    cdef bint matches_around(self, Py_ssize_t query, int32_t donor, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t other
+        cdef uint8_t differ
+        for other in range(max(step - 1, 0), min(step + 2, self.steps)):
+            differ = self.mismatches(query, donor, other // STEPS_PER_BLOCK) >> STEP * (other % STEPS_PER_BLOCK)
+            if differ and other != step:
+                return False
+        return True
+
+    cdef inline uint32_t mismatches(self, Py_ssize_t query, int32_t donor, Py_ssize_t block) noexcept nogil:
+        cdef uint32_t differ = self.panel[donor, block] ^ self.queries[query, block]
+        cdef uint32_t seen = ~self.query_unknown[query, block], known
+        if self.complete:
+            return differ & seen
+        known = seen & ~self.panel_unknown[donor, block]
+        # A donor with nothing to compare would otherwise match everyone.
+        return differ & known if known else seen
 
     cdef void keep_order(self, Py_ssize_t step, const int32_t* order, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
         cdef int32_t* members = &self.orders[step, 0]
@@ -91,21 +139,8 @@ cdef class MatchIndex:
                 self.ranks[step, order[i] - size] = rank
 
 
-cdef inline uint8_t filled_symbol(
-    const int32_t* order, Py_ssize_t at, Py_ssize_t count, const uint32_t* alleles, const uint32_t* unknown, int shift
-) noexcept nogil:
-    """Eight alleles of a haplotype. Unknown ones come from the nearest panel neighbour that agrees with the rest."""
-    cdef uint8_t symbol = alleles[order[at]] >> shift, gaps = unknown[order[at]] >> shift, other
-    cdef Py_ssize_t distance, side, near
-    if gaps:
-        for distance in range(1, LOOK_AROUND + 1):
-            for side in range(-1, 2, 2):
-                near = at + side * distance
-                if 0 <= near < count and not (unknown[order[near]] >> shift) & gaps:
-                    other = alleles[order[near]] >> shift
-                    if not (other ^ symbol) & ~gaps:
-                        return other
-    return symbol
+cdef inline uint8_t byte_at(const uint32_t* words, Py_ssize_t step) noexcept nogil:
+    return words[step // STEPS_PER_BLOCK] >> STEP * (step % STEPS_PER_BLOCK)
 
 
 cdef inline uint32_t scrambled(uint32_t haplotype) noexcept nogil:
@@ -123,7 +158,7 @@ cdef class DonorChooser:
     cdef int16_t priority_at[MAX_SLOTS]
     cdef uint32_t thinning_at[MAX_SLOTS]  # bits of its scrambled number that must be clear in a side's nth donor
     cdef int16_t weakest_key
-    cdef Py_ssize_t named, query
+    cdef Py_ssize_t named, first_track
     cdef int32_t excluded_sample
 
     def __init__(self, MatchIndex index, int slots):
@@ -133,30 +168,31 @@ cdef class DonorChooser:
         self.slot_of = np.full(index.panel.shape[0], -1, np.int16)
         places = np.arange(MAX_SLOTS)
         self.priority_at = (TOP_PRIORITY - np.round(10 * np.log2(1 + 0.3 * places))).astype(int).tolist()
-        most_halvings = max((len(index.members) // (8 * slots)).bit_length() - 1, 0)
+        most_halvings = max(int(index.orders.shape[1] // (8 * slots)).bit_length() - 1, 0)
         self.thinning_at = (2 ** np.clip((places - 2) // 2, 0, min(most_halvings, 3)) - 1).tolist()
 
     def choose(self, Py_ssize_t query, int excluded_sample, int32_t[:, ::1] donors):
         """Fill donors[block, slot]; the last slot is REST. The excluded sample (or -1) gives no donor."""
         cdef Py_ssize_t block, slot, step, last = self.index.steps - 1, depth = 3 * (self.named + 1) // 16
-        cdef Neighbours listed[2]
+        cdef Neighbours listed[2][TRACKS]
         if (donors.shape[0], donors.shape[1]) != (self.index.blocks, self.named + 1):
             raise ValueError("donors must be blocks x slots")
-        self.query, self.excluded_sample, self.weakest_key = query, excluded_sample, 0
+        self.first_track, self.excluded_sample, self.weakest_key = TRACKS * query, excluded_sample, 0
         with nogil:
             for slot in range(self.named):
                 self.held[slot], self.keys[slot] = EMPTY, slot
             self.held[self.named] = REST
-            self.list_neighbours(last, self.named, &listed[last % 2])
-            self.list_neighbours(last - 1, depth, &listed[(last - 1) % 2])
-            self.nominate(last, self.named, &listed[last % 2])
+            self.list_tracks(last, self.named, listed[last % 2])
+            self.list_tracks(last - 1, depth, listed[(last - 1) % 2])
+            self.nominate(last, self.named, &listed[last % 2][0])
             for block in range(self.index.blocks - 1, -1, -1):
                 self.fade(block)
                 # One step early, since a match runs on past the step at which it is last seen.
                 for step in range(STEPS_PER_BLOCK * (block + 1) - 2, max(STEPS_PER_BLOCK * block - 2, -1), -1):
                     if step:  # a step ahead, so that their alleles are in cache in time
-                        self.list_neighbours(step - 1, depth, &listed[(step - 1) % 2])
-                    self.nominate(step, depth, &listed[step % 2])
+                        self.list_tracks(step - 1, depth, listed[(step - 1) % 2])
+                    self.nominate(step, depth, &listed[step % 2][0])
+                    self.nominate(step, depth // 2, &listed[step % 2][1])
                 for slot in range(self.named + 1):
                     donors[block, slot] = self.held[slot]
             for slot in range(self.named):
@@ -178,9 +214,16 @@ cdef class DonorChooser:
             least = self.keys[slot] if self.keys[slot] < least else least
         self.weakest_key = least
 
+    cdef inline void list_tracks(self, Py_ssize_t step, Py_ssize_t depth, Neighbours* listed) noexcept nogil:
+        cdef const int32_t* ranks = &self.index.ranks[step, self.first_track]
+        listed[0].track, listed[1].track = self.first_track, self.first_track + 1
+        self.list_neighbours(step, depth, &listed[0])
+        self.list_neighbours(step, 0 if -LOOK_AROUND <= ranks[1] - ranks[0] <= LOOK_AROUND else depth // 2, &listed[1])
+
     cdef void list_neighbours(self, Py_ssize_t step, Py_ssize_t depth, Neighbours* listed) noexcept nogil:
+        cdef Py_ssize_t track = listed.track
         cdef const int32_t* order = &self.index.orders[step, 0]
-        cdef Py_ssize_t size = self.index.orders.shape[1], rank = self.index.ranks[step, self.query], side, at, count
+        cdef Py_ssize_t size = self.index.orders.shape[1], rank = self.index.ranks[step, track], side, at, count
         cdef int32_t* donors
         cdef int32_t donor, excluded = self.excluded_sample
         cdef uint32_t thinning
@@ -196,10 +239,10 @@ cdef class DonorChooser:
             donors[count] = EMPTY
             for at in range(min(count, 2 * depth // 3)):
                 prefetch(&self.index.panel[donors[at], step // STEPS_PER_BLOCK])
-        if step:
+        if step and depth:
             for at in range(-48, 49, 16):
-                prefetch(&self.index.orders[step - 1, 0] + self.index.ranks[step - 1, self.query] + at)
-            prefetch(&self.index.ranks[max(step - 3, 0), self.query])
+                prefetch(&self.index.orders[step - 1, 0] + self.index.ranks[step - 1, track] + at)
+            prefetch(&self.index.ranks[max(step - 3, 0), track])
 
     cdef void nominate(self, Py_ssize_t step, Py_ssize_t depth, Neighbours* listed) noexcept nogil:
         """Offer slots to the neighbours, the longest match to the left first."""
@@ -208,22 +251,22 @@ cdef class DonorChooser:
         cdef Py_ssize_t starts[2]
         for side in range(2):
             donors[side] = listed.sides[side]
-            starts[side] = self.match_start_of(donors[side][0], end)
+            starts[side] = self.match_start_of(listed.track, donors[side][0], end)
         for place in range(depth):
             side = starts[1] < starts[0] + place % 2  # ties take turns
             if donors[side][0] < 0:
                 break
             self.offer(donors[side][0], starts[side], self.priority_at[place])
             donors[side] += 1
-            starts[side] = self.match_start_of(donors[side][0], end)
+            starts[side] = self.match_start_of(listed.track, donors[side][0], end)
 
-    cdef inline Py_ssize_t match_start_of(self, int32_t donor, Py_ssize_t end) noexcept nogil:
+    cdef inline Py_ssize_t match_start_of(self, Py_ssize_t track, int32_t donor, Py_ssize_t end) noexcept nogil:
         if donor < 0:
             return end + 2
         cdef Py_ssize_t slot = self.slot_of[donor]
         if slot >= 0 and self.match_start[slot] < end:
             return self.match_start[slot]
-        return self.find_match_start(donor, end)
+        return self.find_match_start(track, donor, end)
 
     cdef inline void offer(self, int32_t donor, Py_ssize_t match_start, int16_t priority) noexcept nogil:
         cdef Py_ssize_t slot = self.slot_of[donor], weakest = self.weakest_key % MAX_SLOTS
@@ -239,20 +282,11 @@ cdef class DonorChooser:
         if slot == weakest:
             self.find_weakest()
 
-    cdef inline Py_ssize_t find_match_start(self, int32_t donor, Py_ssize_t end) noexcept nogil:
+    cdef inline Py_ssize_t find_match_start(self, Py_ssize_t track, int32_t donor, Py_ssize_t end) noexcept nogil:
         """The first marker of the run without a mismatch that ends just before marker `end`."""
         cdef Py_ssize_t block = (end - 1) // BLOCK
-        cdef uint32_t found = self.mismatches(donor, block) & (<uint32_t>-1) >> (BLOCK * (block + 1) - end)
+        cdef uint32_t found = self.index.mismatches(track, donor, block) & (<uint32_t>-1) >> (BLOCK * (block + 1) - end)
         while not found and block > 0:
             block -= 1
-            found = self.mismatches(donor, block)
+            found = self.index.mismatches(track, donor, block)
         return BLOCK * block + highest_bit(found) + 1 if found else 0
-
-    cdef inline uint32_t mismatches(self, int32_t donor, Py_ssize_t block) noexcept nogil:
-        cdef uint32_t differ = self.index.panel[donor, block] ^ self.index.queries[self.query, block]
-        cdef uint32_t seen = ~self.index.query_unknown[self.query, block], known
-        if self.index.complete:
-            return differ & seen
-        known = seen & ~self.index.panel_unknown[donor, block]
-        # A donor with nothing to compare would otherwise match everyone.
-        return differ & known if known else seen

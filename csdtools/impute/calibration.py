@@ -5,9 +5,6 @@ absorption is recent and when the allele has more carriers. Panel haplotypes are
 and a smooth factor on the posterior is fitted to what they carry.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from .._core.copying import CELLS, Copier
@@ -34,13 +31,15 @@ def row_classes(panel: Haplotypes) -> UInt8:
     return np.where(_is_rare(panel), _class_of(panel.carrier_counts), _UNCHANGED).astype(np.uint8)
 
 
-@dataclass(frozen=True)
 class Calibration:
-    factors: Float32  # [class, cell of weight by age]
+    """What has been learnt so far, under one set of rates."""
 
-    @classmethod
-    def learn(cls, copying: Copying, rates: Rates, count: int, untyped_rows: Bool) -> Self:
-        """From the first `count` held-out haplotypes."""
+    def __init__(self) -> None:
+        self.factors: Float32 = np.ones((_UNCHANGED + 1, _CELL_COUNT), np.float32)  # [class, cell of weight by age]
+        self._expected, self._carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
+
+    def learn(self, copying: Copying, rates: Rates, count: int, untyped_rows: Bool) -> None:
+        """Add what the first `count` held-out haplotypes of a window show."""
         panel = copying.panel
         usable = untyped_rows & _is_rare(panel)
 
@@ -52,12 +51,11 @@ class Calibration:
             classes = _class_of(panel.carrier_counts[rows] - own - partner)
             return np.asarray(classes * _CELL_COUNT + cells[kept]), weights[kept], np.asarray(own - backgrounds[kept])
 
-        expected, carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
         for cells, weights, outcomes in copying.evidence(rates, copying.held_out_queries(count), cases):
-            expected += np.bincount(cells, weights, len(expected))
-            carried += np.bincount(cells, outcomes, len(expected))
-        factors = smooth_ratio(carried.reshape(_UNCHANGED, -1), expected.reshape(_UNCHANGED, -1))
-        return cls(np.vstack([factors, np.ones(_CELL_COUNT)]).astype(np.float32))
+            self._expected += np.bincount(cells, weights, len(self._expected))
+            self._carried += np.bincount(cells, outcomes, len(self._expected))
+        by_class = _UNCHANGED, _CELL_COUNT
+        self.factors[:_UNCHANGED] = smooth_ratio(self._carried.reshape(by_class), self._expected.reshape(by_class))
 
 
 def smooth_ratio(carried: Float64, expected: Float64) -> Float64:

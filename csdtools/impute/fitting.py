@@ -19,7 +19,7 @@ _SLOTS = 128
 _LARGE_PANEL, _SLOTS_IF_LARGE = 4096, 96  # a large panel's matches are long, and few donors share the posterior
 _STEP = 3
 _GENERATIONS = 1, 1e7
-_LOCUS_RATE = 0.0025  # markers are one locus if the chance of recombination among them is less
+_LOCUS_RATE = 0.0015  # markers are one locus if the chance of recombination among them is less
 _MISMATCH = 0.008, 0.2  # the least also covers gene conversion and a panel's own errors of phase
 _LEAST_CARRIERS = 5  # holding a sample out distorts rarer rows, which calibration sees to
 _STANDARD_ERRORS = 2  # that a gain in accuracy must exceed, since the optimum is flat and the pilot small
@@ -31,7 +31,7 @@ def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     spread = observed[:: -(-len(observed) // _PILOT_HAPLOTYPES) or 1].tolist()
     rates = _most_likely(copying, [*spread, *held_out][:_PILOT_HAPLOTYPES])
     # Copying from the slots alone calls for more switching than the likelihood asks: start between the extremes.
-    between = round(0.6 * (copying.size * rates.slots) ** 0.5)
+    between = round(0.3 * (copying.size * rates.slots) ** 0.5)
     size = min(max(between, 3 * rates.slots // 2), copying.size)
     generations = round(2 * rates.generations, 1)
     locus_cm = round(100 * _LOCUS_RATE / (2 * generations), 10)

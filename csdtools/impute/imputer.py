@@ -15,8 +15,9 @@ from .markers import Markers
 
 _REFIT_AT = 3  # times the typed sites of the window that was last fitted: a first window may be a poor sample
 _FEW_SITES = 200
-_HELD_OUT = 64, 1024  # the least and the most
-_CALIBRATION_STATES = 24_000_000  # haplotypes x markers x slots to spend on calibration
+_LESSONS = 4  # windows from which a fit's calibration learns
+_HELD_OUT = 96, 1024  # the least and the most
+_CALIBRATION_STATES = 24_000_000  # haplotypes x markers x slots to spend on calibration in a window
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,19 @@ class Imputer:
     ) -> RowProbabilities:
         """Impute the `wanted` haplotypes at the panel's sites, and tell `advance` as each is done."""
         refit = len(typed_sites) > _REFIT_AT * self._fitted_sites
-        held_out = np.empty(0, np.int64)
         if refit:
+            self._fitted_sites, self._calibration, self._windows_to_learn = len(typed_sites), Calibration(), _LESSONS
+        held_out = np.empty(0, np.int64)
+        if self._windows_to_learn:
             held_out = np.random.default_rng(self._seed).permutation(np.flatnonzero(panel.present))[: _HELD_OUT[1]]
         copying = Copying(markers, panel, site_cms, held_out, self._workers)
-        if refit:
+        if self._windows_to_learn:
+            self._windows_to_learn -= 1
             untyped_rows = ~np.isin(panel.row_sites, typed_sites, kind="table") & (panel.row_alleles != MISSING)
-            rates = fit_rates(copying, untyped_rows)
-            count = max(_CALIBRATION_STATES // (len(markers) * rates.slots), _HELD_OUT[0])
-            self._calibration = Calibration.learn(copying, rates, count, untyped_rows)
-            self.fits.append(rates)
-            self._fitted_sites = len(typed_sites)
+            if refit:
+                self.fits.append(fit_rates(copying, untyped_rows))
+            count = max(_CALIBRATION_STATES // (len(markers) * self.fits[-1].slots), _HELD_OUT[0])
+            self._calibration.learn(copying, self.fits[-1], count, untyped_rows)
 
         classes, factors = row_classes(panel), self._calibration.factors
         lists = [np.empty(0, np.uint32)] * len(wanted)

@@ -58,6 +58,15 @@ def test_the_true_donor_keeps_its_slot_through_errors_and_missing_calls():
     assert np.mean((donors == 77).any(axis=1)) >= 0.96
 
 
+def test_a_donor_that_stands_out_only_over_many_miscalls_is_found():
+    """Between two miscalls, hundreds of haplotypes match as well as the true donor does."""
+    rng = np.random.default_rng(5)
+    founders = rng.random((2, 1280)) < 0.5
+    panel = founders[rng.integers(0, 2, (4000, 40)).repeat(32, axis=1), np.arange(1280)]
+    donors = choose(panel, panel[77] ^ (np.arange(1280) % 50 == 49))
+    assert (donors == 77).any(axis=1).all()
+
+
 def test_haplotypes_with_nothing_called_do_not_crowd_out_the_others():
     panel = mosaics(np.random.default_rng(4), 400, 320)
     unknown = np.zeros_like(panel)
