@@ -88,6 +88,7 @@ def make_exclusive(
     """
     cdef Py_ssize_t group, i, haplotype
     cdef int total, room
+    cdef bint observed
     with nogil:
         for group in range(group_starts.shape[0] - 1):
             for haplotype in range(table.shape[1]):
@@ -102,5 +103,6 @@ def make_exclusive(
                         room -= table[rows[i], haplotype]
                         total -= table[rows[i], haplotype]
                 for i in range(group_starts[group], group_starts[group + 1]):
-                    if 0 < table[rows[i], haplotype] <= CERTAIN and (sources[i] < 0 or calls[sources[i], haplotype] < 0):
+                    observed = sources[i] >= 0 and calls[sources[i], haplotype] >= 0
+                    if 0 < table[rows[i], haplotype] <= CERTAIN and not observed:
                         table[rows[i], haplotype] = table[rows[i], haplotype] * max(room, 0) // total

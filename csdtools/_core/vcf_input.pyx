@@ -135,7 +135,7 @@ cdef class VariantReader:
             free(names)
 
     def seek(self, bytes contig, int64_t start, int64_t end):
-        """From here on read an indexed contig from the first record that overlaps [start, end), zero-based, to `end`."""
+        """Read an indexed contig from the first record that overlaps [start, end), zero-based, up to `end`."""
         hts_itr_destroy(self.region)
         self.region_contig, self.region_end = -1, end
         if self.text_index:
@@ -313,13 +313,19 @@ cdef Fault decode(
             if not ((sixteen[0] ^ ALL_REF) | (sixteen[1] ^ ALL_REF)) & ~PHASE_BITS:
                 continue
         for i in range(start, min(start + 8, samples)):
-            first, second = values[width * i], values[width * i + 1] if width > 1 else end
-            if width > 2 and values[width * i + 2] != end:
+            first, second = value_at(values, width * i), value_at(values, width * i + 1) if width > 1 else end
+            if width > 2 and value_at(values, width * i + 2) != end:
                 return POLYPLOID
             highest = max(highest, first, second)
             calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
             unphased[i] = lacks_order(first, second)
     return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
+
+
+cdef inline coded value_at(const coded* values, Py_ssize_t i) noexcept nogil:
+    cdef coded value
+    memcpy(&value, values + i, sizeof(value))  # BCF does not align its arrays
+    return value
 
 
 cdef inline int16_t allele_of(coded value, coded end) noexcept nogil:
