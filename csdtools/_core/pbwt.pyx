@@ -9,7 +9,7 @@ near copies of each other, so later places are filled from an ever thinner sampl
 """
 
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
@@ -19,6 +19,7 @@ cdef enum:
     STEP = 8  # markers sorted at once
     STEPS_PER_BLOCK = BLOCK // STEP
     LOOK_AROUND = 4  # neighbours on each side that may stand in for a missing or miscalled allele
+    BLOCKS_PER_READ = 16  # a cache line of each haplotype
     TRACKS = 2  # each query is sorted twice: as it is, and with what look like miscalls mended
     TOP_PRIORITY = 127
     FADE = 17  # priority lost per block once a match has ended; a genotyping error may be all that ended it
@@ -48,34 +49,30 @@ cdef class MatchIndex:
         self.ranks = np.empty((self.steps, len(queries)), np.int32)
         everyone = np.concatenate([members, len(panel) + np.arange(len(queries))]).astype(np.int32)
         cdef int32_t[:, ::1] order = np.stack([everyone, everyone])
-        cdef uint32_t[::1] column = np.empty(len(panel), np.uint32)
+        cdef uint32_t[:, ::1] columns = np.empty((BLOCKS_PER_READ, len(panel) + 16), np.uint32)
         cdef uint8_t[::1] symbols = np.empty(len(panel) + len(queries), np.uint8)
         with nogil:
-            self.sort_all(&order[0, 0], &order[1, 0], order.shape[1], &column[0], &symbols[0])
+            self.sort_all(&order[0, 0], &order[1, 0], order.shape[1], columns, &symbols[0])
 
     cdef void sort_all(
-        self, int32_t* order, int32_t* spare, Py_ssize_t count, uint32_t* column, uint8_t* symbols
+        self, int32_t* order, int32_t* spare, Py_ssize_t count, uint32_t[:, ::1] columns, uint8_t* symbols
     ) noexcept nogil:
-        cdef Py_ssize_t size = self.panel.shape[0], step, i
-        cdef int32_t starts[257]
+        cdef Py_ssize_t size = self.panel.shape[0], step, block, ahead, i
+        cdef const uint32_t* column
         for step in range(self.steps):
-            if step % STEPS_PER_BLOCK == 0:
+            block = step // STEPS_PER_BLOCK
+            if step % (STEPS_PER_BLOCK * BLOCKS_PER_READ) == 0:
                 for i in range(size):
-                    column[i] = self.panel[i, step // STEPS_PER_BLOCK]
+                    for ahead in range(min(BLOCKS_PER_READ, self.blocks - block)):
+                        columns[ahead, i] = self.panel[i, block + ahead]
+            column = &columns[block % BLOCKS_PER_READ, 0]
             for i in range(size):
                 symbols[i] = column[i] >> STEP * (step % STEPS_PER_BLOCK)
             if step and not self.complete:
                 self.fill_panel(step, symbols)
             for i in range(self.queries.shape[0]):
                 symbols[size + i] = self.query_symbol(i, step, symbols)
-            memset(starts, 0, sizeof(starts))
-            for i in range(count):
-                starts[symbols[order[i]] + 1] += 1
-            for i in range(256):
-                starts[i + 1] += starts[i]
-            for i in range(count):
-                spare[starts[symbols[order[i]]]] = order[i]
-                starts[symbols[order[i]]] += 1
+            sort_by_symbol(order, count, symbols, spare)
             order, spare = spare, order
             self.keep_order(step, order, count, size)
 
@@ -137,6 +134,27 @@ cdef class MatchIndex:
                 rank += 1
             else:
                 self.ranks[step, order[i] - size] = rank
+
+
+cdef void sort_by_symbol(const int32_t* order, Py_ssize_t count, const uint8_t* symbols, int32_t* out) noexcept nogil:
+    """A stable counting sort. Neighbours mostly share their symbol, so it goes by runs."""
+    cdef int32_t starts[257]
+    cdef Py_ssize_t i, end
+    cdef uint8_t symbol
+    cdef int placing
+    memset(starts, 0, sizeof(starts))
+    for placing in range(2):
+        i = 0
+        while i < count:
+            symbol, end = symbols[order[i]], i + 1
+            while end < count and symbols[order[end]] == symbol:
+                end += 1
+            if placing:
+                memcpy(out + starts[symbol], order + i, (end - i) * sizeof(int32_t))
+            starts[symbol + 1 - placing] += end - i
+            i = end
+        for i in range(256):
+            starts[i + 1] += starts[i]
 
 
 cdef inline uint8_t byte_at(const uint32_t* words, Py_ssize_t step) noexcept nogil:

@@ -20,7 +20,7 @@ _STIFFNESS = 20.0  # how many alleles' worth of evidence holds neighbouring knot
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
-    return np.maximum(np.searchsorted(_CLASS_STARTS, carriers, side="right") - 1, 0)
+    return np.asarray(np.maximum(np.searchsorted(_CLASS_STARTS, carriers, side="right") - 1, 0))
 
 
 def _is_rare(panel: Haplotypes) -> Bool:

@@ -124,7 +124,7 @@ class Copying:
     def _sizes(self, rates: Rates, query: int) -> Int32:
         """Where nothing is observed a donor was chosen for no merit, and stands only for itself."""
         sizes = np.where(self._observed_blocks[query], min(rates.effective_size, self.size), self.size)
-        return sizes.astype(np.int32)
+        return np.asarray(sizes, np.int32)
 
 
 class _Tools:

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Bool, Int16, Int64
 from ..haplotypes import ABSENT, MISSING
 from ..sites import Genotypes, Sites
+from .markers import Typed
 from .matching import Link, Matches
 
 _PASSING = b"", b"PASS"
@@ -44,6 +45,14 @@ class Observations:
                 calls[row] = _renumber(calls[row], links[0].translation)
         ambiguous = np.array([group[0].strand_ambiguous for group in groups], bool)
         return cls(sites, origins, filters, ambiguous, calls, unphased, ruled_out, *_extra(target, matches))
+
+    def evidence(self, panel: Sites, doubt_strand: bool) -> tuple[Int64, Typed]:
+        """The typed sites that can be trusted, and what they show."""
+        trusted = np.flatnonzero(~(self.strand_ambiguous & doubt_strand))
+        sites, calls = self.typed_sites[trusted], self.calls[trusted]
+        calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
+        ruled_out = {i: self.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in self.ruled_out}
+        return sites, Typed(panel.positions[sites], panel.allele_counts[sites], calls, ruled_out)
 
 
 def _renumber(calls: Int16, translation: tuple[int, ...]) -> Int16:

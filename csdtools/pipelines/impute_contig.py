@@ -1,28 +1,26 @@
 """Impute and write one contig, a window at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from ..arrays import Int64, offsets
 from ..formats.genetic_map import ContigMap
 from ..formats.imputed_vcf import VcfWriter
 from ..formats.panel import Chunk, Panel
 from ..formats.regions import Span
 from ..formats.target import Target
-from ..haplotypes import MISSING, Haplotypes
+from ..haplotypes import Haplotypes
 from ..impute.assembly import Assembly, Imputed
 from ..impute.imputer import Imputer, RowProbabilities
-from ..impute.markers import Markers, Typed
+from ..impute.markers import Markers
 from ..impute.matching import match_sites
 from ..impute.observations import Observations
 from ..impute.ploidy import Ploidy
 from ..sites import Genotypes, Sites
 from ..threads import Workers
 from .monitor import Monitor, Summary
-from .windows import Window, WindowLimits, overlapping, plan_windows
+from .windows import Window, WindowLimits, WindowPanel, plan_windows
 
 
 @dataclass(frozen=True)
@@ -72,48 +70,18 @@ class ContigRun:
             f"imputing {self._name}:{window.output.first}-{window.output.last}", 2 * len(work.target.samples)
         )
         target = work.target.genotypes(self._name, window.reach)
-        chunks = overlapping(self._chunks, window.reach)
-        chunk_sites = [work.panel.sites(chunk) for chunk in chunks]
-        in_core = slice(chunks.index(window.core[0]), chunks.index(window.core[-1]) + 1)
-        sites, starts = Sites.join(chunk_sites), offsets([len(part) for part in chunk_sites])
-        observed = self._observe(target, sites, window.output)
-
-        def load(chunk: int) -> Haplotypes:
-            return work.panel.haplotypes(chunks[chunk], chunk_sites[chunk])
-
-        core = Haplotypes.join(list(work.workers.map(load, range(in_core.start, in_core.stop))))
-        trusted = np.flatnonzero(~(observed.strand_ambiguous & work.doubt_strand))
-        typed = observed.typed_sites[trusted]
-
-        def typed_within(start: int, stop: int) -> Int64:
-            return np.asarray(typed[(typed >= starts[start]) & (typed < starts[stop])] - starts[start])
-
-        def flank(start: int, stop: int) -> Iterator[tuple[Haplotypes, Int64]]:
-            needed = [chunk for chunk in range(start, stop) if len(typed_within(chunk, chunk + 1))]
-            return work.workers.map(lambda chunk: (load(chunk), typed_within(chunk, chunk + 1)), needed)
-
-        def runs() -> Iterator[tuple[Haplotypes, Int64]]:
-            yield from flank(0, in_core.start)
-            yield core, typed_within(in_core.start, in_core.stop)
-            yield from flank(in_core.stop, len(chunks))
-
-        calls = observed.calls[trusted]
-        calls[np.repeat(observed.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
-        ruled_out = {i: observed.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in observed.ruled_out}
-        evidence = Typed(sites.positions[typed], sites.allele_counts[typed], calls, ruled_out)
+        panel = WindowPanel(work.panel, self._chunks, window, work.workers)
+        observed = self._observe(target, panel.sites, window.output)
+        typed_sites, evidence = observed.evidence(panel.sites, work.doubt_strand)
         ends = window.core[0].first, window.core[-1].last
-        markers = Markers.build(evidence, runs(), core.present, ends, self._map.at)
-        sites, ploidy = sites[starts[in_core.start] : starts[in_core.stop]], self._ploidy(target)
+        markers = Markers.build(evidence, panel.runs(typed_sites), panel.core.present, ends, self._map.at)
+        sites, ploidy = panel.sites[panel.core_sites], self._ploidy(target)
+        wanted = np.asarray(ploidy.haplotypes().any(axis=0))
         probabilities = work.imputer.impute(
-            markers,
-            core,
-            self._map.at(sites.positions),
-            typed_within(in_core.start, in_core.stop),
-            np.asarray(ploidy.haplotypes().any(axis=0)),
-            advance,
+            markers, panel.core, self._map.at(sites.positions), panel.in_core(typed_sites), wanted, advance
         )
-        observed = replace(observed, typed_sites=observed.typed_sites - starts[in_core.start])
-        assembly = Assembly(Imputed(sites, core, probabilities), target, observed, ploidy, work.doubt_strand)
+        observed = replace(observed, typed_sites=observed.typed_sites - panel.core_sites.start)
+        assembly = Assembly(Imputed(sites, panel.core, probabilities), target, observed, ploidy, work.doubt_strand)
         self._write(assembly, window.output)
         work.summary.counts["windows"] += 1
 

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Int64
+from ..arrays import Int64, offsets
 from ..formats.genetic_map import ContigMap
-from ..formats.panel import Chunk
+from ..formats.panel import Chunk, Panel
 from ..formats.regions import LAST_POSITION, Span
+from ..haplotypes import Haplotypes
+from ..sites import Sites
+from ..threads import Workers
 
 
 @dataclass(frozen=True)
@@ -71,3 +74,38 @@ def plan_windows(
         output = Span(max(whole.first, span.first), min(whole.last, span.last))
         yield Window(core, output, with_flanks(whole, typed, genetic_map, limits))
         start += count
+
+
+class WindowPanel:
+    """A window's part of the panel. The core's haplotypes are held, and those of the flanks only pass through."""
+
+    def __init__(self, panel: Panel, chunks: list[Chunk], window: Window, workers: Workers) -> None:
+        self._panel, self._workers = panel, workers
+        self._chunks = overlapping(chunks, window.reach)
+        self._chunk_sites = [panel.sites(chunk) for chunk in self._chunks]
+        self._starts = offsets([len(sites) for sites in self._chunk_sites])
+        self._core = range(self._chunks.index(window.core[0]), self._chunks.index(window.core[-1]) + 1)
+        self.sites = Sites.join(self._chunk_sites)
+        self.core_sites = slice(self._starts[self._core.start], self._starts[self._core.stop])
+        self.core = Haplotypes.join(list(workers.map(self._load, self._core)))
+
+    def in_core(self, sites: Int64) -> Int64:
+        """Those of the window's sites that are in the core, numbered from its start."""
+        return self._within(sites, self._core.start, self._core.stop)
+
+    def runs(self, sites: Int64) -> Iterator[tuple[Haplotypes, Int64]]:
+        """The runs of haplotypes that hold these sites, each with its own of them."""
+        yield from self._flank(sites, range(self._core.start))
+        yield self.core, self.in_core(sites)
+        yield from self._flank(sites, range(self._core.stop, len(self._chunks)))
+
+    def _flank(self, sites: Int64, chunks: range) -> Iterator[tuple[Haplotypes, Int64]]:
+        needed = {chunk: own for chunk in chunks if len(own := self._within(sites, chunk, chunk + 1))}
+        return zip(self._workers.map(self._load, needed), needed.values(), strict=True)
+
+    def _within(self, sites: Int64, first_chunk: int, end_chunk: int) -> Int64:
+        start, end = self._starts[[first_chunk, end_chunk]]
+        return np.asarray(sites[(sites >= start) & (sites < end)] - start)
+
+    def _load(self, chunk: int) -> Haplotypes:
+        return self._panel.haplotypes(self._chunks[chunk], self._chunk_sites[chunk])
