@@ -24,6 +24,8 @@ _MISMATCH = 0.008, 0.2  # the least also covers gene conversion and a panel's ow
 _LEAST_CARRIERS = 5  # holding a sample out distorts rarer rows, which calibration sees to
 _STANDARD_ERRORS = 2  # that a gain in accuracy must exceed, since the optimum is flat and the pilot small
 
+_Judge = Callable[[Rates, Rates], bool]  # whether the first is better
+
 
 def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     held_out = copying.held_out_queries(_PILOT_HAPLOTYPES)
@@ -39,9 +41,9 @@ def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     return _most_accurate(copying, start, held_out, untyped_rows)
 
 
-def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: Callable[[Rates, Rates], bool]) -> Rates:
+def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: _Judge, step: float = _STEP) -> Rates:
     """Multiply one rate by a fixed step, or else divide it, for as long as that is better."""
-    for factor in (_STEP, 1 / _STEP):
+    for factor in (step, 1 / step):
         start = rates
         while True:
             value = getattr(rates, name)
@@ -93,5 +95,5 @@ def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows:
         gains = merits(new) - merits(old)
         return len(gains) > 2 and bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
 
-    rates = _climb(rates, "effective_size", (min(3 * rates.slots // 2, copying.size), copying.size), better)
+    rates = _climb(rates, "effective_size", (min(3 * rates.slots // 2, copying.size), copying.size), better, 2)
     return _climb(rates, "generations", _GENERATIONS, better)
