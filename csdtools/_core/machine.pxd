@@ -21,9 +21,7 @@ cdef extern from "machine.h" nogil:
 cdef enum:
     BLOCK = 32  # markers in a word of alleles; donors change only between blocks
     MAX_SLOTS = 256  # donors at a time
-    # Codes that stand beside allele numbers in a matrix of calls.
-    MISSING = -1
-    ABSENT = -2
+    ABSENT = -2  # in a matrix of calls, the second allele of a haploid
     # Codes that stand beside haplotype numbers in a table of donors.
     REST = -1
     EMPTY = -2
