@@ -15,7 +15,7 @@ from typing import IO, Self
 from .. import __version__
 from ..errors import InputError, UsageError
 from ..formats.outputs import open_output, refuse_overlap
-from ..formats.text import one_line
+from ..formats.text import STANDARD_STREAM, one_line
 from ..pipelines.monitor import Monitor, Summary
 
 
@@ -42,8 +42,10 @@ class Report(Monitor):
         if summary:
             self._summary = self._files.enter_context(open_output(summary)).file
         if log:
-            self._log = (Path("/dev/stdout") if log == Path("-") else log).open("w", buffering=1, encoding="utf-8")
-        if sys.stderr.isatty() and not self._quiet and not (Path("-") in outputs and sys.stdout.isatty()):
+            self._log = (Path("/dev/stdout") if log == Path(STANDARD_STREAM) else log).open(
+                "w", buffering=1, encoding="utf-8"
+            )
+        if sys.stderr.isatty() and not self._quiet and not (Path(STANDARD_STREAM) in outputs and sys.stdout.isatty()):
             from .progress import progress_bar
 
             self._bar = self._display.enter_context(progress_bar())

@@ -1,11 +1,11 @@
 """Regions as bcftools writes them: chr, chr:pos, chr:start-end or chr:start-, separated by commas."""
 
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from typing import NamedTuple, TypeVar
 
-from ..errors import UsageError
-from .contigs import ContigNames
+from ..errors import InputError, UsageError
+from .contigs import ContigNames, name_some
 
 LAST_POSITION = 2**31 - 1  # BCF's limit
 _SPAN = re.compile(r"(.+):(\d+)(-(\d*))?")
@@ -19,6 +19,14 @@ class Span(NamedTuple):
 
 
 WHOLE_CONTIG = Span(0, LAST_POSITION)
+
+
+_Piece = TypeVar("_Piece", bound=tuple[int, ...])
+
+
+def overlapping(pieces: list[_Piece], span: Span) -> list[_Piece]:
+    """The pieces that reach into the span. Each begins with its first and last positions."""
+    return [piece for piece in pieces if piece[1] >= span.first and piece[0] <= span.last]
 
 
 def merge(spans: Iterable[Span]) -> list[Span]:
@@ -60,3 +68,7 @@ class Regions:
         if bad := [self._unreadable[name] for name in names if name in self._unreadable]:
             raise UsageError(f"the region {bad[0]} cannot be read; write it as chr:start-end, in whole bases")
         return merge(span for name in names for span in self._spans[name])
+
+    def nothing_found(self, file: str, contigs: Collection[str]) -> InputError:
+        where = f" in {self.text}; its chromosomes are {name_some(contigs)}" if self.text else ""
+        return InputError(f"{file} has no records{where}")

@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Bool, Int64, UInt8
 from ..haplotypes import ABSENT, ploidy_shown
 from ..sites import Genotypes, Sites
-from .regions import Span
+from .regions import Span, overlapping
 from .sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
 from .variants import VariantFile
 
@@ -86,11 +86,11 @@ class Target:
         self.header = source.header()
 
     def sites(self, contig: str, span: Span) -> Sites:
-        sites = Sites.join([self._sites(batch) for batch in self._batches(contig, span)])
+        sites = Sites.join([self._sites(batch) for batch in overlapping(self.contigs[contig].batches, span)])
         return sites[sites.between(*span)]
 
     def batches(self, contig: str, span: Span) -> Iterator[Genotypes]:
-        for batch in self._batches(contig, span):
+        for batch in overlapping(self.contigs[contig].batches, span):
             sites = self._sites(batch)
             section = self._read(batch.offset + batch.sites_length, batch.calls_length)
             filters, calls, unphased = unpack_section(section, ["u1", "i2", "?"])
@@ -101,11 +101,6 @@ class Target:
 
     def genotypes(self, contig: str, span: Span) -> Genotypes:
         return Genotypes.join(list(self.batches(contig, span)), len(self.samples))
-
-    def _batches(self, contig: str, span: Span) -> list[_Batch]:
-        return [
-            batch for batch in self.contigs[contig].batches if batch.last >= span.first and batch.first <= span.last
-        ]
 
     def _sites(self, batch: _Batch) -> Sites:
         return unpack_sites(self._read(batch.offset, batch.sites_length))

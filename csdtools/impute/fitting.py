@@ -34,11 +34,12 @@ def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     rates = _most_likely(copying, [*spread, *held_out][:_PILOT_HAPLOTYPES])
     # Copying from the slots alone calls for more switching than the likelihood asks: start between the extremes.
     between = round(0.3 * (copying.size * rates.slots) ** 0.5)
-    size = min(max(between, 3 * rates.slots // 2), copying.size)
+    sizes = min(3 * rates.slots // 2, copying.size), copying.size
+    size = min(max(between, sizes[0]), sizes[1])
     generations = round(2 * rates.generations, 1)
     locus_cm = round(100 * _LOCUS_RATE / (2 * generations), 10)
     start = replace(rates, generations=generations, effective_size=size, locus_cm=locus_cm)
-    return _most_accurate(copying, start, held_out, untyped_rows)
+    return _most_accurate(copying, start, sizes, held_out, untyped_rows)
 
 
 def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: _Judge, step: float = _STEP) -> Rates:
@@ -74,7 +75,7 @@ def _most_likely(copying: Copying, queries: list[int]) -> Rates:
     return replace(rates, generations=rates.generations * _STEP**shift)
 
 
-def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows: Bool) -> Rates:
+def _most_accurate(copying: Copying, rates: Rates, sizes: tuple[int, int], queries: range, untyped_rows: Bool) -> Rates:
     panel = copying.panel
     judged = untyped_rows & (panel.carrier_counts >= _LEAST_CARRIERS)
     # Between plain squared error, which sees only common alleles, and r², which rare ones make noisy.
@@ -95,5 +96,5 @@ def _most_accurate(copying: Copying, rates: Rates, queries: range, untyped_rows:
         gains = merits(new) - merits(old)
         return len(gains) > 2 and bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
 
-    rates = _climb(rates, "effective_size", (min(3 * rates.slots // 2, copying.size), copying.size), better, 2)
+    rates = _climb(rates, "effective_size", sizes, better, 2)
     return _climb(rates, "generations", _GENERATIONS, better)

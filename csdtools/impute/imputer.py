@@ -32,7 +32,7 @@ class Imputer:
     def __init__(self, workers: Workers, seed: int) -> None:
         self.fits: list[Rates] = []
         self._workers, self._seed = workers, seed
-        self._fitted_sites = -1
+        self._fitted_sites, self._calibration, self._windows_to_learn = -1, Calibration(), 0
 
     def start_contig(self) -> None:
         """Each contig is fitted afresh, unless it is a scaffold with too few typed sites to do better than the last."""

@@ -12,7 +12,7 @@ from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMap
 from ..formats.imputed_vcf import VcfOptions, open_vcf
 from ..formats.panel import Contig
 from ..formats.panel_packing import whole_bins
-from ..formats.regions import Regions, Span, merge
+from ..formats.regions import Regions, Span, merge, overlapping
 from ..formats.samples import SampleChoice
 from ..formats.target import Target
 from ..formats.variants import VariantFile
@@ -22,7 +22,7 @@ from .impute_contig import ContigRun, SharedWork
 from .monitor import Monitor, Summary
 from .panel import Reference
 from .survey import Survey
-from .windows import WindowLimits, overlapping, with_flanks
+from .windows import WindowLimits, with_flanks
 
 _TARGET_BYTES_IN_MEMORY = 2**25
 
@@ -102,12 +102,7 @@ class _Inputs:
         store = stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY))  # noqa: SIM115
         self.target = Target(source, store, self._admit)
         if not self.target.contigs:
-            where = (
-                f" in {job.regions.text}; its chromosomes are {name_some(self._names.names)}"
-                if job.regions.text
-                else ""
-            )
-            raise InputError(f"{source.name} has no records{where}")
+            raise job.regions.nothing_found(source.name, self._names.names)
 
     def _admit(self, contig: str) -> bool:
         self._names.add(contig)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..errors import InputError
-from ..formats.contigs import ContigNames, name_some
+from ..formats.contigs import ContigNames
 from ..formats.outputs import open_output
 from ..formats.panel import Panel, is_panel
 from ..formats.panel_packing import PanelPacker
@@ -28,8 +28,7 @@ def make_panel(
         packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
         packer.write(destination.file, workers, monitor.stage(f"packing {source.name}"))
         if not packer.counts["sites"]:
-            where = f" in {regions.text}; its chromosomes are {name_some(packer.contigs_seen)}" if regions.text else ""
-            raise InputError(f"{source.name} has no records{where}")
+            raise regions.nothing_found(source.name, packer.contigs_seen)
     summary = Summary()
     summary.counts.update(packer.counts, samples=len(source.samples))
     return summary

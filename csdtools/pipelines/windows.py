@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Int64, offsets
 from ..formats.genetic_map import ContigMap
 from ..formats.panel import Chunk, Panel
-from ..formats.regions import LAST_POSITION, Span
+from ..formats.regions import LAST_POSITION, Span, overlapping
 from ..haplotypes import Haplotypes
 from ..sites import Sites
 from ..threads import Workers
@@ -30,10 +30,6 @@ class Window:
     core: list[Chunk]
     output: Span
     reach: Span  # with the flanks
-
-
-def overlapping(chunks: list[Chunk], span: Span) -> list[Chunk]:
-    return [chunk for chunk in chunks if chunk.last >= span.first and chunk.first <= span.last]
 
 
 def with_flanks(span: Span, typed: Int64, genetic_map: ContigMap, limits: WindowLimits) -> Span:
