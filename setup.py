@@ -15,10 +15,10 @@ CORE = Path("csdtools/_core")
 FLAGS = ["-O3", "-g0", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() in ("x86_64", "AMD64"):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mpopcnt"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"]
-PER_INSTRUCTION_SET = {"hmm"}
-USING_HTSLIB = {"vcf_input", "vcf_output"}
+PER_INSTRUCTION_SET = {"hmm", "beam", "tracing", "pair"}
+USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output"}
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -4,6 +4,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
+DEFAULT_PASSES, MOST_PASSES = 14, 60  # of phasing; the votes of more would overflow
+
 
 class OutputType(StrEnum):
     VCF = "v"

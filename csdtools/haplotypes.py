@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from ._core import packing
-from .arrays import Bool, Float32, Int16, Int32, Int64, UInt8, UInt32, UInt64, offsets, ragged_range
+from .arrays import Bool, Float32, Int16, Int32, Int64, UInt8, UInt32, UInt64, offsets, pack_words, ragged_range
 
 MISSING = -1
 ABSENT = -2
@@ -163,6 +163,15 @@ class Haplotypes:
             first[rows[::-1]] = markers[::-1]
             repeats = np.bincount(rows, minlength=len(first)).astype(np.int32)
             packing.copy_sparse_markers(self.sparse_starts, self.sparse_rows, first, repeats, out)
+
+    def copy_uncalled(self, sites: Int64, markers: Int64, absent: Bool, out: UInt32) -> None:
+        """Set bit markers[i] where a haplotype is not called at sites[i], and all those bits of the `absent` ones."""
+        if (incomplete := self.incomplete[sites]).any():
+            self.copy_rows(self.first_row[sites[incomplete] + 1] - 1, markers[incomplete], out)
+        if absent.any():
+            here = np.zeros((1, WORD * out.shape[1]), bool)
+            here[0, markers] = True
+            out[absent] |= pack_words(here)
 
     def allele_rows(self, sites: Int64) -> Int64:
         """The rows of these sites, less those of uncalled haplotypes."""

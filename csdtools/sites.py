@@ -1,13 +1,13 @@
 """Sites of one contig, and the genotypes that were called at them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from .arrays import Bool, Int16, Int64
+from .arrays import Bool, Int16, Int32, Int64
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,18 @@ class Genotypes:
     filters: list[bytes]  # empty where FILTER is a dot
     calls: Int16  # [site, haplotype]; see the haplotype store
     unphased: Bool  # [site, sample]: the two alleles differ, and their order means nothing
+    phase_sets: Int32 | None = None  # [site, sample]: zero where there is none
+    originals: list[bytes] = field(default_factory=list)  # the records as they were read, if they were kept
 
     def __getitem__(self, part: slice) -> Self:
-        return type(self)(self.sites[part], self.filters[part], self.calls[part], self.unphased[part])
+        sets = None if self.phase_sets is None else self.phase_sets[part]
+        return type(self)(
+            self.sites[part], self.filters[part], self.calls[part], self.unphased[part], sets, self.originals[part]
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
+        """Without their phase sets and originals."""
         return cls(
             Sites.join([part.sites for part in parts]),
             list(chain.from_iterable(part.filters for part in parts)),

@@ -17,11 +17,12 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from .buffers import aligned
+
 from .machine cimport *
 
 cdef enum:
     MAX_INTERVALS = 64
-    SLOT_MULTIPLE = 16
 
 cdef float LEAST_EMISSION = 1e-18  # keeps a locus of many mismatches from underflowing
 
@@ -267,11 +268,3 @@ cdef inline void prefetch_range(const float* values, Py_ssize_t count) noexcept 
     cdef Py_ssize_t at
     for at in range(0, count, 16):
         prefetch(values + at)
-
-
-def aligned(shape):
-    """An empty float32 array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
-    spare = np.empty(size + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start:start + size].reshape(shape)

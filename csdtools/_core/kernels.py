@@ -1,4 +1,4 @@
-"""The fastest build of the HMM kernel that this processor can run."""
+"""The fastest builds of the HMM kernels that this processor can run."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -8,8 +8,10 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import hmm
+    from . import beam, hmm, pair, tracing
 else:
-    hmm = import_module(f"{__package__}.hmm_{INSTRUCTION_SET}")
+    beam, hmm, pair, tracing = (
+        import_module(f"{__package__}.{name}_{INSTRUCTION_SET}") for name in ("beam", "hmm", "pair", "tracing")
+    )
 
-__all__ = ["INSTRUCTION_SET", "hmm"]
+__all__ = ["INSTRUCTION_SET", "beam", "hmm", "pair", "tracing"]

@@ -26,11 +26,40 @@ static inline floats by_bit(words word, int bit, floats zero, floats one) {
     return (floats)(((masks)one & set) | ((masks)zero & ~set));
 }
 
-static inline float lane_sum(floats value) {
+/* Lane by lane: `some` where the word has any bit set, else `none`. */
+static inline floats by_any(words word, floats none, floats some) {
+    masks clear = word == 0;
+    return (floats)(((masks)none & clear) | ((masks)some & ~clear));
+}
+
+static inline quad fold(floats value) {
     union { floats whole; quad parts[LANES / 4]; } split = {value};
     quad sum = split.parts[0];
     for (int part = 1; part < LANES / 4; part++) sum += split.parts[part];
+    return sum;
+}
+
+static inline float lane_sum(floats value) {
+    quad sum = fold(value);
     return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+/* The lane sums of four vectors, in half the time that they take apart. */
+static inline void four_sums(floats first, floats second, floats third, floats fourth, float *sums) {
+    quad a = fold(first), b = fold(second), c = fold(third), d = fold(fourth);
+    quad ab = (quad){a[0], b[0], a[1], b[1]} + (quad){a[2], b[2], a[3], b[3]};
+    quad cd = (quad){c[0], d[0], c[1], d[1]} + (quad){c[2], d[2], c[3], d[3]};
+    *(quad *)sums = (quad){ab[0], ab[1], cd[0], cd[1]} + (quad){ab[2], ab[3], cd[2], cd[3]};
+}
+
+static inline int count_bits(uint32_t word) {
+#if defined(__x86_64__) && !defined(__POPCNT__) /* the builtin would call a library */
+    word -= word >> 1 & 0x55555555;
+    word = (word & 0x33333333) + (word >> 2 & 0x33333333);
+    return ((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
+#else
+    return __builtin_popcount(word);
+#endif
 }
 
 #define lowest_bit(word) __builtin_ctzll(word)

@@ -9,9 +9,12 @@ cdef extern from "machine.h" nogil:
 
     floats splat(float value)
     floats by_bit(words word, int bit, floats zero, floats one)
+    floats by_any(words word, floats none, floats some)
     float lane_sum(floats value)
+    void four_sums(floats a, floats b, floats c, floats d, float* sums)
     int lowest_bit(uint64_t word)
     int highest_bit(uint64_t word)
+    int count_bits(uint32_t word)
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned mode)
@@ -21,6 +24,7 @@ cdef extern from "machine.h" nogil:
 cdef enum:
     BLOCK = 32  # markers in a word of alleles; donors change only between blocks
     MAX_SLOTS = 256  # donors at a time
+    SLOT_MULTIPLE = 16  # fills the widest vector
     ABSENT = -2  # in a matrix of calls, the second allele of a haploid
     # Codes that stand beside haplotype numbers in a table of donors.
     REST = -1
@@ -28,6 +32,12 @@ cdef enum:
     # Probabilities are bytes that count hundredths.
     CERTAIN = 100
     UNCALLED = 255
+    VOTE = 1024  # what one pass of phasing gives to a link that is certain
+
+
+cdef inline uint32_t between(Py_ssize_t word, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+    """The bits of a word that stand for the markers from `start` up to `end`, a range that must reach into it."""
+    return <uint32_t>-1 << max(start - BLOCK * word, 0) & <uint32_t>-1 >> max(BLOCK * (word + 1) - end, 0)
 
 
 cdef inline Py_ssize_t count_below(const uint32_t* ascending, Py_ssize_t length, uint32_t value) noexcept nogil:

@@ -9,15 +9,13 @@ near copies of each other, so later places are filled from an ever thinner sampl
 """
 
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from .machine cimport BLOCK, EMPTY, MAX_SLOTS, REST, highest_bit, prefetch
+from .sorting cimport STEP, STEPS_PER_BLOCK, byte_at, sort_by_symbol
 
 cdef enum:
-    STEP = 8  # markers sorted at once
-    STEPS_PER_BLOCK = BLOCK // STEP
     LOOK_AROUND = 4  # neighbours on each side that may stand in for a missing or miscalled allele
     BLOCKS_PER_READ = 16  # a cache line of each haplotype
     TRACKS = 2  # each query is sorted twice: as it is, and with what look like miscalls mended
@@ -134,31 +132,6 @@ cdef class MatchIndex:
                 rank += 1
             else:
                 self.ranks[step, order[i] - size] = rank
-
-
-cdef void sort_by_symbol(const int32_t* order, Py_ssize_t count, const uint8_t* symbols, int32_t* out) noexcept nogil:
-    """A stable counting sort. Neighbours mostly share their symbol, so it goes by runs."""
-    cdef int32_t starts[257]
-    cdef Py_ssize_t i, end
-    cdef uint8_t symbol
-    cdef int placing
-    memset(starts, 0, sizeof(starts))
-    for placing in range(2):
-        i = 0
-        while i < count:
-            symbol, end = symbols[order[i]], i + 1
-            while end < count and symbols[order[end]] == symbol:
-                end += 1
-            if placing:
-                memcpy(out + starts[symbol], order + i, (end - i) * sizeof(int32_t))
-            starts[symbol + 1 - placing] += end - i
-            i = end
-        for i in range(256):
-            starts[i + 1] += starts[i]
-
-
-cdef inline uint8_t byte_at(const uint32_t* words, Py_ssize_t step) noexcept nogil:
-    return words[step // STEPS_PER_BLOCK] >> STEP * (step % STEPS_PER_BLOCK)
 
 
 cdef inline uint32_t scrambled(uint32_t haplotype) noexcept nogil:

@@ -38,6 +38,10 @@ cdef inline char* put_integer(char* at, int64_t value) noexcept nogil:
     return put_digits(at, value, digits)
 
 
+cdef inline char* put_allele(char* at, int allele) noexcept nogil:
+    return put_char(at, b"." if allele < 0 else 48 + allele) if allele < 10 else put_integer(at, allele)
+
+
 cdef inline char* put_decimal(char* at, int64_t value, int places) noexcept nogil:
     """value / 10^places, which is below ten, without trailing zeros."""
     put_digits(at + 1, value, places + 1)

@@ -6,6 +6,8 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
+from .bcf_bytes cimport append_record
+
 cdef extern from "htslib/bgzf.h" nogil:
     """
     /* A BGZF stream that was read to its end must have closed with the empty block. */
@@ -25,6 +27,8 @@ cdef enum Fault:
 
 cdef uint64_t PHASE_BITS = 0x0101010101010101, ALL_REF = 2 * PHASE_BITS
 cdef uint32_t REF_CELL = 0x307C3009, ALLELES_TO_SEVEN = 0x07000700  # a tab and 0|0, and the bits that may differ
+
+cdef size_t ORIGINALS_AT_ONCE = 1 << 23  # bytes
 
 MAX_ALLELES = 1000
 cdef int max_alleles = MAX_ALLELES
@@ -54,7 +58,9 @@ cdef class VariantReader:
     cdef hts_idx_t* bcf_index
     cdef tbx_t* text_index
     cdef hts_itr_t* region
-    cdef kstring_t line, labels, filters
+    cdef kstring_t line, labels, filters, originals
+    cdef bint keeping
+    cdef readonly bint finished  # by the last read
     cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
     cdef bytes path
     cdef int last_contig, region_contig
@@ -96,6 +102,7 @@ cdef class VariantReader:
         ks_free(&self.line)
         ks_free(&self.labels)
         ks_free(&self.filters)
+        ks_free(&self.originals)
 
     def decompress_on(self, int threads):
         if hts_get_format(self.file).compression == bgzf:
@@ -107,10 +114,14 @@ cdef class VariantReader:
     def contig_name(self, int contig):
         return <bytes>bcf_hdr_id2name(self.header, contig)
 
-    def header_text(self):
-        """The header as it stands, with a line for each contig and filter that was met without one."""
+    def is_binary(self):
+        return hts_get_format(self.file).format == bcf
+
+    def header_text(self, bint numbered=False):
+        """The header as it stands, with a line for each contig, filter and field that was met without one. If it is
+        `numbered`, the lines say how BCF records refer to them."""
         cdef kstring_t text = [0, 0, NULL]
-        bcf_hdr_format(self.header, 0, &text)
+        bcf_hdr_format(self.header, numbered, &text)
         try:
             return text.s[:text.l]
         finally:
@@ -145,22 +156,28 @@ cdef class VariantReader:
         if not self.region:
             raise ReadFault("has an index that cannot be used; remake it with bcftools index")
 
-    def read(self, Py_ssize_t limit):
-        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, filters, calls, unphased).
+    def read(self, Py_ssize_t limit, bint keeping):
+        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, filters, calls, unphased,
+        phase sets, originals).
 
         A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
-        genotypes whose two alleles differ and have no order.
+        genotypes whose two alleles differ and have no order. Phase sets are None if no record has PS, and zero for a
+        genotype without one. The originals, if we are `keeping` them, are lines of text or BCF records.
         """
         cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), count = 0
-        columns = np.empty((4, limit), np.int64)
+        columns = np.zeros((5, limit + 1), np.int64)
         calls_array, unphased_array = np.empty((limit, 2 * samples), np.int16), np.empty((limit, samples), np.uint8)
         cdef int64_t[:, ::1] sites = columns
         cdef int16_t[:, ::1] calls = calls_array
         cdef uint8_t[:, ::1] unphased = unphased_array
         cdef Fault fault = NONE
-        self.labels.l = self.filters.l = 0
+        cdef int32_t[:, ::1] sets = None
+        cdef bint has_sets = False
+        cdef bcf_fmt_t* field
+        self.labels.l = self.filters.l = self.originals.l = 0
+        self.keeping = keeping
         with nogil:
-            while count < limit:
+            while count < limit and self.originals.l < ORIGINALS_AT_ONCE:
                 fault = self.advance()
                 if fault == NONE:
                     fault = self.decode_genotypes(&calls[count, 0], &unphased[count, 0], samples)
@@ -169,7 +186,18 @@ cdef class VariantReader:
                 sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
                 sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
                 self.describe()
+                field = NULL if self.plain_cells else bcf_get_fmt(self.header, self.record, b"PS")
+                if field:
+                    if not has_sets:
+                        with gil:
+                            sets, has_sets = np.zeros((limit, samples), np.int32), True
+                    decode_phase_sets(field, samples, &sets[count, 0])
+                if keeping and hts_get_format(self.file).format == bcf and not append_record(&self.originals, self.record):
+                    with gil:
+                        raise MemoryError
                 count += 1
+                sites[4, count] = self.originals.l
+        self.finished = fault == FINISHED
         if fault > FINISHED:
             raise ReadFault(f"{self.place(fault <= WRONG_COLUMNS)} {FAULTS[fault]}")
         cdef bytes text = ks_c_str(&self.labels)[:self.labels.l]
@@ -177,7 +205,11 @@ cdef class VariantReader:
             raise ReadFault(f"{self.place(False)}, or one before, has a tab or a line break in its ID or alleles")
         labels = text.split(b"\n")[:count]
         filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
-        return (*columns[:, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool))
+        return (
+            *columns[:4, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool),
+            np.asarray(sets)[:count] if has_sets else None,
+            [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count * keeping)],
+        )
 
     cdef place(self, bint after):
         if self.last_contig < 0:
@@ -214,6 +246,8 @@ cdef class VariantReader:
             tabs += text[i] == b"\t"
         if tabs != 8 + samples:  # htslib would drop the columns that are over
             self.record.errcode = BCF_ERR_NCOLS
+            return -2
+        if self.keeping and kputsn_(self.line.s, self.line.l, &self.originals) < 0:  # parsing spoils the line
             return -2
         self.record.max_unpack = BCF_UN_SHR if self.plain_cells else 0
         return -2 if vcf_parse(&self.line, self.header, self.record) else 0
@@ -320,6 +354,26 @@ cdef Fault decode(
             calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
             unphased[i] = lacks_order(first, second)
     return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
+
+
+cdef void decode_phase_sets(const bcf_fmt_t* field, Py_ssize_t samples, int32_t* sets) noexcept nogil:
+    """Some callers name their sets, and a PS without a header line is read as text too. A name becomes its hash."""
+    cdef Py_ssize_t sample, i
+    cdef const uint8_t* value
+    cdef uint32_t label
+    for sample in range(samples * (field.n > 0)):
+        value, label = field.p + sample * field.size, 0
+        if field.type == BCF_BT_INT8:
+            label = value_at(<int8_t*>value, 0) + 1 if value_at(<int8_t*>value, 0) >= 0 else 0
+        elif field.type == BCF_BT_INT16:
+            label = value_at(<int16_t*>value, 0) + 1 if value_at(<int16_t*>value, 0) >= 0 else 0
+        elif field.type != BCF_BT_CHAR:
+            label = <uint32_t>value_at(<int32_t*>value, 0) + 1 if value_at(<int32_t*>value, 0) >= 0 else 0
+            label *= label != <uint32_t>bcf_float_missing + 1
+        elif value[0] not in b".\0":
+            for i in range(field.n):
+                label = (label ^ value[i]) * 16777619 if value[i] else label
+        sets[sample] = label
 
 
 cdef inline coded value_at(const coded* values, Py_ssize_t i) noexcept nogil:

@@ -12,6 +12,7 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
+from .bcf_bytes cimport put_fixed_part
 from .machine cimport CERTAIN, UNCALLED
 from .putting cimport *
 from .record cimport *
@@ -230,12 +231,11 @@ cdef class Encoder:
 
     cdef bint add_binary(self, const Record* record, const Template* template) noexcept nogil:
         cdef size_t start = self.out.l, samples_start
-        cdef uint32_t fixed[8]
         cdef int field, fields = 1, wide = is_wide(record)
         cdef Py_ssize_t i
         if vcf_parse(&self.site, self.header, self.parsed):
             return False
-        self.out.l += sizeof(fixed)
+        self.out.l += 32
         kputsn_(self.parsed.shared.s, self.parsed.shared.l, &self.out)
         samples_start = self.out.l
         bcf_enc_int1(&self.out, self.keys[<int>GT])
@@ -248,10 +248,8 @@ cdef class Encoder:
             if self.wanted[field]:
                 fields += 1
                 self.add_binary_floats(record, field)
-        fixed[0], fixed[1] = samples_start - start - 8, self.out.l - samples_start
-        fixed[2], fixed[3], fixed[4], fixed[5] = self.parsed.rid, self.parsed.pos, self.parsed.rlen, FLOAT_MISSING
-        fixed[6], fixed[7] = self.parsed.n_allele << 16 | self.parsed.n_info, fields << 24 | self.samples
-        memcpy(self.out.s + start, fixed, sizeof(fixed))
+        self.parsed.n_fmt, self.parsed.n_sample = fields, self.samples
+        put_fixed_part(self.out.s + start, self.parsed, self.parsed.shared.l, self.out.l - samples_start)
         return True
 
     cdef void add_binary_floats(self, const Record* record, int field) noexcept nogil:
@@ -269,10 +267,6 @@ cdef class Encoder:
         else:
             for i in range(self.samples):
                 put_binary_floats(values, width, record, i, field)
-
-
-cdef inline char* put_allele(char* at, int allele) noexcept nogil:
-    return put_char(at, b"." if allele < 0 else 48 + allele) if allele < 10 else put_integer(at, allele)
 
 
 cdef char* put_statistics(char* at, const Totals* totals, Py_ssize_t alts, int64_t called) noexcept nogil:

@@ -1,13 +1,10 @@
 """csd-impute."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
-from .. import __version__
-from ..choices import OutputType
 from . import options
 
 EXAMPLE = "csd-impute study.vcf.gz --reference panel.csdp --map chr20.map -o imputed.bcf"
@@ -15,9 +12,7 @@ EXAMPLE = "csd-impute study.vcf.gz --reference panel.csdp --map chr20.map -o imp
 
 def run(
     context: Context,
-    target: Annotated[
-        Path, Argument(metavar="TARGET", help="Phased genotypes of the study, as VCF or BCF; - is standard input.")
-    ],
+    target: options.Target,
     reference: Annotated[
         Path, Option("--reference", metavar="FILE", help="Phased reference panel, as .csdp, VCF or BCF.")
     ],
@@ -40,23 +35,22 @@ def run(
     summary: options.SummaryFile = None,
     version: options.Version = False,
 ) -> None:
-    """Impute the sites of a reference panel into phased study samples.
+    """Impute the sites of a reference panel into study samples, which are phased first if they need it.
 
     Calls are kept, missing ones are filled, and sites that only the target has are passed through. All rates are
     fitted from the data.
     """
-    from ..formats.imputed_vcf import VcfOptions
+    from ..formats.imputed_vcf import format_fields
     from ..formats.regions import Regions
     from ..formats.samples import SampleChoice
     from ..pipelines.impute import ImputeJob, impute_files
+    from ..pipelines.inputs import Study
     from .reporting import Report
 
     with Report("csd-impute", quiet) as report:
-        provenance = {"csdtools_version": __version__, "csdtools_command": shlex.join(context.obj)}
-        names = [name.strip().upper() for name in fields.split(",")]
-        kind = output_type or OutputType.from_name(output)
-        vcf = VcfOptions(output, kind, names, write_index, None if no_version else provenance)
+        names = format_fields([name.strip().upper() for name in fields.split(",")])
+        vcf = options.vcf_output(context, output, output_type, write_index, no_version)
         choice = SampleChoice.from_options(samples, samples_file)
         report.open_files([target, reference, genetic_map, choice.file], [output, vcf.index_path], log, summary)
-        job = ImputeJob(target, reference, vcf, genetic_map, map_format, Regions(regions), choice, threads, seed)
-        report.close_with(impute_files(job, report))
+        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
+        report.close_with(impute_files(ImputeJob(study, vcf, names, threads, seed), report))

@@ -12,9 +12,10 @@ import typer
 
 from . import impute as impute_command
 from . import panel as panel_command
+from . import phase as phase_command
 from .options import Version
 
-COMMANDS = {"impute": impute_command, "panel": panel_command}
+COMMANDS = {"impute": impute_command, "panel": panel_command, "phase": phase_command}
 
 
 def build_app(command: str | None) -> typer.Typer:
@@ -33,7 +34,7 @@ def build_app(command: str | None) -> typer.Typer:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Genotype imputation over VCF and BCF."""
+            """Phasing and imputation over VCF and BCF."""
 
     return app
 
@@ -66,3 +67,7 @@ def impute() -> NoReturn:
 
 def panel() -> NoReturn:
     main("panel")
+
+
+def phase() -> NoReturn:
+    main("phase")

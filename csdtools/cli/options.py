@@ -1,13 +1,17 @@
 """Options that commands share. Those that bcftools has mean what they mean there."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Context, Option
 
 from .. import __version__
 from ..choices import MapFormat, OutputType
+
+if TYPE_CHECKING:
+    from ..formats.vcf_file import VcfOptions
 
 MAX_THREADS = 1024
 
@@ -18,6 +22,14 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":
+    from ..formats.vcf_file import VcfOptions
+
+    provenance = {"csdtools_version": __version__, "csdtools_command": shlex.join(context.obj)}
+    return VcfOptions(path, kind or OutputType.from_name(path), indexed, None if no_version else provenance)
+
+
+Target = Annotated[Path, Argument(metavar="TARGET", help="Genotypes of the study, as VCF or BCF; - is standard input.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output.")]
 OutputTypeOption = Annotated[
     OutputType | None,

@@ -3,16 +3,17 @@
 Reading it all first lets a pipe be used like a file, and brings every fault to light before the work starts.
 """
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from ..arrays import Bool, Int64, UInt8
+from ..arrays import Bool, Float32, Int64, UInt8, offsets
 from ..haplotypes import ABSENT, ploidy_shown
 from ..sites import Genotypes, Sites
 from .regions import Span, overlapping
@@ -23,28 +24,31 @@ from .variants import VariantFile
 class _Batch(NamedTuple):
     first: int
     last: int
-    offset: int
-    sites_length: int
-    calls_length: int
+    sites_offset: int
+    calls_offset: int
+    originals_offset: int
+    end_offset: int
 
 
 @dataclass
 class TargetContig:
     ploidy_votes: Int64  # per sample: diploid calls less haploid ones
     written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
+    is_called: Bool  # per sample: somewhere
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
-    batch_unphased: list[Bool] = field(default_factory=list)
+    batch_heterozygosities: list[Float32] = field(default_factory=list)
     has_haploid: bool = False
+    is_phased: bool = True  # throughout, and as one set
 
     @cached_property
     def positions(self) -> Int64:
         return np.concatenate(self.batch_positions)
 
     @cached_property
-    def has_unphased(self) -> Bool:
-        """Per site: whether a heterozygote is unphased."""
-        return np.concatenate(self.batch_unphased)
+    def heterozygosities(self) -> Float32:
+        """Per site: the share of the samples that are heterozygous."""
+        return np.concatenate(self.batch_heterozygosities)
 
     @property
     def usual_ploidy(self) -> UInt8:
@@ -54,13 +58,22 @@ class TargetContig:
         return (2 - haploid).astype(np.uint8)
 
     def count(self, batch: Genotypes) -> None:
-        shown = ploidy_shown(batch.calls)
-        haploid = np.count_nonzero(shown == 1, axis=0)
-        self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
-        self.written_in_pairs |= (batch.calls[:, 1::2] != ABSENT).any(axis=0)
-        self.has_haploid |= bool(haploid.any())
+        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        if batch.calls.min() >= 0:
+            heterozygous = first != second
+            self.ploidy_votes += len(first)
+            self.written_in_pairs[:] = self.is_called[:] = True
+        else:
+            heterozygous, shown = (first != second) & (first >= 0) & (second >= 0), ploidy_shown(batch.calls)
+            haploid = np.count_nonzero(shown == 1, axis=0)
+            self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
+            self.written_in_pairs |= (second != ABSENT).any(axis=0)
+            self.is_called |= shown.any(axis=0)
+            self.has_haploid |= bool(haploid.any())
         self.batch_positions.append(batch.sites.positions.copy())
-        self.batch_unphased.append(np.asarray(batch.unphased_heterozygotes().any(axis=1)))
+        self.batch_heterozygosities.append(np.count_nonzero(heterozygous, axis=1).astype(np.float32) / first.shape[1])
+        loose = batch.unphased if batch.phase_sets is None else batch.unphased | (batch.phase_sets != 0)
+        self.is_phased = self.is_phased and not (loose & heterozygous).any()
 
 
 class Target:
@@ -70,41 +83,52 @@ class Target:
         self.contigs: dict[str, TargetContig] = {}
         self._store = store
         for name, group in groupby(source.batches(), itemgetter(0)):
-            if not wanted(name):
-                continue
-            contig = TargetContig(np.zeros(len(self.samples), np.int64), np.zeros(len(self.samples), bool))
-            self.contigs[name] = contig
-            for _, batch in group:
-                contig.count(batch)
-                sites, calls = (
-                    pack_sites(batch.sites),
-                    pack_section([pack_lines(batch.filters), batch.calls, batch.unphased]),
-                )
-                first, last = batch.sites.positions[[0, -1]].tolist()
-                contig.batches.append(_Batch(first, last, store.tell(), len(sites), len(calls)))
-                store.write(sites + calls)
+            if wanted(name):
+                self.put(name, (batch for _, batch in group))
         self.header = source.header()
 
+    def put(self, name: str, batches: Iterable[Genotypes]) -> None:
+        """Store a contig. One that had this name can be read until the last batch has come."""
+        contig = TargetContig(np.zeros(len(self.samples), np.int64), *np.zeros((2, len(self.samples)), bool))
+        for batch in batches:
+            contig.count(batch)
+            sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets
+            originals = np.frombuffer(b"".join(batch.originals), np.uint8)
+            sections = (
+                pack_sites(batch.sites),
+                pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets]),
+                pack_section([offsets([len(record) for record in batch.originals]), originals]),
+            )
+            first, last = batch.sites.positions[[0, -1]].tolist()
+            places = self._store.seek(0, os.SEEK_END) + offsets([len(section) for section in sections])
+            contig.batches.append(_Batch(first, last, *places.tolist()))
+            self._store.writelines(sections)
+        if contig.batches:
+            self.contigs[name] = contig
+
     def sites(self, contig: str, span: Span) -> Sites:
-        sites = Sites.join([self._sites(batch) for batch in overlapping(self.contigs[contig].batches, span)])
+        batches = overlapping(self.contigs[contig].batches, span)
+        sites = Sites.join([unpack_sites(self._read(batch, 0)) for batch in batches])
         return sites[sites.between(*span)]
 
-    def batches(self, contig: str, span: Span) -> Iterator[Genotypes]:
+    def batches(self, contig: str, span: Span, with_originals: bool = False) -> Iterator[Genotypes]:
+        """None is empty."""
         for batch in overlapping(self.contigs[contig].batches, span):
-            sites = self._sites(batch)
-            section = self._read(batch.offset + batch.sites_length, batch.calls_length)
-            filters, calls, unphased = unpack_section(section, ["u1", "i2", "?"])
+            sites, originals = unpack_sites(self._read(batch, 0)), []
+            filters, calls, unphased, sets = unpack_section(self._read(batch, 1), ["u1", "i2", "?", "i4"])
+            if with_originals:
+                starts, data = unpack_section(self._read(batch, 2), ["i8", "u1"])
+                originals = [data[start:end].tobytes() for start, end in pairwise(starts.tolist())]
             rows = len(sites), -1
-            yield Genotypes(sites, unpack_lines(filters), calls.reshape(rows), unphased.reshape(rows))[
-                sites.between(*span)
-            ]
+            columns = calls.reshape(rows), unphased.reshape(rows), sets.reshape(rows) if len(sets) else None
+            inside = Genotypes(sites, unpack_lines(filters), *columns, originals)[sites.between(*span)]
+            if len(inside.sites):
+                yield inside
 
     def genotypes(self, contig: str, span: Span) -> Genotypes:
         return Genotypes.join(list(self.batches(contig, span)), len(self.samples))
 
-    def _sites(self, batch: _Batch) -> Sites:
-        return unpack_sites(self._read(batch.offset, batch.sites_length))
-
-    def _read(self, offset: int, length: int) -> bytes:
-        self._store.seek(offset)
-        return self._store.read(length)
+    def _read(self, batch: _Batch, section: int) -> bytes:
+        start, end = batch[2 + section : 4 + section]
+        self._store.seek(start)
+        return self._store.read(end - start)

@@ -49,7 +49,8 @@ class Header:
 
 
 class VariantFile:
-    def __init__(self, path: Path, choice: SampleChoice) -> None:
+    def __init__(self, path: Path, choice: SampleChoice, keeping: bool = False) -> None:
+        """If we are `keeping` the records, batches carry them as they were read."""
         is_stream = str(path) == STANDARD_STREAM
         self.name = "standard input" if is_stream else str(path)
         if not is_stream and not path.is_fifo():
@@ -65,9 +66,10 @@ class VariantFile:
         if not everyone:
             raise InputError(f"{self.name} has no samples; genotypes are needed, not sites alone")
         everyone[-1] = everyone[-1].rstrip(" ")  # as an editor leaves a line's end
-        chosen = choice.among(everyone, self.name)
-        self.samples = [everyone[i] for i in chosen]
-        self._chosen = None if self.samples == everyone else np.array(chosen)
+        self.columns, self.chosen = len(everyone), choice.among(everyone, self.name)
+        self.samples = [everyone[i] for i in self.chosen]
+        self._chosen = None if self.samples == everyone else np.array(self.chosen)
+        self.is_binary, self._keeping = self._reader.is_binary(), keeping
         self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path, self._choice = path, choice
 
@@ -78,6 +80,10 @@ class VariantFile:
     def header(self) -> Header:
         """With a line for each contig and filter met so far, declared or not."""
         return Header(as_text(self._reader.header_text()))
+
+    def header_lines(self, numbered: bool) -> list[str]:
+        """All but the last. If they are `numbered`, they say how BCF records refer to them."""
+        return as_text(self._reader.header_text(numbered)).split("\n")[:-2]
 
     def indexed_contigs(self) -> list[str] | None:
         """The contigs that have records, if the file has an index that is no older than itself."""
@@ -135,16 +141,18 @@ class VariantFile:
             if region:
                 self._reader.seek(as_bytes(region[0]), max(region[1].first - 1, 0), region[1].last)
             for limit in chain([1], repeat(self._batch_size)):  # so that the first contig is known at once
-                contigs, positions, spans, alleles, labels, filters, calls, unphased = self._wait_for(
-                    partial(self._reader.read, limit)
+                contigs, positions, spans, alleles, labels, filters, calls, unphased, sets, originals = self._wait_for(
+                    partial(self._reader.read, limit, self._keeping)
                 )
                 if self._chosen is not None:
                     calls = calls.reshape(*unphased.shape, 2).take(self._chosen, axis=1)
                     calls, unphased = calls.reshape(-1, 2 * len(self._chosen)), unphased.take(self._chosen, axis=1)
-                batch = Genotypes(Sites(positions, spans, alleles.astype(np.int16), labels), filters, calls, unphased)
+                    sets = None if sets is None else sets.take(self._chosen, axis=1)
+                sites = Sites(positions, spans, alleles.astype(np.int16), labels)
+                batch = Genotypes(sites, filters, calls, unphased, sets, originals)
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
-                if len(labels) < limit:
+                if self._reader.finished:
                     return
         except vcf_input.ReadFault as fault:
             raise InputError(f"{self.name}: {fault}") from None

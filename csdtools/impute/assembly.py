@@ -8,12 +8,12 @@ import numpy as np
 from .._core import alleles as kernels
 from ..arrays import Bool, Int16, Int64, UInt8, offsets, ragged_range
 from ..haplotypes import MISSING, Haplotypes
+from ..matching import rival_records
+from ..ploidy import Ploidy
 from ..records import Records
 from ..sites import Genotypes, Sites
 from .imputer import RowProbabilities
-from .matching import Variant, is_snp, variants_of
 from .observations import Observations
-from .ploidy import Ploidy
 from .reconciling import place_half_calls, settle_strand
 
 _CELLS_PER_TILE = 2**22
@@ -154,24 +154,11 @@ def _overlay(table: UInt8, first_rows: Int64, called: Int64, calls: Int16, imput
 
 
 def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, sources: Int64, calls: Int16) -> None:
-    """A haplotype has one ALT of a site, be they in one record or several.
-
-    SNPs at a position are one site, and so are its other variants. A repeat of a variant stands alone.
-    """
-    _, owners, sharing = np.unique(sites.positions, return_inverse=True, return_counts=True)
-    groups: dict[tuple[int, ...], list[int]] = {}
-    seen: set[tuple[int, Variant]] = set()
-    for site in np.flatnonzero((sharing[owners] > 1) | (sites.allele_counts > 2)).tolist():
-        position = int(sites.positions[site])
-        variants = variants_of(sites, site)
-        if variants:
-            placed = {(position, variant) for variant in variants}
-            key = (position, all(map(is_snp, variants)), -1 if seen.isdisjoint(placed) else site)
-            groups.setdefault(key, []).append(site)
-            seen |= placed
-    members = np.array([site for group in groups.values() for site in group], np.int64)
+    """A haplotype has one ALT of a site, be they in one record or several."""
+    groups = rival_records(sites)
+    members = np.array([site for group in groups for site in group], np.int64)
     counts = first_rows[members + 1] - first_rows[members]
-    starts = offsets(counts)[offsets([len(group) for group in groups.values()])]
+    starts = offsets(counts)[offsets([len(group) for group in groups])]
     kernels.make_exclusive(
         table, starts, ragged_range(first_rows[members], counts), np.repeat(sources[members], counts), calls
     )

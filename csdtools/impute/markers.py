@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, pack_words, ragged_range
+from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, ragged_range
 from ..haplotypes import WORD, Haplotypes
 from ..model.chain import UNKNOWN
 
@@ -60,7 +60,7 @@ class Markers:
             own = slice(first_of_site[done], first_of_site[done + len(sites)])
             rows, markers = run.allele_rows(sites), marker_of[own]
             run.copy_rows(rows, markers, panel)
-            _mark_unknown(run, rows, markers, present, unknown)
+            run.copy_uncalled(run.row_sites[rows], markers, present & ~run.present, unknown)
             frequencies[markers], alleles[own] = run.frequencies[rows], run.row_alleles[rows]
             done += len(sites)
 
@@ -101,13 +101,3 @@ def _fillers(typed: Int64, ends: tuple[int, int]) -> Int64:
     steps = ragged_range(np.ones_like(counts), counts)
     inside = np.repeat(knots[:-1], counts) + steps * np.repeat(gaps // (counts + 1), counts)
     return np.sort(np.concatenate([inside, np.array(beyond, np.int64)]))
-
-
-def _mark_unknown(run: Haplotypes, rows: Int64, markers: Int64, present: Bool, unknown: UInt32) -> None:
-    sites = run.row_sites[rows]
-    if (incomplete := run.incomplete[sites]).any():
-        run.copy_rows(run.first_row[sites[incomplete] + 1] - 1, markers[incomplete], unknown)
-    if (away := present & ~run.present).any():
-        here = np.zeros((1, WORD * unknown.shape[1]), bool)
-        here[0, markers] = True
-        unknown[away] |= pack_words(here)

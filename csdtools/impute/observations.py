@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Bool, Int16, Int64
 from ..haplotypes import ABSENT, MISSING
+from ..matching import Link, Matches
 from ..sites import Genotypes, Sites
 from .markers import Typed
-from .matching import Link, Matches
 
 _PASSING = b"", b"PASS"
 

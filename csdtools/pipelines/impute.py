@@ -1,81 +1,78 @@
 """Impute a target from a reference: open and check everything, then go through the contigs."""
 
-import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-from ..choices import MapFormat
-from ..errors import InputError
-from ..formats.contigs import ContigNames, name_some
-from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMap
-from ..formats.imputed_vcf import VcfOptions, open_vcf
+from ..choices import DEFAULT_PASSES
+from ..formats.genetic_map import ONE_CM_PER_MB
+from ..formats.imputed_vcf import ImputedWriter
 from ..formats.panel import Contig
-from ..formats.panel_packing import whole_bins
-from ..formats.regions import Regions, Span, merge, overlapping
-from ..formats.samples import SampleChoice
 from ..formats.target import Target
-from ..formats.variants import VariantFile
+from ..formats.vcf_file import VcfOptions, open_vcf
 from ..impute.imputer import Imputer
+from ..sites import Genotypes
 from ..threads import Workers
 from .impute_contig import ContigRun, SharedWork
+from .inputs import Inputs, MatchedPanel, Study
 from .monitor import Monitor, Summary
-from .panel import Reference
-from .survey import Survey
-from .windows import WindowLimits, with_flanks
-
-_TARGET_BYTES_IN_MEMORY = 2**25
 
 
 @dataclass(frozen=True)
 class ImputeJob:
-    target: Path
-    reference: Path
+    study: Study
     output: VcfOptions
-    genetic_map: Path | None = None
-    map_format: MapFormat | None = None
-    regions: Regions = field(default_factory=lambda: Regions(None))
-    samples: SampleChoice = field(default_factory=SampleChoice)
+    fields: Sequence[str] = ("GT", "DS")
     threads: int = 1
     seed: int = 1
-    limits: WindowLimits = field(default_factory=WindowLimits)
 
 
 def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
-    summary = Summary(facts={"map": str(job.genetic_map or "none given, so 1 cM/Mb was assumed")})
+    summary = job.study.summary()
     with ExitStack() as stack:
-        writer = stack.enter_context(open_vcf(job.output, job.threads))
+        writer = ImputedWriter(stack.enter_context(open_vcf(job.output, job.threads)), job.fields)
         workers = stack.enter_context(Workers(job.threads))
-        inputs = _Inputs(job, stack, monitor)
-        target = inputs.target
-        panel = inputs.reference.load(inputs.spans_to_pack, workers, monitor, summary)
-        in_panel = {name: found for name in target.contigs if (found := inputs.panel_name(name))}
-        if not in_panel:
-            raise InputError(
-                f"{target.name} and {panel.name} have no chromosome in common: the target has "
-                f"{name_some(target.contigs)} and the reference {name_some(inputs.reference.contigs.names)}"
-            )
-        contigs = {name: panel.contigs.get(found, Contig(None, [])) for name, found in in_panel.items()}
-        survey = Survey(target, panel)
-        for name, contig in contigs.items():
-            for span in inputs.spans_in_reach(name):
-                survey.add(name, overlapping(contig.chunks, span))
-        survey.check()
-
+        inputs = Inputs(job.study, stack)
+        target = inputs.read_target(monitor)
+        matched = inputs.read_panel(workers, monitor, summary)
+        contigs = matched.contigs
         writer.write_header(target.header, _contig_lengths(target, contigs), target.samples)
-        summary.counts.update(
-            samples=len(target.samples),
-            reference_samples=len(panel.samples),
-            chromosomes_not_in_reference=len(target.contigs) - len(contigs),
+        summary.counts["samples"] = len(target.samples)
+        imputer, limits = Imputer(workers, job.seed), job.study.limits
+        shared = SharedWork(
+            target, matched.panel, imputer, writer, workers, limits, matched.shows_flips, monitor, summary
         )
-        imputer = Imputer(workers, job.seed)
-        shared = SharedWork(target, panel, imputer, writer, workers, job.limits, survey.shows_flips, monitor, summary)
         for name in target.contigs:
             chunks, genetic_map = (
                 (contigs[name].chunks, inputs.map_of(name)) if name in contigs else ([], ONE_CM_PER_MB)
             )
+            if chunks and not target.contigs[name].is_phased:
+                _phase(name, inputs, matched, shared, job.seed)
             ContigRun(shared, name, chunks, genetic_map).write(inputs.spans(name))
     return summary
+
+
+def _phase(name: str, inputs: Inputs, panel: MatchedPanel, shared: SharedWork, seed: int) -> None:
+    """Replace a contig of the target by its phased self. Missing calls are left for imputation."""
+    from ..phase.phaser import Phaser
+    from .known_phase import Sources
+    from .phase_contig import ContigPhasing, PhaseWork
+    from .phase_windows import PhaseLimits
+
+    phaser = Phaser(DEFAULT_PASSES, False, shared.workers)
+    work = PhaseWork(shared.target, panel, phaser, Sources(), PhaseLimits(), seed, shared.monitor, shared.summary)
+    reaches = inputs.spans_in_reach(name)
+
+    def phased() -> Iterator[Genotypes]:
+        for batch, window, first_marker in ContigPhasing(work, name, inputs.map_of(name)).batches(reaches, reaches):
+            if window:
+                loose = batch.unphased_heterozygotes()
+                shared.summary.counts["heterozygotes_phased"] += int(loose.sum())
+                calls = window.calls(batch, first_marker)
+                batch = replace(batch, calls=calls, unphased=batch.unphased & ~loose, phase_sets=None)
+            yield batch
+
+    shared.target.put(name, phased())
 
 
 def _contig_lengths(target: Target, in_panel: dict[str, Contig]) -> dict[str, int | None]:
@@ -87,46 +84,3 @@ def _contig_lengths(target: Target, in_panel: dict[str, Contig]) -> dict[str, in
         declared = target.header.contig_length(name), contig.length
         lengths[name] = next((length for length in declared if length and length >= last), None)
     return lengths
-
-
-class _Inputs:
-    """Opens the files, cheapest first, and relates their contigs. Contigs go by the target's names."""
-
-    def __init__(self, job: ImputeJob, stack: ExitStack, monitor: Monitor) -> None:
-        self._job = job
-        self._map = GeneticMap(job.genetic_map, job.map_format) if job.genetic_map else None
-        self.reference = Reference(job.reference, stack)
-        source = VariantFile(job.target, job.samples)
-        self._names = ContigNames(source.header().lines("contig"))
-        monitor.stage(f"reading {source.name}")
-        store = stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY))  # noqa: SIM115
-        self.target = Target(source, store, self._admit)
-        if not self.target.contigs:
-            raise job.regions.nothing_found(source.name, self._names.names)
-
-    def _admit(self, contig: str) -> bool:
-        self._names.add(contig)
-        if self.spans(contig) and self.panel_name(contig):
-            self.map_of(contig)  # a map that lacks it is refused now, not after the reading
-        return bool(self.spans(contig))
-
-    def spans(self, contig: str) -> list[Span]:
-        return self._job.regions.on(contig, self._names)
-
-    def panel_name(self, contig: str) -> str | None:
-        return self.reference.contigs.find(contig, self._names)
-
-    def map_of(self, contig: str) -> ContigMap:
-        return self._map.for_contig(contig, self._names) if self._map else ONE_CM_PER_MB
-
-    def spans_in_reach(self, contig: str) -> list[Span]:
-        """All that a window may look at."""
-        positions, genetic_map = self.target.contigs[contig].positions, self.map_of(contig)
-        reaches = (
-            with_flanks(whole_bins(span), positions, genetic_map, self._job.limits) for span in self.spans(contig)
-        )
-        return merge(map(whole_bins, reaches))
-
-    def spans_to_pack(self, panel_contig: str) -> list[Span]:
-        same = [name for name in self._names.spellings(panel_contig) if name in self.target.contigs]
-        return merge(span for name in same for span in self.spans_in_reach(name))

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..errors import InputError
 from ..formats.panel import Chunk, Panel
 from ..formats.regions import Span
 from ..formats.target import Target
-from ..impute.matching import Fate, match_sites
+from ..matching import Fate, match_sites
 from ..sites import Sites
 
 _LEAST_SHARED = 0.05  # of the target's sites or the panel's, whichever are fewer
@@ -41,20 +39,16 @@ class Survey:
 
     def add(self, contig: str, chunks: list[Chunk]) -> None:
         """Look at the target's sites from the first of these chunks to the last."""
-        own = self._target.contigs[contig]
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             group = chunks[start : start + _CHUNKS_AT_ONCE]
             span = Span(chunks[start - 1].last + 1 if start else group[0].first, group[-1].last)
             sites = self._target.sites(contig, span)
             matches = match_sites(sites, Sites.join([self._panel.sites(chunk) for chunk in group if len(sites)]))
-            linked = np.array(sorted({link.target_site for link in matches.links}), np.int64)
+            linked = {link.target_site for link in matches.links}
             for tally in self._overall, self._by_contig[contig]:
                 tally.fates.update(matches.fates)
                 tally.shared += len(linked)
                 tally.panel_sites += sum(chunk.sites for chunk in group)
-            unphased = linked[own.has_unphased[np.searchsorted(own.positions, span.first) + linked]]
-            if len(unphased):
-                self._refuse_unphased(contig, span, int(unphased[0]))
 
     def check(self) -> None:
         judged = {f" on {name}": tally for name, tally in self._by_contig.items() if tally.fates.total() >= _TELLING}
@@ -66,11 +60,3 @@ class Survey:
                     f"{tally.fates.total():,} sites where the reference has any, {reasons or 'none matched'}; "
                     "check that both use the same genome build and cover the same region"
                 )
-
-    def _refuse_unphased(self, contig: str, span: Span, site: int) -> None:
-        genotypes = self._target.genotypes(contig, span)[site : site + 1]
-        sample = self._target.samples[int(np.argmax(genotypes.unphased_heterozygotes()))]
-        raise InputError(
-            f"{self._target.name} is not phased: sample {sample} is an unphased heterozygote at "
-            f"{contig}:{genotypes.sites.positions[0]}; phase the target first"
-        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sites import Sites
+from .sites import Sites
 
 _COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
 _SNP_ENDINGS = {  # of labels, and whether the SNP reads the same on both strands
@@ -94,6 +94,25 @@ def _trim(ref: bytes, alt: bytes) -> Variant:
 
 def is_snp(variant: Variant) -> bool:
     return variant[0] in _COMPLEMENT and variant[1] in _COMPLEMENT
+
+
+def rival_records(sites: Sites) -> list[list[int]]:
+    """Groups of records among whose ALTs a haplotype has only one, where that may be more than one ALT.
+
+    SNPs at a position are one site, and so are its other variants. A repeat of a variant stands alone.
+    """
+    _, owners, sharing = np.unique(sites.positions, return_inverse=True, return_counts=True)
+    groups: dict[tuple[int, ...], list[int]] = {}
+    seen: set[tuple[int, Variant]] = set()
+    for site in np.flatnonzero((sharing[owners] > 1) | (sites.allele_counts > 2)).tolist():
+        position = int(sites.positions[site])
+        variants = variants_of(sites, site)
+        if variants:
+            placed = {(position, variant) for variant in variants}
+            key = (position, all(map(is_snp, variants)), -1 if seen.isdisjoint(placed) else site)
+            groups.setdefault(key, []).append(site)
+            seen |= placed
+    return list(groups.values())
 
 
 class _Position:

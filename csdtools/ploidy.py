@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bool, Int16, Int64, UInt8
-from ..haplotypes import ploidy_shown
+from .arrays import Bool, Int16, Int64, UInt8
+from .haplotypes import ploidy_shown
 
 
 @dataclass(frozen=True)

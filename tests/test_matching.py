@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from csdtools.impute.matching import Fate, match_sites
+from csdtools.matching import Fate, match_sites
 from csdtools.sites import Sites
 
 

@@ -1,0 +1,37 @@
+# A record as the bytes that it has in a BCF file (specification, 6.3.1), without a file.
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
+from pysam.libchtslib cimport *
+
+
+cdef inline void put_fixed_part(char* at, const bcf1_t* record, size_t shared, size_t individual) noexcept nogil:
+    """The 32 bytes that come before a record's shared and individual parts, which have these lengths."""
+    cdef uint32_t fixed[8]
+    fixed[0], fixed[1], fixed[2], fixed[3], fixed[4] = shared + 24, individual, record.rid, record.pos, record.rlen
+    memcpy(&fixed[5], &record.qual, 4)
+    fixed[6], fixed[7] = record.n_allele << 16 | record.n_info, record.n_fmt << 24 | record.n_sample
+    memcpy(at, fixed, sizeof(fixed))
+
+
+cdef inline bint append_record(kstring_t* out, const bcf1_t* record) noexcept nogil:
+    """The record must be as it was read, parsed or copied. Returns whether there was memory."""
+    if ks_expand(out, 32):
+        return False
+    put_fixed_part(out.s + out.l, record, record.shared.l, record.indiv.l)
+    out.l += 32
+    return kputsn_(record.shared.s, record.shared.l, out) >= 0 and kputsn_(record.indiv.s, record.indiv.l, out) >= 0
+
+
+cdef inline bint load_record(const char* data, bcf1_t* record) noexcept nogil:
+    cdef uint32_t fixed[8]
+    memcpy(fixed, data, sizeof(fixed))
+    bcf_clear(record)
+    record.rid, record.pos, record.rlen = fixed[2], <int>fixed[3], <int>fixed[4]
+    memcpy(&record.qual, &fixed[5], 4)
+    record.n_allele, record.n_info = fixed[6] >> 16, fixed[6] & 0xFFFF
+    record.n_fmt, record.n_sample = fixed[7] >> 24, fixed[7] & 0xFFFFFF
+    return (
+        kputsn_(data + 32, fixed[0] - 24, &record.shared) >= 0
+        and kputsn_(data + 8 + fixed[0], fixed[1], &record.indiv) >= 0
+    )

@@ -1,0 +1,1 @@
+"""Phasing: arrays in, arrays out."""

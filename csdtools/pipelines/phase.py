@@ -1,0 +1,96 @@
+"""Phase a target: open and check everything, then go through the contigs."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..choices import DEFAULT_PASSES
+from ..errors import InputError
+from ..formats.pedigree import read_pedigree
+from ..formats.phased_vcf import PhasedWriter
+from ..formats.samples import SampleChoice
+from ..formats.variants import VariantFile
+from ..formats.vcf_file import VcfOptions, open_vcf
+from ..phase.pedigree import UNKNOWN_PARENT, Pedigree
+from ..phase.phaser import Phaser
+from ..threads import Workers
+from .inputs import Inputs, Study, spool
+from .known_phase import Scaffold, Sources
+from .monitor import Monitor, Summary
+from .phase_contig import ContigPhasing, PhasedBatch, PhaseWork
+from .phase_windows import PhaseLimits
+
+
+@dataclass(frozen=True)
+class PhaseJob:
+    study: Study
+    output: VcfOptions
+    pedigree: Path | None = None
+    scaffold: Path | None = None
+    own_phase: bool = True
+    filling: bool = True
+    confidence: bool = False
+    passes: int = DEFAULT_PASSES
+    threads: int = 1
+    seed: int = 1
+    limits: PhaseLimits = field(default_factory=PhaseLimits)
+
+
+def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
+    summary = job.study.summary()
+    with ExitStack() as stack:
+        file = stack.enter_context(open_vcf(job.output, job.threads))
+        workers = stack.enter_context(Workers(job.threads))
+        inputs = Inputs(job.study, stack, keeping=True)
+        samples = inputs.source.samples
+        if len(samples) == 1 and not job.study.reference:
+            raise InputError(f"{inputs.source.name} has one sample, which cannot be phased alone; give a --reference")
+        pedigree = _pedigree(job.pedigree, samples, summary) if job.pedigree else None
+        scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
+        target = inputs.read_target(monitor)
+        writer = PhasedWriter(file, inputs.source, job.confidence)
+        scaffold = Scaffold(spool(scaffold_file, bool, stack, monitor), target, inputs.names) if scaffold_file else None
+        panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
+        sources, phaser = Sources(pedigree, scaffold, job.own_phase), Phaser(job.passes, job.filling, workers)
+        work = PhaseWork(target, panel, phaser, sources, job.limits, job.seed, monitor, summary)
+        summary.counts["samples"] = len(samples)
+        for name, contig in target.contigs.items():
+            phasing = ContigPhasing(work, name, inputs.map_of(name))
+            batches = phasing.batches(inputs.spans_in_reach(name), inputs.spans(name), with_originals=True)
+            for piece, counts in workers.map(partial(_encode, writer, name, job.confidence, pedigree), batches):
+                file.write([piece])
+                summary.counts.update(counts)
+            summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
+            summary.counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~contig.is_called))
+    return summary
+
+
+def _pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
+    families = [
+        [child, *(UNKNOWN_PARENT if parent is None else parent for parent in parents)]
+        for child, parents in read_pedigree(path, samples).items()
+    ]
+    duos = sum(UNKNOWN_PARENT in family for family in families)
+    summary.counts.update(trios=len(families) - duos, duos=duos)
+    return Pedigree(*np.array(families).T)
+
+
+def _encode(
+    writer: PhasedWriter, contig: str, with_confidence: bool, pedigree: Pedigree | None, phased: PhasedBatch
+) -> tuple[bytes, dict[str, int]]:
+    batch, window, first_marker = phased
+    loose = int(np.count_nonzero(batch.unphased_heterozygotes()))
+    counts = {"records": len(batch.sites)}
+    if pedigree:
+        counts["mendel_errors"] = int(np.count_nonzero(pedigree.errors(batch.calls)))
+    if window is None:
+        counts["heterozygotes_left_unphased_for_want_of_donors"] = loose
+        return writer.encode(contig, batch, None, None), counts
+    calls = window.calls(batch, first_marker)
+    counts["heterozygotes_phased"] = loose
+    counts["missing_alleles_filled"] = int(np.count_nonzero(calls >= 0) - np.count_nonzero(batch.calls >= 0))
+    confidence = window.confidence(batch, first_marker, calls) if with_confidence else None
+    return writer.encode(contig, batch, calls, confidence), counts
