@@ -14,6 +14,7 @@
 #endif
 
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef float octet __attribute__((vector_size(32), aligned(4), may_alias));
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef int32_t masks __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef uint32_t words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -62,6 +63,7 @@ static inline int count_bits(uint32_t word) {
 #endif
 }
 
+#define octet_sum(v) (((v)[0] + (v)[4] + ((v)[2] + (v)[6])) + ((v)[1] + (v)[5] + ((v)[3] + (v)[7])))
 #define lowest_bit(word) __builtin_ctzll(word)
 #define highest_bit(word) (63 - __builtin_clzll(word))
 #define prefetch(address) __builtin_prefetch(address)

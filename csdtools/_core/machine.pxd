@@ -4,6 +4,7 @@ cdef extern from "machine.h" nogil:
     enum: LANES
     # Declared as scalars so that Cython lets arithmetic through; in C they are vectors.
     ctypedef float quad
+    ctypedef float octet
     ctypedef float floats
     ctypedef uint32_t words
 
@@ -11,6 +12,7 @@ cdef extern from "machine.h" nogil:
     floats by_bit(words word, int bit, floats zero, floats one)
     floats by_any(words word, floats none, floats some)
     float lane_sum(floats value)
+    float octet_sum(octet value)
     void four_sums(floats a, floats b, floats c, floats d, float* sums)
     int lowest_bit(uint64_t word)
     int highest_bit(uint64_t word)

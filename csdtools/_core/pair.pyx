@@ -7,15 +7,15 @@ serves both directions, and the posterior is the product of the two passes over 
 
 from libc.math cimport log
 from libc.stdint cimport int32_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 import numpy as np
 
-from .machine cimport BLOCK, MAX_SLOTS, count_bits, flush_denormals, restore_denormals
+from .machine cimport *
 
 cdef enum:
     M = 4  # intervals
-    K = 8  # donors
+    K = 8  # donors, which fill an octet
     COUNTED = 5  # mismatches in a locus; more would underflow, and say no more
 
 INTERVALS, DONORS = M, K
@@ -113,54 +113,49 @@ cdef class PairDecoder:
     cdef void step(self, Values* values, Py_ssize_t word, float scale) noexcept nogil:
         """Cross between this word and the one before, either way. A new donor gets nothing but the inflow."""
         cdef const Step* step = <const Step*>&self.steps[self.step_of[word], 0]
-        cdef float sources[2][M][2 * M][K]  # [lineage that moves, the other's interval, its own class, the other's donor]
+        cdef float sources[2][M][2 * M][K]  # [the one that moves, the other's interval, its own class, the other's donor]
         cdef float arrivals[2][M][2 * M][K]
         cdef float kept[K]
-        cdef float share[K]
         cdef float joined_sums[M][M]
-        cdef float leaving = 0, total, entering, stay, row
-        cdef Py_ssize_t a, b, k, l, mover, source, target
-        memset(sources, 0, sizeof(sources))
-        memset(arrivals, 0, sizeof(arrivals))
+        cdef float leaving = 0, entering
+        cdef octet total, row, shares = eight(self.share)[0], carried
+        cdef Py_ssize_t a, b, k, mover, source, target
         for k in range(K):
-            kept[k], share[k] = self.donors[word, k] == self.donors[word - 1, k], self.share[k]
+            kept[k] = self.donors[word, k] == self.donors[word - 1, k]
+        carried = eight(kept)[0] * scale
         for a in range(M):
             for b in range(M):
-                total = joined_sums[a][b] = 0
+                total = shares - shares
                 for k in range(K):
-                    row = 0
-                    for l in range(K):
-                        sources[0][b][a][l] += values.apart[a][b][k][l]
-                        row += values.apart[a][b][k][l]
-                    sources[1][a][b][k], total = row, total + row
-                    sources[0][b][M + a][k] = sources[1][b][M + a][k] = values.joined[a][b][k]
-                    joined_sums[a][b] += values.joined[a][b][k]
-                leaving += step.leave[0][a][b] * total + step.leave[1][a][b] * joined_sums[a][b]
+                    row = eight(values.apart[a][b][k])[0]
+                    total, sources[1][a][b][k] = total + row, octet_sum(row)
+                row = eight(values.joined[a][b])[0]
+                eight(sources[0][b][a])[0], joined_sums[a][b] = total, octet_sum(row)
+                eight(sources[0][b][M + a])[0] = eight(sources[1][b][M + a])[0] = row
+                leaving += step.leave[0][a][b] * octet_sum(total) + step.leave[1][a][b] * joined_sums[a][b]
         for mover in range(2):
             for b in range(M):
-                for source in range(M + b + 1):
-                    for k in range(K):
-                        sources[mover][b][source][k] *= kept[k] * scale
-                    for target in range(M + b + 1):
-                        for k in range(K):
-                            arrivals[mover][b][target][k] += step.one[b][source][target] * sources[mover][b][source][k]
+                for target in range(2 * M):
+                    total = shares - shares
+                    for source in range(2 * M):
+                        total += eight(sources[mover][b][source])[0] * step.one[b][source][target]
+                    eight(arrivals[mover][b][target])[0] = total * carried
         for a in range(M):
             for b in range(M):
                 entering = step.enter[1][a][b] * leaving
                 for source in range(M):
                     entering += step.shared[a][source][b] * joined_sums[a][source]
+                eight(values.joined[a][b])[0] = (
+                    eight(values.joined[a][b])[0] * carried * step.stay[1][a][b] + shares * (entering * scale)
+                    + eight(arrivals[0][b][M + a])[0] + eight(arrivals[1][b][M + a])[0]
+                )
+                row, total = carried * step.stay[0][a][b], eight(arrivals[0][b][a])[0]
+                total += shares * (step.enter[0][a][b] * leaving * scale)
                 for k in range(K):
-                    values.joined[a][b][k] = (
-                        scale * (step.stay[1][a][b] * kept[k] * values.joined[a][b][k] + share[k] * entering)
-                        + arrivals[0][b][M + a][k] + arrivals[1][b][M + a][k]
+                    eight(values.apart[a][b][k])[0] = (
+                        eight(values.apart[a][b][k])[0] * row * kept[k] + total * self.share[k]
+                        + shares * arrivals[1][a][b][k]
                     )
-                entering = step.enter[0][a][b] * leaving * scale
-                for k in range(K):
-                    stay, row = step.stay[0][a][b] * kept[k] * scale, arrivals[1][a][b][k] + share[k] * entering
-                    for l in range(K):
-                        values.apart[a][b][k][l] = (
-                            stay * kept[l] * values.apart[a][b][k][l] + share[k] * arrivals[0][b][a][l] + share[l] * row
-                        )
 
     cdef void apart_emissions(self, Py_ssize_t word, uint32_t markers, float[2][M][K] out) noexcept nogil:
         cdef Py_ssize_t haplotype, k, a, wrong, count = count_bits(markers)
@@ -175,35 +170,33 @@ cdef class PairDecoder:
         cdef float each[2][M][K]
         cdef uint32_t left = self.unphased[word], differing = self.haplotypes[0, word] ^ self.haplotypes[1, word]
         cdef uint32_t alike = self.seen[word] & ~differing
-        cdef Py_ssize_t a, b, k, l, wrong, heterozygotes = count_bits(self.seen[word] & differing)
-        cdef float total = 0, orders = 1
-        cdef float sums[K]
+        cdef Py_ssize_t a, b, k, count = count_bits(alike), heterozygotes = count_bits(self.seen[word] & differing)
+        cdef int wrong[K]
+        cdef float total, orders = 1
+        cdef float joined[K]
+        cdef octet row, sums = eight(self.share)[0] - eight(self.share)[0]
         while left:
             self.apart_emissions(word, left & -left, each)
             left, orders = left & (left - 1), 2 * orders
             for a in range(M):
                 for b in range(M):
                     for k in range(K):
-                        for l in range(K):
-                            values.apart[a][b][k][l] *= each[0][a][k] * each[1][b][l] + each[1][a][k] * each[0][b][l]
+                        row = eight(each[1][b])[0] * each[0][a][k] + eight(each[0][b])[0] * each[1][a][k]
+                        eight(values.apart[a][b][k])[0] *= row
         self.apart_emissions(word, self.seen[word] & ~self.unphased[word], each)
         for k in range(K):
-            wrong, sums[k] = count_bits((self.haplotypes[0, word] ^ self.alleles[word, k]) & alike), 0
-            for a in range(M):
-                for b in range(a, M):
-                    values.joined[a][b][k] *= (
-                        self.joined_matching[count_bits(alike) - wrong, a, b] * self.joined_mismatching[wrong, a, b]
-                        * self.joined_differing[heterozygotes, a, b] * orders
-                    )
-                    total += values.joined[a][b][k]
+            wrong[k] = count_bits((self.haplotypes[0, word] ^ self.alleles[word, k]) & alike)
         for a in range(M):
+            for b in range(a, M):
+                for k in range(K):
+                    joined[k] = self.joined_matching[count - wrong[k], a, b] * self.joined_mismatching[wrong[k], a, b]
+                row = eight(values.joined[a][b])[0] * eight(joined)[0] * (self.joined_differing[heterozygotes, a, b] * orders)
+                eight(values.joined[a][b])[0], sums = row, sums + row
             for b in range(M):
                 for k in range(K):
-                    for l in range(K):
-                        values.apart[a][b][k][l] *= each[0][a][k] * each[1][b][l]
-                        sums[l] += values.apart[a][b][k][l]
-        for k in range(K):
-            total += sums[k]
+                    row = eight(values.apart[a][b][k])[0] * eight(each[1][b])[0] * each[0][a][k]
+                    eight(values.apart[a][b][k])[0], sums = row, sums + row
+        total = octet_sum(sums)
         if not total > 1e-30:  # nothing explains this word, so it is passed over
             self.start(values)
             return 1
@@ -235,23 +228,33 @@ cdef class PairDecoder:
             out, markers = out + 1, markers & (markers - 1)
 
 
+cdef inline octet* eight(float* values) noexcept nogil:
+    return <octet*>values
+
+
 def likeliest_donors(const float[:, :, ::1] copied, const int32_t[::1] widths):
     """[word, slot of the pair kernel]: the mosaic slots that the two haplotypes copy most, half for each. One keeps
     its place for as long as it is among them."""
-    cdef Py_ssize_t words = copied.shape[1], word, rank, slot, best, k
+    cdef Py_ssize_t words = copied.shape[1], word, rank, slot, k, width
     result = np.zeros((words, K), np.int32)
     cdef int32_t[:, ::1] chosen = result
     cdef int32_t picked[K]
-    cdef float scores[2][MAX_SLOTS]
+    cdef int32_t keys[2][MAX_SLOTS]  # positive floats sort as their bits do; the lowest byte is the slot
+    cdef const int32_t* side
+    cdef int32_t best
     with nogil:
         for word in range(words):
+            width = widths[word]
             for k in range(2):
-                memcpy(scores[k], &copied[k, word, 0], widths[word] * sizeof(float))
+                memcpy(keys[k], &copied[k, word, 0], width * sizeof(float))
+                for slot in range(width):
+                    keys[k][slot] = keys[k][slot] & -MAX_SLOTS | slot
             for rank in range(K):
-                best = 0
-                for slot in range(widths[word]):
-                    best = slot if scores[rank % 2][slot] > scores[rank % 2][best] else best
-                picked[rank], scores[0][best], scores[1][best], chosen[word, rank] = best, -1, -1, -1
+                best, side = 0, keys[rank % 2]
+                for slot in range(width):
+                    best = side[slot] if side[slot] > best else best
+                picked[rank] = best % MAX_SLOTS
+                keys[0][picked[rank]] = keys[1][picked[rank]] = chosen[word, rank] = -1
             for rank in range(K * (word > 0)):
                 for k in range(K):
                     if picked[rank] == chosen[word - 1, k]:

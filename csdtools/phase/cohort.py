@@ -68,5 +68,5 @@ class Cohort:
         own = self.bits[: 2 * self.samples]
         return np.asarray((own[::2][samples] ^ own[1::2][samples]) & ~self.missing[samples])
 
-    def markers_in(self, mask: UInt32) -> Int64:
-        return np.flatnonzero(unpack(mask, len(self.centimorgans)))
+    def markers_in(self, mask: UInt32) -> Int32:
+        return np.flatnonzero(unpack(mask, len(self.centimorgans))).astype(np.int32)

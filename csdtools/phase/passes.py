@@ -18,7 +18,7 @@ from .rates import Fit, Rates
 
 Result = TypeVar("Result")
 
-_NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, 12
+_NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, (4, 16)  # on each side; the more, the more haplotypes there are
 _ROUGH, _FINE = 1e-2, 1e-3  # the weight at which a path is dropped, before and during the voting
 _PILOT = 48  # samples from which a pass learns the rates
 _BATCH = 32
@@ -41,10 +41,12 @@ class Passes:
         self._vote_starts = offsets(counts)
         self._votes, self._voting_passes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16), 0
         self._has_missing = count_by_row(cohort.missing) > 0
+        self.orders: list[Orders] = []  # from the left and from the right, in the last pass
         self._tools = per_thread(self._make_tools)
 
     def _make_tools(self) -> Tools:
-        mosaics = Mosaics(self.cohort, _NEIGHBOURS, _NEIGHBOURS_IN_DOUBT)
+        in_doubt = int(np.clip(len(self.cohort.members) ** (1 / 3) / 2, *_NEIGHBOURS_IN_DOUBT))
+        mosaics = Mosaics(self.cohort, _NEIGHBOURS, in_doubt)
         return Tools(mosaics, beam.Beam(self.cohort, mosaics), tracing.Tracer(self.cohort, mosaics))
 
     def guess(self, panel_unknown: UInt32 | None) -> None:
@@ -75,18 +77,12 @@ class Passes:
         if learning:
             self.fit = self.fit.updated(rates, recombinations, mismatches, 2 * len(pilot))
 
-    def count_votes(self) -> Iterator[tuple[int, Int32, Float32]]:
-        """Give each sample the phase of its votes, and list its heterozygotes with the probability of each link."""
-        cohort = self.cohort
-        for sample in self._active.tolist():
-            yield (
-                sample,
-                *follow_votes(
-                    *(cohort.bits[2 * sample : 2 * sample + 2], cohort.heterozygotes(sample) & ~cohort.single),
-                    *(cohort.known[sample], cohort.tied[sample]),
-                    *(self._votes[slice(*self._vote_starts[sample : sample + 2])], self._voting_passes),
-                ),
-            )
+    def count_votes(self, sample: int) -> tuple[Int32, Float32]:
+        """Give a sample the phase of its votes. Returns its heterozygotes, and the probability of each one's link."""
+        cohort, votes = self.cohort, self._votes[slice(*self._vote_starts[sample : sample + 2])]
+        haplotypes, heterozygotes = cohort.bits[2 * sample : 2 * sample + 2], cohort.heterozygotes(sample)
+        known, tied = cohort.known[sample], cohort.tied[sample]
+        return follow_votes(haplotypes, heterozygotes & ~cohort.single, known, tied, votes, self._voting_passes)
 
     def each(
         self, samples: Int64, rates: Rates, work: Callable[[Tools, int], Result], fine: bool = True
@@ -97,7 +93,9 @@ class Passes:
         def sort(from_right: bool) -> Orders:
             return Orders(cohort.bits, members, 2 * cohort.samples, cohort.common, rates.stretch_ends, from_right)
 
-        left, right = self._workers.map(sort, (False, True))
+        self.orders.clear()
+        self.orders += self._workers.map(sort, (False, True))
+        left, right = self.orders
 
         def do_batch(start: int) -> list[Result]:
             tools, results = self._tools(), []

@@ -4,21 +4,21 @@ With a panel, the markers that it shares are phased first. The target's own are 
 with the first as their scaffold, since the panel can say nothing of them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Bool, Float32, Int32, Int64, UInt32
+from ..arrays import Bool, Int64, UInt32
 from ..threads import Workers
-from .bits import as_mask, copy_columns, count_by_row, empty_bits, take_columns
+from .bits import as_mask, copy_columns, count_by_row, empty_bits, flip_at, take_columns
 from .calls import Doubts, MarkerCalls
 from .cohort import Cohort
-from .finishing import finish
+from .finishing import Confidence, Finishing
 from .panel import PanelPiece
 from .passes import Passes
 from .rates import Fit
-from .sets import PhaseSets
+from .sets import ORDERED, PhaseSets
 
 _FIRST_STAGE = -1  # the label of its phase, in the second
 _SETTLING = 0.2, 0.35  # the part of the passes that do not vote: if most donors are phased already, and if not
@@ -77,19 +77,20 @@ class Phaser:
             return Phased(Doubts.join([]), None)
         stage = _Stage(calls, markers, panel, sets)
         cohort, fit = stage.cohort, None
-        listed: list[tuple[int, Int32 | Int64, Float32]] = []
-        heterozygotes = cohort.heterozygotes()
+        listed: dict[int, list[Confidence]] = {}
         to_fill = cohort.missing.any(axis=1) & stage.is_called & self.filling
-        if len(active := np.flatnonzero((count_by_row(heterozygotes & ~cohort.tied) > 1) | to_fill)):
+        if len(
+            active := np.flatnonzero(
+                (count_by_row(cohort.heterozygotes() & ~(cohort.tied | stage.known_singletons)) > 1) | to_fill
+            )
+        ):
             passes = Passes(cohort, active, random, self.workers)
             passes.guess(stage.panel_unknown)
             settling = round(count * _SETTLING[4 * len(active) > len(cohort.members)])
             for done in range(count):
                 passes.draw(voting=done >= settling, learning=done <= settling)
                 advance(1)
-            listed += passes.count_votes()
-            if len(unfinished := np.flatnonzero((heterozygotes & cohort.single).any(axis=1) | to_fill)):
-                listed += finish(passes, unfinished, passes.fit.rates(random))
+            listed = Finishing(passes, passes.fit.rates(random)).finish(active)
             fit = passes.fit
         stage.write_back()
         return Phased(stage.doubts(listed), fit)
@@ -125,6 +126,9 @@ class _Stage:
         self.is_called = count_by_row(missing) < len(markers)
         members = np.flatnonzero(np.concatenate([np.repeat(self.is_called, 2), present])).astype(np.int32)
         self._sets, self._counts = sets.among(markers, self._turned), np.minimum(counts, called - counts)
+        given = self._sets[(self._counts[self._sets.markers] == 1) & (self._sets.labels == ORDERED)]
+        self.known_singletons = np.zeros_like(missing)
+        flip_at(self.known_singletons, given.samples, given.markers)
         self.cohort = Cohort.build(bits, members, missing, self._counts, calls.centimorgans[markers], self._sets)
 
     def write_back(self) -> None:
@@ -135,9 +139,10 @@ class _Stage:
         alleles &= ~as_mask(here)
         copy_columns(own ^ as_mask(self._turned), np.arange(len(self._markers)), alleles, self._markers)
 
-    def doubts(self, listed: Iterable[tuple[int, Int32 | Int64, Float32]]) -> Doubts:
+    def doubts(self, listed: dict[int, list[Confidence]]) -> Doubts:
         parts = []
-        for sample, markers, chances in listed:
+        for sample, found in listed.items():
+            markers, chances = map(np.concatenate, zip(*found, strict=True))
             hundredths = np.round(100 * chances).clip(50, 100).astype(np.uint8)
             unsure = markers[hundredths < 100].astype(np.int64)
             parts.append(Doubts(np.full(len(unsure), sample), unsure, hundredths[hundredths < 100]))
