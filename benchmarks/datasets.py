@@ -1,8 +1,8 @@
-"""Imputation studies with a known answer. Each is made on first use, and is the same for the same seed."""
+"""Studies with a known answer. Each is made on first use, and is the same for the same seed."""
 
 import gzip
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cyvcf2
@@ -21,6 +21,7 @@ class Study:
     reference_samples: int
     typed_sites: int
     genetic_map: tuple  # positions and cM
+    cohort_samples: int = 0  # the first ones, to be phased by themselves: all on every site, or some on an array
 
 
 def hapmap(start, length):
@@ -51,7 +52,9 @@ def european():
     return history(512_000, *changes, growth=0.0195)
 
 
-def simulate(seed, demography, genetic_map, mutation_rate, reference_samples, study_samples, typed_sites, model=None):
+def simulate(
+    seed, demography, genetic_map, mutation_rate, reference_samples, study_samples, typed_sites, model=None, rarest=0
+):
     positions, cms = genetic_map
     trees = msprime.sim_ancestry(
         reference_samples + study_samples,
@@ -63,7 +66,7 @@ def simulate(seed, demography, genetic_map, mutation_rate, reference_samples, st
     trees = msprime.sim_mutations(trees, rate=mutation_rate, random_seed=seed)
     sites, haplotypes = [], np.empty((trees.num_sites, trees.num_samples), np.int8)
     for variant in trees.variants(copy=False):
-        if len(variant.alleles) == 2:
+        if len(variant.alleles) == 2 and np.count_nonzero(variant.genotypes) >= rarest:
             haplotypes[len(sites)] = variant.genotypes
             sites.append((int(variant.site.position) + 1, *variant.alleles))
     return Study(sites, haplotypes[: len(sites)], reference_samples, typed_sites, genetic_map)
@@ -80,12 +83,13 @@ def real(seed, rng):
             rows[pair[0].POS] = (pair[0].POS, pair[0].REF, pair[0].ALT[0]), alleles
     sites, genotypes = zip(*rows.values(), strict=True)
     shuffled = np.array(genotypes, np.int8)[:, rng.permutation(len(genotypes[0]))]
-    return Study(list(sites), shuffled.reshape(len(sites), -1), 400, 750, hapmap(0, 5_000_000))
+    return Study(list(sites), shuffled.reshape(len(sites), -1), 400, 750, hapmap(0, 5_000_000), 502)
 
 
 def biobank(seed, rng):
     """10,000 reference and 1,000 study samples over 10 Mb."""
-    return simulate(seed, european(), hapmap(10_000_000, 10_000_000), 1.25e-8, 10_000, 1_000, 2_500)
+    study = simulate(seed, european(), hapmap(10_000_000, 10_000_000), 1.25e-8, 10_000, 1_000, 2_500)
+    return replace(study, cohort_samples=5_000)
 
 
 def chromosome(seed, rng):
@@ -104,6 +108,12 @@ def large(seed, rng):
     return simulate(seed, european(), hapmap(10_000_000, 2_000_000), 1.25e-8, 50_000, 1_000, 500)
 
 
+def crowd(seed, rng):
+    """A cohort of 50,000 on an array over 4 Mb."""
+    study = simulate(seed, european(), hapmap(10_000_000, 4_000_000), 1.25e-8, 50_000, 10, 1_000, rarest=500)
+    return replace(study, cohort_samples=50_000)
+
+
 def insect(seed, rng):
     """A million individuals, so short haplotypes and a site every ten bases: 1,000 and 200 samples over 300 kb."""
     return simulate(seed, history(1_000_000), flat_map(300_000, 2), 3e-9, 1_000, 200, 2_500, SMC_PRIME)
@@ -115,15 +125,14 @@ def livestock(seed, rng):
     return simulate(seed, history(100, *changes), flat_map(50_000_000, 1), 1e-8, 1_000, 200, 1_000, SMC_PRIME)
 
 
-MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, insect, livestock)}
+MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, crowd, insect, livestock)}
 
 
-def write_haplotypes(stem, prefix, study, rows, columns):
-    """Write indexed BCF, and bgzipped VCF for Beagle."""
-    names = [f"{prefix}{i}" for i in range(study.haplotypes[:, columns].shape[1] // 2)]
+def write_records(stem, names, length, records):
+    """Write indexed BCF, and bgzipped VCF for Beagle. A record is its site, its alleles (-1 if missing) and | or /."""
     header = [
         "##fileformat=VCFv4.2",
-        f"##contig=<ID={CONTIG},length={int(study.genetic_map[0][-1])}>",
+        f"##contig=<ID={CONTIG},length={length}>",
         '##INFO=<ID=AC,Number=A,Type=Integer,Description="Allele count">',
         '##INFO=<ID=AN,Number=1,Type=Integer,Description="Allele number">',
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
@@ -133,13 +142,19 @@ def write_haplotypes(stem, prefix, study, rows, columns):
     view = ["bcftools", "view", "--no-version", "-o"]
     with subprocess.Popen([*view, f"{stem}.bcf", "-Ob"], stdin=subprocess.PIPE) as pipe:
         pipe.stdin.write("".join(f"{line}\n" for line in header).encode())
-        for row in rows:
-            (position, ref, alt), alleles = study.sites[row], study.haplotypes[row, columns]
-            cells[1::2] = ord("0") + alleles
-            site = f"{CONTIG}\t{position}\t.\t{ref}\t{alt}\t.\tPASS\tAC={alleles.sum()};AN={alleles.size}\tGT"
-            pipe.stdin.write(site.encode() + cells.tobytes() + b"\n")
+        for (position, ref, alt), alleles, separator in records:
+            cells[1::2], cells[2::4] = np.where(alleles < 0, ord("."), ord("0") + alleles), ord(separator)
+            counts = f"AC={np.count_nonzero(alleles > 0)};AN={np.count_nonzero(alleles >= 0)}"
+            pipe.stdin.write(f"{CONTIG}\t{position}\t.\t{ref}\t{alt}\t.\tPASS\t{counts}\tGT".encode())
+            pipe.stdin.write(cells.tobytes() + b"\n")
     subprocess.run([*view, f"{stem}.vcf.gz", "-Oz", f"{stem}.bcf"], check=True)
     subprocess.run(["bcftools", "index", "-f", f"{stem}.bcf"], check=True)
+
+
+def write_haplotypes(stem, prefix, study, rows, columns):
+    names = [f"{prefix}{i}" for i in range(study.haplotypes[:, columns].shape[1] // 2)]
+    records = ((study.sites[row], study.haplotypes[row, columns], "|") for row in rows)
+    write_records(stem, names, int(study.genetic_map[0][-1]), records)
 
 
 def write_study(folder, study, rng):
@@ -150,6 +165,13 @@ def write_study(folder, study, rng):
     write_haplotypes(folder / "reference", "R", study, np.flatnonzero(minor), slice(0, size))
     write_haplotypes(folder / "truth", "S", study, np.flatnonzero(minor), slice(size, None))
     write_haplotypes(folder / "array_phased", "S", study, typed, slice(size, None))
+    if cohort := 2 * study.cohort_samples:
+        rows = np.arange(len(study.sites))
+        if cohort < study.haplotypes.shape[1]:
+            frequencies = study.haplotypes[:, :cohort].mean(axis=1)
+            common = np.flatnonzero(np.minimum(frequencies, 1 - frequencies) >= 0.01)
+            rows = np.sort(rng.choice(common, study.typed_sites, replace=False))
+        write_haplotypes(folder / "cohort_truth", "S", study, rows, slice(0, cohort))
     rows = (
         f"{CONTIG}\t.\t{cm:.8f}\t{max(int(position), 1)}\n" for position, cm in zip(*study.genetic_map, strict=True)
     )

@@ -48,6 +48,16 @@ class Runner:
         result.counts = result.summary["counts"]
         return result
 
+    def phase(self, target, *options, output="out.vcf", name="target.vcf"):
+        """As `impute`, but with no reference unless the options give one."""
+        path = target.write(self.folder / name) if isinstance(target, Vcf) else target
+        summary = self.folder / "summary.json"
+        outcome = self.run("phase", path, "-o", self.folder / output, "--summary", summary, *options)
+        assert outcome.status == 0, outcome.messages
+        result = Vcf.read(self.folder / output)
+        result.counts = json.loads(summary.read_text())["counts"]
+        return result
+
     def refusal(self, target, *options, status=1, **files):
         """The one error of a run that must fail and leave nothing behind."""
         outcome = self.attempt(target, "--quiet", *options, **files)

@@ -22,6 +22,7 @@ class Row:
     filter: str = "."
     info: str = "."
     format: str = "GT"
+    quality: str = "."
 
     @property
     def key(self):
@@ -54,8 +55,8 @@ class Row:
         return replace(self, cells=cells, format="GT", **changes)
 
     def line(self):
-        site = [self.chrom, str(self.pos), self.id, self.ref, self.alt, ".", self.filter, self.info, self.format]
-        return "\t".join(site + self.cells)
+        site = [self.chrom, str(self.pos), self.id, self.ref, self.alt, self.quality, self.filter, self.info]
+        return "\t".join([*site, self.format, *self.cells])
 
 
 @dataclass
@@ -69,10 +70,13 @@ class Vcf:
         lines = text.split("\n")[:-1]
         header = [line for line in lines if line.startswith("##")]
         names, *body = (line.split("\t") for line in lines[len(header) :])
-        return cls(names[9:], [Row(c[0], int(c[1]), *c[2:5], c[9:], *c[6:9]) for c in body], header)
+        return cls(names[9:], [Row(c[0], int(c[1]), *c[2:5], c[9:], *c[6:9], c[5]) for c in body], header)
 
     @classmethod
     def read(cls, path):
+        if Path(path).suffix == ".bcf":
+            with pysam.VariantFile(path) as source:
+                return cls.parse(str(source.header) + "".join(map(str, source)))
         data = Path(path).read_bytes()
         return cls.parse((gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode())
 
@@ -102,6 +106,19 @@ class Vcf:
         header = [line.replace("ID=chr1,", f"ID={chrom},") for line in self.header]
         return replace(self, rows=[replace(row, chrom=chrom) for row in self.rows], header=header)
 
+    def unphased(self):
+        """With the alleles of each genotype in order, so that no trace of the phase is left."""
+        cells = (["/".join(sorted(cell.split("|"))) for cell in row.genotypes] for row in self.rows)
+        return replace(self, rows=[replace(row, cells=own) for row, own in zip(self.rows, cells, strict=True)])
+
+    def haplotypes(self):
+        """[site, sample, haplotype], where every call is diploid and phased."""
+        return np.array([row.alleles for row in self.rows]).reshape(len(self.rows), -1, 2)
+
+    def with_haplotypes(self, haplotypes):
+        rows = [row.with_alleles(alleles) for row, alleles in zip(self.rows, haplotypes, strict=True)]
+        return replace(self, samples=[f"S{i}" for i in range(haplotypes.shape[1])], rows=rows)
+
     def at(self, position):
         return [row for row in self.rows if row.pos == position]
 
@@ -115,3 +132,15 @@ def accuracy(result, truth, samples=slice(None)):
     pairs = np.array([(row.dosages[samples], true[row.pos]) for row in result.rows if "IMPUTED" in row.tags])
     pairs -= pairs.mean(axis=2, keepdims=True)
     return np.corrcoef(pairs[:, 0].ravel(), pairs[:, 1].ravel())[0, 1] ** 2
+
+
+def switches(result, truth):
+    """Whether each link between a sample's heterozygotes is wrong, and the site at which it ends."""
+    assert np.array_equal(np.sort(result), np.sort(truth))
+    samples, sites = np.nonzero(truth[..., 0].T != truth[..., 1].T)
+    linked = np.diff(samples) == 0
+    return np.diff(result[sites, samples, 0] != truth[sites, samples, 0])[linked], sites[1:][linked]
+
+
+def switch_rate(result, truth):
+    return switches(result, truth)[0].mean()

@@ -22,16 +22,16 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
     """Parents who are not among the samples are unknown, and children with neither are left out."""
     places = {name: place for place, name in enumerate(samples)}
     rows: list[_Row] = []
-    named = None
+    named, has_data = None, False
     for number, line in enumerate(read_text(path).split("\n"), 1):
         cells = _cells(line, places)
-        if not rows and (columns := _named_columns(_split(line)) or _named_columns(cells)):
-            named = columns
+        is_data = not places.keys().isdisjoint(cells)
+        if not (is_data or has_data) and (columns := _named_columns(_split(line)) or _named_columns(cells)):
+            named, rows = columns, []
         elif any(cells) and not (cells[0].startswith("#") and cells[0] not in places):
             rows.append((number, cells))
-    width = max((len(cells) for _, cells in rows), default=0)
-    if rows and places.keys().isdisjoint(rows[0][1]):  # perhaps a title, whose length says nothing
-        width = max((len(cells) for _, cells in rows[1:]), default=width)
+            has_data |= is_data
+    width = max((len(cells) for _, cells in rows if not places.keys().isdisjoint(cells)), default=0)
     layouts = [named] if named else [(0, 1, 2)] * (width <= 4) + [(1, 2, 3)] * (width >= 4)
     readings, faults = [], []
     for layout in layouts:
@@ -39,8 +39,8 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
             readings.append(_read(path, rows, layout, places))
         except InputError as fault:
             faults.append(fault)
-    found = [parents for parents in readings if parents]
-    if len(found) > 1:
+    found = sorted(filter(None, readings), key=_parents_named, reverse=True)
+    if len(found) > 1 and _parents_named(found[0]) == _parents_named(found[1]):
         raise InputError(f"{path} can be read in two ways; give it a header that names the child, father and mother")
     if not found:
         raise (
@@ -51,6 +51,10 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
             )
         )
     return found[0]
+
+
+def _parents_named(parents: Parents) -> int:
+    return sum(parent is not None for both in parents.values() for parent in both)
 
 
 def _split(line: str) -> list[str]:
@@ -78,10 +82,9 @@ def _read(path: Path, rows: list[_Row], columns: tuple[int, ...], places: dict[s
             if places.keys().isdisjoint(cells):
                 continue
             raise InputError(f"{path} line {number} has too few columns; write 0 for a parent who is not known")
-        # PLINK names a sample in a VCF by its family and itself.
-        prefix = f"{cells[0]}_" if min(columns) and f"{cells[0]}_{cells[columns[0]]}" in places else ""
+        family = cells[0] if min(columns) else None
         child, father, mother = (
-            None if i and cells[column] == "0" else places.get(prefix + cells[column], places.get(cells[column]))
+            None if i and cells[column] == "0" else _find(cells[column], family, places)
             for i, column in enumerate(columns)
         )
         if child is None:
@@ -91,3 +94,9 @@ def _read(path: Path, rows: list[_Row], columns: tuple[int, ...], places: dict[s
         if parents.setdefault(child, (father, mother)) != (father, mother):
             raise InputError(f"{path} line {number} gives {cells[columns[0]]} other parents than before; correct it")
     return {child: both for child, both in parents.items() if both != (None, None)}
+
+
+def _find(name: str, family: str | None, places: dict[str, int]) -> int | None:
+    """In a VCF, PLINK joins a sample's name to that of its family, which may be the same name again."""
+    spellings = [f"{family}_{name}", name, f"{name}_{name}"] if family else [name]
+    return next((places[spelling] for spelling in spellings if spelling in places), None)

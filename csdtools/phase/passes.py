@@ -49,11 +49,10 @@ class Passes:
         mosaics = Mosaics(self.cohort, _NEIGHBOURS, in_doubt)
         return Tools(mosaics, beam.Beam(self.cohort, mosaics), tracing.Tracer(self.cohort, mosaics))
 
-    def guess(self, panel_unknown: UInt32 | None) -> None:
+    def guess(self, panel_unknown: UInt32) -> None:
         cohort = self.cohort
-        unknown = np.repeat(cohort.missing, 2, axis=0) if self._has_missing.any() else cohort.missing[:0]
-        if panel_unknown is not None:
-            unknown = np.concatenate([np.repeat(cohort.missing, 2, axis=0), panel_unknown])
+        incomplete = len(panel_unknown) or self._has_missing.any()
+        unknown = np.concatenate([np.repeat(cohort.missing, 2 * bool(incomplete), axis=0), panel_unknown])
         free = cohort.heterozygotes() & ~cohort.known
         guess_phase(cohort.bits, free, unknown, self._random.permutation(cohort.members), cohort.common)
 

@@ -52,6 +52,7 @@ class ContigPhasing:
         self._work, self._name, self._map = work, name, genetic_map
         self._contig = work.target.contigs[name]
         self._chunks = work.panel.contigs[name].chunks if work.panel and name in work.panel.contigs else []
+        self._fit_noted = False  # a line for each window would swamp the summary
         self.fates: Counter[Fate] = Counter()
 
     def batches(self, reaches: list[Span], wanted: list[Span], with_originals: bool = False) -> Iterator[PhasedBatch]:
@@ -140,7 +141,8 @@ class ContigPhasing:
 
     def _note(self, window: PhaseWindow, fit: Fit | None, calls: MarkerCalls) -> None:
         self._work.summary.counts["windows_phased"] += 1
-        if fit and (length := np.ptp(calls.centimorgans)):
+        if fit and not self._fit_noted and (length := np.ptp(calls.centimorgans)):
+            self._fit_noted = True
             self._work.summary.fits.append(
                 {
                     "phasing": f"{self._name}:{window.core.first}-{window.core.last}",

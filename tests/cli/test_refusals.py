@@ -15,7 +15,6 @@ TARGET = DATA / "target.vcf.gz"
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ("0/1", "is not phased: sample S3 is an unphased heterozygote at chr1:{pos}; phase the target"),
         ("0|1|1", "the record at chr1:{pos} has a genotype with more than two alleles"),
         ("0|2", "the record at chr1:{pos} has a genotype with an allele that is not in ALT"),
         ("A|G", "the record after chr1:{before} cannot be read"),

@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 
 from csdtools.choices import OutputType
 from csdtools.formats.genetic_map import ONE_CM_PER_MB
-from csdtools.formats.imputed_vcf import VcfOptions
 from csdtools.formats.panel import Chunk
 from csdtools.formats.regions import WHOLE_CONTIG
+from csdtools.formats.vcf_file import VcfOptions
 from csdtools.pipelines.impute import ImputeJob, impute_files
+from csdtools.pipelines.inputs import Study
 from csdtools.pipelines.monitor import Monitor
 from csdtools.pipelines.windows import WindowLimits, plan_windows
 from tests.vcf_text import DATA, Row, Vcf, accuracy
@@ -34,7 +35,7 @@ def test_nothing_is_lost_or_repeated_at_the_seams(tmp_path, panel, target, truth
     path = target.with_rows(target.rows + extra).write(tmp_path / "target.vcf")
     limits = WindowLimits(chunks=1, flank_centimorgans=0.15, flank_markers=(40, 60))
     output = VcfOptions(tmp_path / "out.vcf", OutputType.VCF)
-    summary = impute_files(ImputeJob(path, panel, output, DATA / "chr1.map", limits=limits), Monitor())
+    summary = impute_files(ImputeJob(Study(path, panel, DATA / "chr1.map", limits=limits), output), Monitor())
     result = Vcf.read(output.path)
     assert summary.counts["windows"] == 4
     assert [row.key for row in result.rows] == [row.key for row in clean.with_rows(clean.rows + extra).rows]
