@@ -25,13 +25,13 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
     named, has_data = None, False
     for number, line in enumerate(read_text(path).split("\n"), 1):
         cells = _cells(line, places)
-        is_data = not places.keys().isdisjoint(cells)
+        is_data = _names_a_sample(cells, places)
         if not (is_data or has_data) and (columns := _named_columns(_split(line)) or _named_columns(cells)):
             named, rows = columns, []
         elif any(cells) and not (cells[0].startswith("#") and cells[0] not in places):
             rows.append((number, cells))
             has_data |= is_data
-    width = max((len(cells) for _, cells in rows if not places.keys().isdisjoint(cells)), default=0)
+    width = max((len(cells) for _, cells in rows if _names_a_sample(cells, places)), default=0)
     layouts = [named] if named else [(0, 1, 2)] * (width <= 4) + [(1, 2, 3)] * (width >= 4)
     readings, faults = [], []
     for layout in layouts:
@@ -79,7 +79,7 @@ def _read(path: Path, rows: list[_Row], columns: tuple[int, ...], places: dict[s
     parents: Parents = {}
     for number, cells in rows:
         if len(cells) <= max(columns):
-            if places.keys().isdisjoint(cells):
+            if not _names_a_sample(cells, places):
                 continue
             raise InputError(f"{path} line {number} has too few columns; write 0 for a parent who is not known")
         family = cells[0] if min(columns) else None
@@ -94,6 +94,10 @@ def _read(path: Path, rows: list[_Row], columns: tuple[int, ...], places: dict[s
         if parents.setdefault(child, (father, mother)) != (father, mother):
             raise InputError(f"{path} line {number} gives {cells[columns[0]]} other parents than before; correct it")
     return {child: both for child, both in parents.items() if both != (None, None)}
+
+
+def _names_a_sample(cells: list[str], places: dict[str, int]) -> bool:
+    return any(_find(cell, cells[0], places) is not None for cell in cells[:8])
 
 
 def _find(name: str, family: str | None, places: dict[str, int]) -> int | None:

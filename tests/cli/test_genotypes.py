@@ -75,7 +75,7 @@ def test_many_chromosomes_under_other_names_and_in_another_order(runner, target,
 def test_sites_only_in_the_target_are_kept_in_order(runner, target, clean):
     probe = target.rows[100]
     extra = [
-        Row("chr1", 1, "first", "A", "C", ["0/1", "./.", "1|0", "./1"] * 5, filter="q10"),
+        Row("chr1", 1, "first", "A", "C", ["0|1", "./.", "1|0", "./1"] * 5, filter="q10"),
         Row("chr1", 262_144, "none", "A", ".", ["0|0"] * 20),
         Row("chr1", 500_002, "sv", "A", "<DEL>", ["0|1"] * 20, info="END=500900"),
         probe.with_alleles(1 - probe.alleles, id="again"),
