@@ -50,12 +50,13 @@ class Genotypes:
     unphased: Bool  # [site, sample]: the two alleles differ, and their order means nothing
     phase_sets: Int32 | None = None  # [site, sample]: zero where there is none
     originals: list[bytes] = field(default_factory=list)  # the records as they were read, if they were kept
+    all_calls: Int16 | None = None  # and then, if samples were chosen, the calls of everyone
 
     def __getitem__(self, part: slice) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
-        return type(self)(
-            self.sites[part], self.filters[part], self.calls[part], self.unphased[part], sets, self.originals[part]
-        )
+        everyone = None if self.all_calls is None else self.all_calls[part]
+        columns = self.sites[part], self.filters[part], self.calls[part], self.unphased[part]
+        return type(self)(*columns, sets, self.originals[part], everyone)
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from ..errors import InputError
@@ -50,6 +51,10 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
                 f"{path} names no sample of the target together with a parent of it; its columns must be {_LAYOUTS}"
             )
         )
+    try:
+        TopologicalSorter(found[0]).prepare()
+    except CycleError as fault:
+        raise InputError(f"{path} makes {samples[fault.args[1][0]]} its own ancestor; correct it") from None
     return found[0]
 
 

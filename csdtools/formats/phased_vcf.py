@@ -20,27 +20,33 @@ _CONFIDENCE = definition(
 )
 
 
+def _formats(lines: list[str]) -> dict[str, str]:
+    return {found[1]: line for line in lines if (found := re.match(r"##FORMAT=<(?:.*?,)??ID=([^,>]+)", line))}
+
+
 class PhasedWriter:
-    def __init__(self, file: VcfFile, source: VariantFile, with_confidence: bool) -> None:
-        """The source must have been read, so that its header has all that its records use."""
+    def __init__(self, file: VcfFile, source: VariantFile, with_confidence: bool, anew: bool) -> None:
+        """The source must have been read, so that its header has all that its records use. If it is phased `anew`,
+        the confidence that it has is renewed too."""
         self.file, self._source = file, source
-        self._is_subset = len(source.samples) < source.columns
-        numbered = self._header(with_confidence, numbered=source.is_binary)
+        declared = _formats(source.header_lines(False)).get("PP")
+        is_confidence = declared is not None and "Number=1,Type=Float" in declared
+        if with_confidence and declared and not is_confidence:
+            raise InputError(
+                f"{source.name} has a field PP that means something else; leave out --confidence, or remove the field "
+                "with bcftools annotate -x FORMAT/PP"
+            )
+        self.with_confidence = with_confidence or (anew and is_confidence)
+        numbered = self._header(numbered=source.is_binary)
         self._editor = per_thread(
             lambda: vcf_editing.Editor(numbered, source.is_binary, file.is_binary, source.chosen, source.columns)
         )
-        file.write_header(numbered if file.is_binary else self._header(with_confidence, numbered=False))
+        file.write_header(numbered if file.is_binary else self._header(numbered=False))
 
-    def _header(self, with_confidence: bool, numbered: bool) -> bytes:
+    def _header(self, numbered: bool) -> bytes:
         lines = self._source.header_lines(numbered)
-        formats = {found[1]: line for line in lines if (found := re.match(r"##FORMAT=<(?:.*?,)??ID=([^,>]+)", line))}
-        if with_confidence and not re.search(r"Number=1,Type=Float", formats.get("PP", _CONFIDENCE)):
-            raise InputError(
-                f"{self._source.name} has a field PP that means something else; leave out --confidence, or remove the "
-                "field with bcftools annotate -x FORMAT/PP"
-            )
-        added = {"GT": _GENOTYPE} | ({"PP": _CONFIDENCE} if with_confidence else {})
-        lines += [line for name, line in added.items() if name not in formats]
+        added = {"GT": _GENOTYPE} | ({"PP": _CONFIDENCE} if self.with_confidence else {})
+        lines += [line for name, line in added.items() if name not in _formats(lines)]
         return as_bytes(
             "\n".join([*lines, *self.file.provenance, "\t".join([COLUMNS, "FORMAT", *self._source.samples]), ""])
         )
@@ -53,8 +59,9 @@ class PhasedWriter:
             calls = np.where(batch.calls == ABSENT, batch.calls, np.int16(MISSING))
         elif batch.calls.min() < 0:
             filled = np.count_nonzero(calls >= 0, axis=1) != np.count_nonzero(batch.calls >= 0, axis=1)
-        for site in np.flatnonzero(filled | self._is_subset).tolist():
-            recount = counts.recounting(batch.calls[site], counted[site], int(batch.sites.allele_counts[site]))
+        before = batch.calls if batch.all_calls is None else batch.all_calls
+        for site in np.flatnonzero(filled | (batch.all_calls is not None)).tolist():
+            recount = counts.recounting(before[site], counted[site], int(batch.sites.allele_counts[site]))
             if self._source.is_binary:
                 originals[site] = editor.with_counts(originals[site], counts.NAMES, recount)
             else:

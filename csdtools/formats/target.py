@@ -15,6 +15,7 @@ import numpy as np
 
 from ..arrays import Bool, Float32, Int64, UInt8, offsets
 from ..haplotypes import ABSENT, ploidy_shown
+from ..ploidy import PloidyTrack
 from ..sites import Genotypes, Sites
 from .regions import Span, overlapping
 from .sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
@@ -35,6 +36,7 @@ class TargetContig:
     ploidy_votes: Int64  # per sample: diploid calls less haploid ones
     written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
     is_called: Bool  # per sample: somewhere
+    ploidy: PloidyTrack
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
     batch_heterozygosities: list[Float32] = field(default_factory=list)
@@ -61,10 +63,12 @@ class TargetContig:
         first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
         if batch.calls.min() >= 0:
             heterozygous = first != second
+            self.ploidy.add(batch.sites.positions, np.full((1, first.shape[1]), 2, np.uint8))
             self.ploidy_votes += len(first)
             self.written_in_pairs[:] = self.is_called[:] = True
         else:
             heterozygous, shown = (first != second) & (first >= 0) & (second >= 0), ploidy_shown(batch.calls)
+            self.ploidy.add(batch.sites.positions, shown)
             haploid = np.count_nonzero(shown == 1, axis=0)
             self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
             self.written_in_pairs |= (second != ABSENT).any(axis=0)
@@ -89,15 +93,19 @@ class Target:
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that had this name can be read until the last batch has come."""
-        contig = TargetContig(np.zeros(len(self.samples), np.int64), *np.zeros((2, len(self.samples)), bool))
+        count = len(self.samples)
+        contig = TargetContig(
+            np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, bool), PloidyTrack(count)
+        )
         for batch in batches:
             contig.count(batch)
             sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets
             originals = np.frombuffer(b"".join(batch.originals), np.uint8)
+            everyone = np.empty(0, np.int16) if batch.all_calls is None else batch.all_calls
             sections = (
                 pack_sites(batch.sites),
                 pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets]),
-                pack_section([offsets([len(record) for record in batch.originals]), originals]),
+                pack_section([offsets([len(record) for record in batch.originals]), originals, everyone]),
             )
             first, last = batch.sites.positions[[0, -1]].tolist()
             places = self._store.seek(0, os.SEEK_END) + offsets([len(section) for section in sections])
@@ -114,14 +122,15 @@ class Target:
     def batches(self, contig: str, span: Span, with_originals: bool = False) -> Iterator[Genotypes]:
         """None is empty."""
         for batch in overlapping(self.contigs[contig].batches, span):
-            sites, originals = unpack_sites(self._read(batch, 0)), []
+            sites, originals, all_calls = unpack_sites(self._read(batch, 0)), [], None
             filters, calls, unphased, sets = unpack_section(self._read(batch, 1), ["u1", "i2", "?", "i4"])
             if with_originals:
-                starts, data = unpack_section(self._read(batch, 2), ["i8", "u1"])
+                starts, data, everyone = unpack_section(self._read(batch, 2), ["i8", "u1", "i2"])
+                all_calls = everyone.reshape(len(sites), -1) if len(everyone) else None
                 originals = [data[start:end].tobytes() for start, end in pairwise(starts.tolist())]
             rows = len(sites), -1
             columns = calls.reshape(rows), unphased.reshape(rows), sets.reshape(rows) if len(sets) else None
-            inside = Genotypes(sites, unpack_lines(filters), *columns, originals)[sites.between(*span)]
+            inside = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls)[sites.between(*span)]
             if len(inside.sites):
                 yield inside
 

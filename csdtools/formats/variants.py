@@ -144,12 +144,13 @@ class VariantFile:
                 contigs, positions, spans, alleles, labels, filters, calls, unphased, sets, originals = self._wait_for(
                     partial(self._reader.read, limit, self._keeping)
                 )
+                everyone = calls if self._keeping and len(self.samples) < self.columns else None
                 if self._chosen is not None:
                     calls = calls.reshape(*unphased.shape, 2).take(self._chosen, axis=1)
                     calls, unphased = calls.reshape(-1, 2 * len(self._chosen)), unphased.take(self._chosen, axis=1)
                     sets = None if sets is None else sets.take(self._chosen, axis=1)
                 sites = Sites(positions, spans, alleles.astype(np.int16), labels)
-                batch = Genotypes(sites, filters, calls, unphased, sets, originals)
+                batch = Genotypes(sites, filters, calls, unphased, sets, originals, everyone)
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
                 if self._reader.finished:

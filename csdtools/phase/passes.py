@@ -49,11 +49,11 @@ class Passes:
         mosaics = Mosaics(self.cohort, _NEIGHBOURS, in_doubt)
         return Tools(mosaics, beam.Beam(self.cohort, mosaics), tracing.Tracer(self.cohort, mosaics))
 
-    def guess(self, panel_unknown: UInt32) -> None:
+    def guess(self, panel_unknown: UInt32, fixed: UInt32) -> None:
         cohort = self.cohort
         incomplete = len(panel_unknown) or self._has_missing.any()
         unknown = np.concatenate([np.repeat(cohort.missing, 2 * bool(incomplete), axis=0), panel_unknown])
-        free = cohort.heterozygotes() & ~cohort.known
+        free = cohort.heterozygotes() & ~fixed
         guess_phase(cohort.bits, free, unknown, self._random.permutation(cohort.members), cohort.common)
 
     def draw(self, voting: bool, learning: bool) -> None:

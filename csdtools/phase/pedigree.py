@@ -24,9 +24,10 @@ class Pedigree:
         unknown = (first < 0) | (second == MISSING) | (alleles < 0) | (parents == UNKNOWN_PARENT)
         return np.asarray(unknown | (first == alleles) | (second == alleles))
 
-    def _possible_orders(self, calls: Int16) -> tuple[Bool, Bool]:
+    def _possible_orders(self, calls: Int16, of_parents: Int16 | None = None) -> tuple[Bool, Bool]:
         """Whether the first allele can be the father's, and whether the second can. A haploid's is its mother's."""
         first, second = calls[:, 2 * self.children], calls[:, 2 * self.children + 1]
+        calls = calls if of_parents is None else of_parents
         as_given = self._can_give(calls, self.fathers, first) & self._can_give(calls, self.mothers, second)
         turned = self._can_give(calls, self.fathers, second) & self._can_give(calls, self.mothers, first)
         return np.where(second == ABSENT, turned, as_given), turned
@@ -52,17 +53,23 @@ class Pedigree:
         if not filled.any():
             return
         allowed, pairs = self.errors(original), calls.reshape(len(calls), -1, 2)
+
+        def faults() -> Int64:
+            """New errors, and children whose first allele only a filled call keeps from being the father's."""
+            as_given, turned = self._possible_orders(calls)
+            return np.argwhere(~as_given & ~allowed & (~turned | self._possible_orders(calls, original)[0]))
+
         for _ in range(_ROUNDS):
-            for site, child in np.argwhere(self.errors(calls) & ~allowed).tolist():
+            ordered, known = self.phase(calls)
+            np.copyto(calls, ordered, where=np.repeat(known & filled, 2, axis=1))
+            for site, child in faults().tolist():
                 self._mend_one(original[site].reshape(-1, 2), pairs[site], child)
-        while len(broken := np.argwhere(self.errors(calls) & ~allowed)):
+        while len(broken := faults()):
             for family in self.children, self.fathers, self.mothers:
                 sites, samples = broken[family[broken[:, 1]] != UNKNOWN_PARENT].T
                 undone = filled[sites, family[samples]]
                 place = sites[undone], family[samples[undone]]
                 pairs[place] = original.reshape(pairs.shape)[place]
-        ordered, known = self.phase(calls)
-        np.copyto(calls, ordered, where=np.repeat(known & filled, 2, axis=1))
 
     def _mend_one(self, original: Int16, pairs: Int16, family: int) -> None:
         child = self.children[family]

@@ -81,7 +81,7 @@ class Phaser:
         stage = Stage(calls, markers, panel, sets)
         if len(active := stage.unsettled(self.filling)):
             passes = Passes(stage.cohort, active, random, self.workers)
-            passes.guess(stage.panel_unknown)
+            stage.guess(passes)
             settling = round(count * _SETTLING[4 * len(active) > len(stage.cohort.members)])
             for done in range(count):
                 passes.draw(voting=done >= settling, learning=done <= settling)

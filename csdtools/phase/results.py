@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Bool, Int16, UInt8, UInt32
 from ..haplotypes import ABSENT, MISSING
-from ..ploidy import Ploidy
+from ..ploidy import PloidyTrack
 from ..sites import Genotypes
 from .calls import Doubts, MarkerMap
 from .pedigree import Pedigree
@@ -19,6 +19,7 @@ class PhasedWindow:
     carriers: UInt32  # [marker, haplotypes' bits]
     doubts: Doubts
     fillable: Bool  # per sample
+    ploidy: PloidyTrack
     usual_ploidy: UInt8
     pedigree: Pedigree | None
 
@@ -29,8 +30,7 @@ class PhasedWindow:
         calls[batch.sites.allele_counts == 1] = 0
         if original.min() >= 0:
             return calls
-        ploidy = Ploidy.infer(batch.sites.positions, original, self.usual_ploidy)
-        calls[:, 1::2][ploidy.patterns[ploidy.pattern_of_site] == 1] = ABSENT
+        calls[:, 1::2][self.ploidy.along(batch.sites.positions, original, self.usual_ploidy) == 1] = ABSENT
         gaps = (original[:, ::2] < 0) | (original[:, 1::2] == MISSING)
         pairs, before = calls.reshape(*gaps.shape, 2), original.reshape(*gaps.shape, 2)
         called = before[gaps].max(axis=1)  # the one allele of ./1

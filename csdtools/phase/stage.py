@@ -10,7 +10,8 @@ from .calls import Doubts, MarkerCalls
 from .cohort import Cohort
 from .finishing import Confidence
 from .panel import PanelPiece
-from .sets import PhaseSets
+from .passes import Passes
+from .sets import ORDERED, PhaseSets
 
 _SINGLETON_VOTE = 0.01  # on the order of its phase set, since the HMM does not tie it
 
@@ -23,13 +24,13 @@ class Stage:
         bits, missing = empty_bits(size + len(present), len(markers)), take_columns(calls.missing, markers)
         copy_columns(calls.alleles, markers, bits[:size], np.arange(len(markers)))
         incomplete = any(piece.unknown is not None for piece in panel)
-        self.panel_unknown: UInt32 = empty_bits(len(present) * incomplete, len(markers))
+        self._panel_unknown: UInt32 = empty_bits(len(present) * incomplete, len(markers))
         in_panel = np.zeros(len(markers), bool)
         for piece in panel:
             columns, places = np.arange(len(piece.markers)), np.searchsorted(markers, piece.markers)
             copy_columns(piece.alleles, columns, bits[size:], places)
             if piece.unknown is not None:
-                copy_columns(piece.unknown, columns, self.panel_unknown, places)
+                copy_columns(piece.unknown, columns, self._panel_unknown, places)
             counts[places] += piece.counts
             called[places] += np.count_nonzero(piece.present)
             in_panel[places] = True
@@ -37,7 +38,7 @@ class Stage:
         bits[:size] ^= as_mask(self._turned)
         bits[:size] &= ~np.repeat(missing, 2, axis=0)
         bits[size:] ^= as_mask(self._turned & in_panel)
-        bits[size : size + len(self.panel_unknown)] &= ~self.panel_unknown
+        bits[size : size + len(self._panel_unknown)] &= ~self._panel_unknown
         self._is_called = count_by_row(missing) < len(markers)
         members = np.flatnonzero(np.concatenate([np.repeat(self._is_called, 2), present])).astype(np.int32)
         self._sets, self._counts = sets.among(markers, self._turned), np.minimum(counts, called - counts)
@@ -50,9 +51,18 @@ class Stage:
         to_fill = (count_by_row(cohort.missing) > 0) & self._is_called & filling
         return np.flatnonzero((count_by_row(cohort.heterozygotes() & ~tied) > 1) | to_fill)
 
+    def guess(self, passes: Passes) -> None:
+        """Sets without an order are put in afterwards, since the way round that they were written means nothing."""
+        ordered = self._sets[self._sets.labels == ORDERED].chains(self.cohort.samples, len(self._markers))[0]
+        passes.guess(self._panel_unknown, ordered)
+        self._impose_sets()
+
+    def _impose_sets(self) -> None:
+        self._sets.impose(self.cohort.bits[: 2 * self.cohort.samples], np.where(self._counts == 1, _SINGLETON_VOTE, 1))
+
     def write_back(self) -> None:
+        self._impose_sets()
         alleles, own = self._calls.alleles, self.cohort.bits[: len(self._calls.alleles)]
-        self._sets.impose(own, np.where(self._counts == 1, _SINGLETON_VOTE, 1))
         here = np.zeros(len(self._calls.counts), bool)
         here[self._markers] = True
         alleles &= ~as_mask(here)

@@ -61,11 +61,12 @@ class Inputs:
         self._reference = Reference(study.reference, stack) if study.reference else None
         self.source = VariantFile(study.target, study.samples, keeping)
         self.names = ContigNames(self.source.header().lines("contig"))
+        self._met: list[str] = []  # the contigs that have records
 
     def read_target(self, monitor: Monitor) -> Target:
         self._target = spool(self.source, self._admit, self._stack, monitor)
         if not self._target.contigs:
-            raise self._study.regions.nothing_found(self.source.name, self.names.names)
+            raise self._study.regions.nothing_found(self.source.name, self._met)
         return self._target
 
     def read_panel(self, workers: Workers, monitor: Monitor, summary: Summary) -> MatchedPanel:
@@ -105,6 +106,7 @@ class Inputs:
 
     def _admit(self, contig: str) -> bool:
         self.names.add(contig)
+        self._met.append(contig)
         if self.spans(contig) and (self._keeping or self._panel_name(contig)):
             self.map_of(contig)  # a map that lacks it is refused now, not after the reading
         return bool(self.spans(contig))

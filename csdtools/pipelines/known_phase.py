@@ -1,6 +1,7 @@
 """Gather what is known of the phase before phasing: from parents, a scaffold, and the target's own calls."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ..phase.pedigree import Pedigree
 from ..phase.sets import NO_SETS, ORDERED, PhaseSets
 from ..sites import Genotypes
 
+_PROBED, _LEAST_SHARED = 64, 0.05
 _OF_SCAFFOLD, _OF_TARGET = 1 << 33, 1 << 34  # added to the labels of their sets
 
 
@@ -32,6 +34,25 @@ class Scaffold:
         self._contigs = {name: found for name in target.contigs if (found := own.find(name, names))}
         if not self._contigs:
             raise InputError(f"{file.name} has no chromosome of {target.name}: it has {name_some(file.contigs)}")
+        self._check(target)
+
+    def _check(self, target: Target) -> None:
+        """Refuse a scaffold that would add nothing. Its first batches on each contig are enough to tell."""
+        sites = shared = phased = 0
+        for name, own in self._contigs.items():
+            for batch in islice(
+                self._file.batches(own, Span(*target.contigs[name].positions[[0, -1]].tolist())), _PROBED
+            ):
+                theirs = target.sites(name, Span(*batch.sites.positions[[0, -1]].tolist()))
+                sites += min(len(batch.sites), max(len(theirs), 1))
+                shared += len(match_sites(batch.sites, theirs).links)
+                phased += int(np.count_nonzero(_phased_heterozygotes(batch)))
+        if shared <= _LEAST_SHARED * sites:
+            raise InputError(
+                f"{self._file.name} shares hardly any sites with {target.name}; check that both use one genome build"
+            )
+        if not phased:
+            raise InputError(f"{self._file.name} has no phased heterozygotes, so it is no scaffold; phase it first")
 
     def sets(self, contig: str, batch: Genotypes, marker_map: MarkerMap, first_marker: int) -> list[PhaseSets]:
         """Where its genotypes are the batch's."""
@@ -75,6 +96,15 @@ class KnownPhase:
             self._by_target.append(
                 marker_map.known_phase(batch.calls, phased, _labels(batch, _OF_TARGET), first_marker)
             )
+
+    def counts(self, first_marker: int, end_marker: int) -> dict[str, int]:
+        sources = {"parents": self._by_parents, "scaffold": self._by_scaffold, "target": self._by_target}
+        return {
+            f"heterozygotes_with_phase_from_{name}": sum(
+                int(np.count_nonzero((first_marker <= part.markers) & (part.markers < end_marker))) for part in parts
+            )
+            for name, parts in sources.items()
+        }
 
     def sets(self) -> PhaseSets:
         given = PhaseSets.join(self._by_parents).over(PhaseSets.join(self._by_scaffold), _OF_SCAFFOLD)

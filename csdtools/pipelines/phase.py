@@ -51,16 +51,16 @@ def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
         pedigree = _pedigree(job.pedigree, samples, summary) if job.pedigree else None
         scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
         target = inputs.read_target(monitor)
-        writer = PhasedWriter(file, inputs.source, job.confidence)
         scaffold = Scaffold(spool(scaffold_file, bool, stack, monitor), target, inputs.names) if scaffold_file else None
         panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
+        writer = PhasedWriter(file, inputs.source, job.confidence, anew=not job.own_phase)
         sources, phaser = Sources(pedigree, scaffold, job.own_phase), Phaser(job.passes, job.filling, workers)
         work = PhaseWork(target, panel, phaser, sources, job.limits, job.seed, monitor, summary)
         summary.counts["samples"] = len(samples)
         for name, contig in target.contigs.items():
             phasing = ContigPhasing(work, name, inputs.map_of(name))
             batches = phasing.batches(inputs.spans_in_reach(name), inputs.spans(name), with_originals=True)
-            for piece, counts in workers.map(partial(_encode, writer, name, job.confidence, pedigree), batches):
+            for piece, counts in workers.map(partial(_encode, writer, name, pedigree), batches):
                 file.write([piece])
                 summary.counts.update(counts)
             summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
@@ -79,7 +79,7 @@ def _pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
 
 
 def _encode(
-    writer: PhasedWriter, contig: str, with_confidence: bool, pedigree: Pedigree | None, phased: PhasedBatch
+    writer: PhasedWriter, contig: str, pedigree: Pedigree | None, phased: PhasedBatch
 ) -> tuple[bytes, dict[str, int]]:
     batch, window, first_marker = phased
     loose = int(np.count_nonzero(batch.unphased_heterozygotes()))
@@ -92,5 +92,5 @@ def _encode(
     calls = window.calls(batch, first_marker)
     counts["heterozygotes_phased"] = loose
     counts["missing_alleles_filled"] = int(np.count_nonzero(calls >= 0) - np.count_nonzero(batch.calls >= 0))
-    confidence = window.confidence(batch, first_marker, calls) if with_confidence else None
+    confidence = window.confidence(batch, first_marker, calls) if writer.with_confidence else None
     return writer.encode(contig, batch, calls, confidence), counts

@@ -92,7 +92,9 @@ class ContigPhasing:
         if not panel and np.count_nonzero(self._contig.is_called) < 2:
             return None, NO_SETS
         random = np.random.default_rng([work.seed, window.core.first])
-        result = work.phaser.phase(calls, panel, seam.over(known), random, advance)
+        result = work.phaser.phase(calls, panel, seam.over(known.sets()), random, advance)
+        core = sites.between(*window.core)
+        work.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]))
         self._note(window, result.fit, calls)
         carriers = transposed(calls.alleles, len(marker_map))
         separate_rivals(carriers, missing, sites, marker_map)
@@ -103,17 +105,18 @@ class ContigPhasing:
             markers = np.arange(len(marker_map))
             seam = calls.phase_at(as_mask((markers >= first) & (markers < end)), ORDERED)
             seam = replace(seam, markers=seam.markers - first)
-        fillable = self._contig.is_called & work.phaser.filling
-        return PhasedWindow(carriers, result.doubts, fillable, self._contig.usual_ploidy, work.sources.pedigree), seam
+        contig = self._contig
+        ploidy, fillable = (contig.ploidy, contig.usual_ploidy), contig.is_called & work.phaser.filling
+        return PhasedWindow(carriers, result.doubts, fillable, *ploidy, work.sources.pedigree), seam
 
-    def _read(self, span: Span) -> tuple[Packed, PhaseSets]:
+    def _read(self, span: Span) -> tuple[Packed, KnownPhase]:
         known, parts, done = KnownPhase(self._work.sources, self._name), [], 0
         for batch in self._work.target.batches(self._name, span):
             marker_map = MarkerMap(batch.sites)
             known.add(batch, marker_map, done)
             parts.append(marker_map.pack(batch.calls))
             done += len(marker_map)
-        return Packed(*(np.concatenate(rows) for rows in zip(*parts, strict=True))), known.sets()
+        return Packed(*(np.concatenate(rows) for rows in zip(*parts, strict=True))), known
 
     def _panel_pieces(
         self, window: PhaseWindow, sites: Sites, marker_map: MarkerMap, calls: MarkerCalls

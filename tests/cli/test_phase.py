@@ -124,6 +124,25 @@ def test_true_phase_sets_are_joined_rightly(runner, cohort):
     assert switch_rate(runner.phase(target, *MAP, name="sets.bcf").haplotypes(), truth) < 0.01
 
 
+def test_the_way_round_that_sets_are_written_does_not_matter(runner, cohort):
+    truth, rates = cohort.haplotypes()[:, :30], []
+    for flipped in np.zeros(len(truth), bool), np.arange(len(truth)) % 2 == 1:
+        target = cohort.with_haplotypes(np.where(flipped[:, None, None], truth[..., ::-1], truth))
+        for i, row in enumerate(target.rows):  # pairs of interleaved sets
+            row.format, row.cells = "GT:PS", [f"{cell}:{i // 12 * 2 + i % 2}" for cell in row.cells]
+        rates.append(switch_rate(runner.phase(target, *MAP).haplotypes(), truth))
+    assert rates[1] < 1.5 * rates[0]
+    assert rates[1] < switch_rate(runner.phase(target, "--ignore-phase", *MAP).haplotypes(), truth)
+
+
+def test_a_scaffold_that_adds_nothing_is_refused(runner, cohort):
+    path, shifted = cohort.unphased().write(runner.folder / "in.vcf"), [replace(r, pos=r.pos + 1) for r in cohort.rows]
+    for scaffold, message in (cohort.unphased(), "no phased heterozygotes"), (cohort.with_rows(shifted), "hardly any"):
+        file = scaffold.write(runner.folder / "scaffold.vcf")
+        outcome = runner.run("phase", path, "--scaffold", file, "-o", runner.folder / "out.vcf")
+        assert (outcome.status, message in outcome.messages) == (1, True)
+
+
 def test_a_phased_file_comes_out_as_it_went_in(runner, cohort):
     assert runner.phase(cohort, "--reference", runner.panel).rows == cohort.rows
 
@@ -135,6 +154,7 @@ def test_a_scaffold_is_kept_and_helps(runner, cohort):
     scaffold.rows[0] = scaffold.rows[0].with_alleles(np.zeros(200, int))  # other genotypes are passed over
     result = runner.phase(cohort.unphased(), "--scaffold", scaffold.write(runner.folder / "scaffold.vcf"), *MAP)
     assert np.array_equal(result.haplotypes()[3::3], truth[3::3])
+    assert result.counts["heterozygotes_with_phase_from_scaffold"] == np.count_nonzero(np.diff(truth[3::3]))
     assert switch_rate(result.haplotypes(), truth) < 0.012
 
 
@@ -169,6 +189,7 @@ def test_chromosome_x(runner, cohort):
     for row, alleles in zip(target.rows[100:], truth[100:], strict=True):
         row.cells[:50] = alleles[:50, 0].astype(str).tolist()
     target.rows[50].cells[0], target.rows[150].cells[:2], target.rows[150].cells[60] = ".", [".", "./."], "."
+    target.rows[0].cells[1] = target.rows[99].cells[0] = target.rows[100].cells[1] = "."
     result = runner.phase(target)
     ploidy = np.array([[len(cell.split("|")) for cell in row.cells] for row in result.rows])
     assert np.all((ploidy == 1) == np.outer(np.arange(len(ploidy)) >= 100, np.arange(100) < 50))

@@ -99,17 +99,18 @@ def test_counts_stay_true_and_other_frequencies_stay(runner, annotated, name):
 @pytest.mark.parametrize("name", ["in.vcf", "in.bcf"])
 def test_chosen_samples_and_regions_and_confidence(runner, annotated, name, output):
     for row in annotated.rows:
-        row.info, row.cells[6] = "AN=40", row.genotypes[6]  # with its other fields dropped
+        row.info, row.cells[6] = "AN=40;NS=20", row.genotypes[6]  # with its other fields dropped
     options = "-s", "S7,S2,S4", "-r", "chr1:300000-400000", "--confidence", "--reference", runner.panel
     result, expected = runner.phase(annotated, *options, name=name, output=output), annotated.between(300_000, 400_000)
     assert result.samples == ["S7", "S2", "S4"]
     assert [row.key for row in result.rows] == [row.key for row in expected]
     for row, before in zip(result.rows, expected, strict=True):
-        assert (row.info, row.format) == ("AN=6", "GT:AD:GQ:FT:PP")
+        assert (row.info, row.format) == ("AN=6;NS=3", "GT:AD:GQ:FT:PP")
         assert row.values("FT") == [".", "ok1", "ok3"]
         assert row.dosages.tolist() == before.dosages[[6, 1, 3]].tolist()
         assert [value != "." for value in row.values("PP")] == (row.dosages == 1).tolist()
-    again = runner.phase(runner.folder / output, "--confidence", "--ignore-phase", output="again.vcf")
+    again = runner.phase(runner.folder / output, "--ignore-phase", output="again.vcf")
+    assert [row.values("PP") for row in again.rows] != [row.values("PP") for row in result.rows]
     assert {row.format for row in again.rows} == {"GT:AD:GQ:FT:PP"}
 
 

@@ -50,6 +50,7 @@ def test_names_with_spaces_and_names_that_plink_joined(tmp_path):
         ("kid dad mum\nother mum\n", "line 2 has too few columns"),
         ("kid kid mum\n", "line 1 makes kid its own parent"),
         ("kid dad mum\nkid other mum\n", "line 2 gives kid other parents"),
+        ("kid dad mum\ndad kid 0\n", "its own ancestor"),
         ("other kid dad mum\n", "can be read in two ways"),
     ],
 )

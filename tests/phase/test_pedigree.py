@@ -28,6 +28,12 @@ def test_what_parents_tell_of_a_child():
     assert TRIO.errors(calls)[:, 0].tolist() == [case[2] for case in cases]
 
 
+def test_filled_parents_follow_the_order_of_their_child():
+    calls = np.array([[2, 0, 0, 0, 2, 2]], np.int16)
+    TRIO.mend(np.array([[0, 2, -1, -1, -1, -1]], np.int16), calls)
+    assert calls.tolist() == [[2, 0, 2, 0, 0, 2]]
+
+
 @given(st.integers(0, 2**32))
 def test_mending_leaves_no_new_error_and_changes_no_call(seed):
     rng = np.random.default_rng(seed)
