@@ -1,6 +1,7 @@
 """Phase every sample against all other haplotypes, again and again, and let the later passes vote."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +19,8 @@ from .rates import Fit, Rates
 
 Result = TypeVar("Result")
 
-_NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, (4, 16)  # on each side; the more, the more haplotypes there are
+_NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, (4, 16)  # on each side
+_SPARSE = 0.025  # recombinations per heterozygote
 _ROUGH, _FINE = 1e-2, 1e-3  # the weight at which a path is dropped, before and during the voting
 _PILOT = 48  # samples from which a pass learns the rates
 _BATCH = 32
@@ -42,10 +44,14 @@ class Passes:
         self._votes, self._voting_passes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16), 0
         self._has_missing = count_by_row(cohort.missing) > 0
         self.orders: list[Orders] = []  # from the left and from the right, in the last pass
-        self._tools = per_thread(self._make_tools)
+        self._tools = lru_cache(1)(lambda in_doubt: per_thread(partial(self._make_tools, in_doubt)))
 
-    def _make_tools(self) -> Tools:
-        in_doubt = int(np.clip(len(self.cohort.members) ** (1 / 3) / 2, *_NEIGHBOURS_IN_DOUBT))
+    def _neighbours_in_doubt(self) -> int:
+        """More among many haplotypes, and where markers are so sparse that the nearest say little."""
+        sparseness = self.fit.recombinations / (self.fit.heterozygotes + 1) / _SPARSE
+        return int(np.clip(len(self.cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
+
+    def _make_tools(self, in_doubt: int) -> Tools:
         mosaics = Mosaics(self.cohort, _NEIGHBOURS, in_doubt)
         return Tools(mosaics, beam.Beam(self.cohort, mosaics), tracing.Tracer(self.cohort, mosaics))
 
@@ -94,10 +100,10 @@ class Passes:
 
         self.orders.clear()
         self.orders += self._workers.map(sort, (False, True))
-        left, right = self.orders
+        (left, right), own_tools = self.orders, self._tools(self._neighbours_in_doubt())
 
         def do_batch(start: int) -> list[Result]:
-            tools, results = self._tools(), []
+            tools, results = own_tools(), []
             tools.beam.use(rates, _FINE if fine else _ROUGH)
             tools.tracer.use(rates)
             for sample in samples[start : start + size].tolist():
