@@ -14,8 +14,8 @@ plain, so two or three paths are alive on average, and the cost is linear in the
 """
 
 from libc.math cimport log
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -362,7 +362,10 @@ cdef inline void step_pair(
     new_sums[0], new_sums[1] = lane_sum(total_0), lane_sum(total_1)
 
 
-cdef inline Py_ssize_t prune(Candidate* candidates, Py_ssize_t count, float cutoff, Candidate** survivors) noexcept nogil:
+cdef inline Py_ssize_t prune(
+    Candidate* candidates, Py_ssize_t count, float cutoff, Candidate** survivors
+) noexcept nogil:
+    """List the heavy candidates, raising the bar if there are too many. Returns their number."""
     cdef double best = 0, least
     cdef Py_ssize_t i, kept
     for i in range(count):

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from .machine cimport BLOCK, lowest_bit
+from .machine cimport lowest_bit
 
 cdef enum:
     REACH = 3  # neighbours on each side that vote

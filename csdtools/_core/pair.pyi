@@ -3,7 +3,6 @@ from collections.abc import Sequence
 from ..arrays import Float32, Int32, UInt32
 from ..model.pair import PairChain
 
-INTERVALS: int
 DONORS: int
 
 class PairDecoder:

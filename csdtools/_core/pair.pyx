@@ -18,7 +18,7 @@ cdef enum:
     K = 8  # donors, which fill an octet
     COUNTED = 5  # mismatches in a locus; more would underflow, and say no more
 
-INTERVALS, DONORS = M, K
+DONORS = K
 
 cdef struct Values:
     float apart[M][M][K][K]  # [first's interval, second's, first's donor, second's]
@@ -73,8 +73,9 @@ cdef class PairDecoder:
         shapes = haplotypes.shape[1], seen.shape[0], unphased.shape[0], donors.shape[0], alleles.shape[0]
         if shapes != (words,) * 5 or (donors.shape[1], alleles.shape[1]) != (K, K):
             raise ValueError("each array needs an entry for each word, and donors and alleles one for each slot")
-        self.haplotypes, self.seen, self.unphased, self.donors, self.alleles = haplotypes, seen, unphased, donors, alleles
-        cdef float[:, ::1] saved = np.empty((np.count_nonzero(unphased) + 1, sizeof(Values) // sizeof(float)), np.float32)
+        self.haplotypes, self.seen, self.unphased = haplotypes, seen, unphased
+        self.donors, self.alleles = donors, alleles
+        cdef float[:, ::1] saved = np.empty((np.count_nonzero(unphased) + 1, sizeof(Values) // 4), np.float32)
         posterior_array = np.empty(left, np.float32)
         cdef float[::1] posterior = posterior_array
         with nogil:
@@ -113,7 +114,7 @@ cdef class PairDecoder:
     cdef void step(self, Values* values, Py_ssize_t word, float scale) noexcept nogil:
         """Cross between this word and the one before, either way. A new donor gets nothing but the inflow."""
         cdef const Step* step = <const Step*>&self.steps[self.step_of[word], 0]
-        cdef float sources[2][M][2 * M][K]  # [the one that moves, the other's interval, its own class, the other's donor]
+        cdef float sources[2][M][2 * M][K]  # [mover, the other's interval, the mover's class, the other's donor]
         cdef float arrivals[2][M][2 * M][K]
         cdef float kept[K]
         cdef float joined_sums[M][M]
@@ -190,7 +191,8 @@ cdef class PairDecoder:
             for b in range(a, M):
                 for k in range(K):
                     joined[k] = self.joined_matching[count - wrong[k], a, b] * self.joined_mismatching[wrong[k], a, b]
-                row = eight(values.joined[a][b])[0] * eight(joined)[0] * (self.joined_differing[heterozygotes, a, b] * orders)
+                row = eight(values.joined[a][b])[0] * eight(joined)[0]
+                row *= self.joined_differing[heterozygotes, a, b] * orders
                 eight(values.joined[a][b])[0], sums = row, sums + row
             for b in range(M):
                 for k in range(K):
@@ -202,7 +204,9 @@ cdef class PairDecoder:
             return 1
         return total
 
-    cdef void order_posteriors(self, const Values* left, const Values* right, Py_ssize_t word, float* out) noexcept nogil:
+    cdef void order_posteriors(
+        self, const Values* left, const Values* right, Py_ssize_t word, float* out
+    ) noexcept nogil:
         cdef float each[2][M][K]
         cdef uint32_t markers = self.unphased[word]
         cdef Py_ssize_t a, b, k, l

@@ -1,6 +1,6 @@
 """Follow a sample's two haplotypes, as they are phased, through its mosaics: whom they copy, and how faithfully."""
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
 import numpy as np

@@ -5,7 +5,7 @@ converted afterwards if the output is of the other kind.
 """
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memchr, memcmp, memcpy
+from libc.string cimport memcmp, memcpy
 from pysam.libchtslib cimport *
 
 import numpy as np

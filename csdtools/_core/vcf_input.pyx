@@ -172,7 +172,7 @@ cdef class VariantReader:
         cdef uint8_t[:, ::1] unphased = unphased_array
         cdef Fault fault = NONE
         cdef int32_t[:, ::1] sets = None
-        cdef bint has_sets = False
+        cdef bint has_sets = False, binary = self.is_binary()
         cdef bcf_fmt_t* field
         self.labels.l = self.filters.l = self.originals.l = 0
         self.keeping = keeping
@@ -192,7 +192,7 @@ cdef class VariantReader:
                         with gil:
                             sets, has_sets = np.zeros((limit, samples), np.int32), True
                     decode_phase_sets(field, samples, &sets[count, 0])
-                if keeping and hts_get_format(self.file).format == bcf and not append_record(&self.originals, self.record):
+                if keeping and binary and not append_record(&self.originals, self.record):
                     with gil:
                         raise MemoryError
                 count += 1
