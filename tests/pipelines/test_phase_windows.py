@@ -36,3 +36,26 @@ def test_seams_add_no_switch_errors(tmp_path, panel, truth):
     one, many = errors
     assert (one, many >= 6) == (1, True)
     assert errors[many] <= errors[one] + 12  # with no care, half of the 20 samples would switch at each seam
+
+
+def test_parents_and_phase_sets_hold_across_seams_and_at_sites_that_the_panel_lacks(tmp_path, reference, target):
+    rng, parents = np.random.default_rng(1), target.haplotypes()
+    truth = np.concatenate([parents, np.stack([parents[:, 0, 0], parents[:, 1, 1]], axis=1)[:, None]], axis=1)
+    study, given = target.with_haplotypes(truth).unphased(), rng.permuted(truth[:, 5], axis=1)
+    for i, row in enumerate(study.rows):
+        row.format, row.cells[5] = "GT:PS", f"{given[i, 0]}|{given[i, 1]}:{i // 100}"
+    lacking = {row.pos for row in target.rows[::5]}
+    panel = reference.with_rows([row for row in reference.rows if row.pos not in lacking]).write(tmp_path / "panel.vcf")
+    (tmp_path / "trio").write_text("S20 S0 S1\n")
+    output, limits = (
+        VcfOptions(tmp_path / "out.vcf", OutputType.VCF),
+        PhaseLimits(heterozygotes=(20, 20), flank_heterozygotes=(15, 20)),
+    )
+    job = PhaseJob(Study(study.write(tmp_path / "in.vcf"), panel), output, tmp_path / "trio", limits=limits)
+    assert phase_files(job, Monitor()).counts["windows_phased"] >= 4
+    result = Vcf.read(output.path).haplotypes()
+    assert np.array_equal(np.sort(result), np.sort(truth))
+    settled = (np.diff(truth[:, :2]) == 0).any(axis=(1, 2))
+    assert np.array_equal(result[settled, 20], truth[settled, 20])
+    for part in np.split(np.arange(300), 3):
+        assert len(set((result[part, 5] != given[part])[given[part, 0] != given[part, 1], 0])) == 1
