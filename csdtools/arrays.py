@@ -32,3 +32,8 @@ def pack_words(bits: Bool) -> UInt32:
     """Each row of a matrix as 32-bit words, first column in the lowest bit."""
     padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 32)))
     return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view(np.uint32)
+
+
+def unpack_words(words: UInt32, columns: int) -> Bool:
+    """The first columns of what `pack_words` made."""
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=columns, bitorder="little").view(bool)

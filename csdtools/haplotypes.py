@@ -14,7 +14,20 @@ from typing import Self
 import numpy as np
 
 from ._core import packing
-from .arrays import Bool, Float32, Int16, Int32, Int64, UInt8, UInt32, UInt64, offsets, pack_words, ragged_range
+from .arrays import (
+    Bool,
+    Float32,
+    Int16,
+    Int32,
+    Int64,
+    UInt8,
+    UInt32,
+    UInt64,
+    offsets,
+    pack_words,
+    ragged_range,
+    unpack_words,
+)
 
 MISSING = -1
 ABSENT = -2
@@ -189,7 +202,7 @@ class Haplotypes:
 
     def carried_by(self, haplotype: int) -> Int32:
         """The rows that one haplotype carries, in no order."""
-        bits = np.unpackbits(self.dense_bits[haplotype].view(np.uint8), bitorder="little").view(bool)
+        bits = unpack_words(self.dense_bits[haplotype], len(self.dense_rows))
         return np.concatenate([self.dense_rows[bits], self.listed_for(haplotype)])
 
 

@@ -62,6 +62,11 @@ class PloidyTrack:
         last, seen = -1 - called[::-1].argmax(axis=0), called.any(axis=0)
         self._latest[seen], self._latest_position[seen] = shown[last, samples][seen], positions[last][seen]
 
+    @property
+    def is_called(self) -> Bool:
+        """Per sample: somewhere."""
+        return self._first > 0
+
     @cached_property
     def _table(self) -> Int64:
         return np.array(self._changes, np.int64).reshape(-1, 3).T

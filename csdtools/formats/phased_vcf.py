@@ -1,7 +1,5 @@
 """Write the target's own records with new genotypes."""
 
-import re
-
 import numpy as np
 
 from .._core.htslib import vcf_editing
@@ -20,16 +18,13 @@ _CONFIDENCE = definition(
 )
 
 
-def _formats(lines: list[str]) -> dict[str, str]:
-    return {found[1]: line for line in lines if (found := re.match(r"##FORMAT=<(?:.*?,)??ID=([^,>]+)", line))}
-
-
 class PhasedWriter:
     def __init__(self, file: VcfFile, source: VariantFile, with_confidence: bool, anew: bool) -> None:
         """The source must have been read, so that its header has all that its records use. If it is phased `anew`,
         the confidence that it has is renewed too."""
         self.file, self._source = file, source
-        declared = _formats(source.header_lines(False)).get("PP")
+        self._formats = source.header().lines("FORMAT")
+        declared = self._formats.get("PP")
         is_confidence = declared is not None and "Number=1,Type=Float" in declared
         if with_confidence and declared and not is_confidence:
             raise InputError(
@@ -46,7 +41,7 @@ class PhasedWriter:
     def _header(self, numbered: bool) -> bytes:
         lines = self._source.header_lines(numbered)
         added = {"GT": _GENOTYPE} | ({"PP": _CONFIDENCE} if self.with_confidence else {})
-        lines += [line for name, line in added.items() if name not in _formats(lines)]
+        lines += [line for name, line in added.items() if name not in self._formats]
         return as_bytes(
             "\n".join([*lines, *self.file.provenance, "\t".join([COLUMNS, "FORMAT", *self._source.samples]), ""])
         )

@@ -35,7 +35,6 @@ class _Batch(NamedTuple):
 class TargetContig:
     ploidy_votes: Int64  # per sample: diploid calls less haploid ones
     written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
-    is_called: Bool  # per sample: somewhere
     ploidy: PloidyTrack
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
@@ -65,14 +64,13 @@ class TargetContig:
             heterozygous = first != second
             self.ploidy.add(batch.sites.positions, np.full((1, first.shape[1]), 2, np.uint8))
             self.ploidy_votes += len(first)
-            self.written_in_pairs[:] = self.is_called[:] = True
+            self.written_in_pairs[:] = True
         else:
             heterozygous, shown = (first != second) & (first >= 0) & (second >= 0), ploidy_shown(batch.calls)
             self.ploidy.add(batch.sites.positions, shown)
             haploid = np.count_nonzero(shown == 1, axis=0)
             self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
             self.written_in_pairs |= (second != ABSENT).any(axis=0)
-            self.is_called |= shown.any(axis=0)
             self.has_haploid |= bool(haploid.any())
         self.batch_positions.append(batch.sites.positions.copy())
         self.batch_heterozygosities.append(np.count_nonzero(heterozygous, axis=1).astype(np.float32) / first.shape[1])
@@ -94,9 +92,7 @@ class Target:
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that had this name can be read until the last batch has come."""
         count = len(self.samples)
-        contig = TargetContig(
-            np.zeros(count, np.int64), np.zeros(count, bool), np.zeros(count, bool), PloidyTrack(count)
-        )
+        contig = TargetContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
         for batch in batches:
             contig.count(batch)
             sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets

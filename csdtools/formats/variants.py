@@ -35,8 +35,8 @@ class Header:
     """The structured lines of a VCF header that outputs carry on."""
 
     def __init__(self, text: str) -> None:
-        self._lines: dict[str, dict[str, str]] = {"contig": {}, "FILTER": {}, "ALT": {}}
-        for found in re.finditer(r"^##(contig|FILTER|ALT)=<(?:.*?,)??ID=([^,>]+).*$", text, re.MULTILINE):
+        self._lines: dict[str, dict[str, str]] = {"contig": {}, "FILTER": {}, "ALT": {}, "FORMAT": {}}
+        for found in re.finditer(r"^##(contig|FILTER|ALT|FORMAT)=<(?:.*?,)??ID=([^,>]+).*$", text, re.MULTILINE):
             self._lines[found[1]][found[2]] = found[0]
 
     def lines(self, kind: str) -> dict[str, str]:

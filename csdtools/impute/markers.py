@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, ragged_range
+from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, ragged_range, unpack_words
 from ..haplotypes import WORD, Haplotypes
 from ..model.chain import UNKNOWN
 
@@ -79,14 +79,10 @@ class Markers:
 
     def of_panel(self, haplotypes: Int64) -> UInt8:
         """Panel haplotypes as they would be if they were targets."""
-
-        def unpack(words: UInt32) -> UInt8:
-            return np.unpackbits(words[haplotypes].view(np.uint8), axis=1, count=len(self), bitorder="little")
-
-        alleles = unpack(self.panel)
+        alleles = unpack_words(self.panel[haplotypes], len(self)).view(np.uint8)
         alleles[:, ~self.is_typed] = UNKNOWN
         if self.panel_unknown is not None:
-            alleles[unpack(self.panel_unknown) > 0] = UNKNOWN
+            alleles[unpack_words(self.panel_unknown[haplotypes], len(self))] = UNKNOWN
         return alleles
 
 

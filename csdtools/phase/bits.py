@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core import packing
-from ..arrays import Bool, Int32, Int64, UInt32, UInt64, pack_words
+from ..arrays import Bool, Float64, Int32, Int64, UInt32, UInt64, pack_words
 from ..haplotypes import WORD
 
 
@@ -13,10 +13,6 @@ def empty_bits(rows: int, columns: int) -> UInt32:
 
 def as_mask(flags: Bool) -> UInt32:
     return np.asarray(pack_words(flags[None])[0])
-
-
-def unpack(bits: UInt32, columns: int) -> Bool:
-    return np.unpackbits(bits.view(np.uint8), axis=-1, count=columns, bitorder="little").view(bool)
 
 
 def _long_words(bits: UInt32) -> UInt64:
@@ -51,6 +47,17 @@ def bits_at(bits: UInt32, rows: Int64, columns: Int64) -> Bool:
 def flip_at(bits: UInt32, rows: Int64, columns: Int64) -> None:
     words = rows * bits.shape[1] + columns // WORD
     np.bitwise_xor.at(bits.reshape(-1), words, np.uint32(1) << (columns % WORD).astype(np.uint32))
+
+
+def turn_at(alleles: UInt32, samples: Int64, markers: Int64) -> None:
+    """Exchange the two alleles of heterozygotes."""
+    for haplotype in range(2):
+        flip_at(alleles, 2 * samples + haplotype, markers)
+
+
+def word_middles(values: Float64) -> Float64:
+    """Of a value per marker, that in the middle of each word."""
+    return values[np.minimum(np.arange(0, len(values), WORD) + WORD // 2, len(values) - 1)]
 
 
 def count_by_row(bits: UInt32) -> Int64:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, pack_words
+from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, pack_words, unpack_words
 from ..haplotypes import ABSENT
 from ..sites import Sites
-from .bits import bits_at, count_by_row, rows_by_column, transposed, unpack
+from .bits import bits_at, count_by_row, rows_by_column, transposed
 from .sets import PhaseSets
 
 
@@ -22,12 +22,9 @@ class MarkerMap:
     def __len__(self) -> int:
         return len(self.sites)
 
-    def spread(self, by_site: Int16) -> Int16:
-        return by_site if len(self) == len(by_site) else by_site[self.sites]
-
     def pack(self, calls: Int16) -> "Packed":
         """A haploid call stands as a homozygous one. A half call is missing."""
-        calls = self.spread(calls)
+        calls = calls if len(self) == len(calls) else calls[self.sites]
         first, second = calls[:, ::2], calls[:, 1::2]
         carries = calls == self.alleles[:, None]
         if calls.min(initial=0) >= 0:
@@ -48,7 +45,7 @@ class MarkerMap:
 
     def unpack(self, carriers: UInt32, size: int) -> Int16:
         """The calls of `size` haplotypes, from their bits at each marker."""
-        calls = unpack(carriers, size).astype(np.int16)
+        calls = unpack_words(carriers, size).astype(np.int16)
         if len(self) + 1 == len(self.first):
             return calls
         return np.asarray(np.maximum.reduceat(calls * self.alleles[:, None], self.first[:-1]))

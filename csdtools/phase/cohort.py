@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float64, Int32, Int64, UInt32
-from ..haplotypes import WORD
-from .bits import as_mask, rows_by_column, unpack
+from ..arrays import Float64, Int32, Int64, UInt32, unpack_words
+from .bits import as_mask, rows_by_column, word_middles
 from .sets import PhaseSets
 
 _TWIN_CM, _TWIN_WORDS = 1.0, 4  # the least stretch over which two samples are taken to share both haplotypes
@@ -47,7 +46,7 @@ class Cohort:
         carrying = bits & (rare & ~single)
         carrying[: 2 * samples] = np.repeat(carrying[: 2 * samples : 2] | carrying[1 : 2 * samples : 2], 2, axis=0)
         words = np.arange(len(rare))
-        middles = centimorgans[np.minimum(WORD * words + WORD // 2, markers - 1)]
+        middles = word_middles(centimorgans)
         before = np.minimum(np.searchsorted(middles, middles - _TWIN_CM) - 1, words - _TWIN_WORDS)
         after = np.maximum(np.searchsorted(middles, middles + _TWIN_CM), words + _TWIN_WORDS)
         # Where one side is cut short by the window's end, the other decides.
@@ -63,10 +62,10 @@ class Cohort:
     def samples(self) -> int:
         return len(self.missing)
 
-    def heterozygotes(self, samples: int | slice | Int64 = slice(None)) -> UInt32:
+    def heterozygotes(self, samples: int | slice = slice(None)) -> UInt32:
         """The called ones."""
         own = self.bits[: 2 * self.samples]
         return np.asarray((own[::2][samples] ^ own[1::2][samples]) & ~self.missing[samples])
 
     def markers_in(self, mask: UInt32) -> Int32:
-        return np.flatnonzero(unpack(mask, len(self.centimorgans))).astype(np.int32)
+        return np.flatnonzero(unpack_words(mask, len(self.centimorgans))).astype(np.int32)

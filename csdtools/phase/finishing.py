@@ -13,11 +13,10 @@ from .._core.backgrounds import background_odds
 from .._core.kernels import pair
 from .._core.mosaics import SLOTS
 from ..arrays import Float32, Int32, Int64, UInt32
-from ..haplotypes import WORD
 from ..model.pair import PairChain, PairTimes
 from ..model.times import TimeGrid
 from ..threads import per_thread
-from .bits import bits_at, count_by_row, flip_at
+from .bits import bits_at, count_by_row, turn_at, word_middles
 from .passes import Passes, Tools
 from .rates import Rates
 
@@ -99,7 +98,7 @@ class Finishing:
 
     def _pair_chain(self) -> PairChain:
         cohort, places = self._cohort, self._rates.places
-        middles = places[np.minimum(np.arange(WORD // 2, len(places) + WORD // 2, WORD), len(places) - 1)]
+        middles = word_middles(places)
         recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION)
         rounded = 2 ** (np.round(2 * np.log2(recombination)) / 2)  # so that few tables are needed
         singletons = count_by_row(cohort.heterozygotes() & cohort.single).mean() / 2
@@ -108,5 +107,4 @@ class Finishing:
 
 
 def _turn(haplotypes: UInt32, markers: Int32) -> None:
-    for haplotype in range(2):
-        flip_at(haplotypes, np.array(haplotype), markers.astype(np.int64))
+    turn_at(haplotypes, np.array(0), markers.astype(np.int64))

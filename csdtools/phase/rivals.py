@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import UInt32, pack_words
+from ..arrays import UInt32, pack_words, unpack_words
 from ..matching import rival_records
 from ..sites import Sites
-from .bits import count_by_row, unpack
+from .bits import count_by_row
 from .calls import MarkerMap
 
 _FIRSTS = np.uint32(0x55555555)
@@ -23,7 +23,7 @@ def separate_rivals(carriers: UInt32, missing: UInt32, sites: Sites, marker_map:
     markers, owners = np.concatenate(groups), np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     markers = markers[np.lexsort((-count_by_row(carriers[markers]), owners))]
     ranks = np.arange(len(markers)) - np.searchsorted(owners, owners)
-    filled = pack_words(np.repeat(unpack(missing[markers], 16 * carriers.shape[1]), 2, axis=1))
+    filled = pack_words(np.repeat(unpack_words(missing[markers], 16 * carriers.shape[1]), 2, axis=1))
     taken = np.zeros((len(groups), carriers.shape[1]), np.uint32)
     for filling in False, True:
         for rank in range(ranks.max() + 1):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bool, Float64, Int64, UInt32
-from .bits import bits_at, empty_bits, flip_at
+from .bits import bits_at, empty_bits, flip_at, turn_at
 
 ORDERED = 0  # the label of the set that also says which haplotype comes first
 
@@ -113,8 +113,7 @@ class PhaseSets:
         alleles[swapped], alleles[swapped + 1] = alleles[swapped + 1], alleles[swapped]
 
     def _turn(self, alleles: UInt32, chosen: Bool) -> None:
-        for haplotype in range(2):
-            flip_at(alleles, 2 * self.samples[chosen] + haplotype, self.markers[chosen])
+        turn_at(alleles, self.samples[chosen], self.markers[chosen])
 
 
 NO_SETS = PhaseSets.join([])

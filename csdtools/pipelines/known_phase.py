@@ -17,8 +17,9 @@ from ..phase.calls import MarkerMap
 from ..phase.pedigree import Pedigree
 from ..phase.sets import NO_SETS, ORDERED, PhaseSets
 from ..sites import Genotypes
+from .survey import LEAST_SHARED
 
-_PROBED, _LEAST_SHARED = 64, 0.05
+_PROBED = 64
 _OF_SCAFFOLD, _OF_TARGET = 1 << 33, 1 << 34  # added to the labels of their sets
 
 
@@ -47,7 +48,7 @@ class Scaffold:
                 sites += min(len(batch.sites), max(len(theirs), 1))
                 shared += len(match_sites(batch.sites, theirs).links)
                 phased += int(np.count_nonzero(_phased_heterozygotes(batch)))
-        if shared <= _LEAST_SHARED * sites:
+        if shared <= LEAST_SHARED * sites:
             raise InputError(
                 f"{self._file.name} shares hardly any sites with {target.name}; check that both use one genome build"
             )

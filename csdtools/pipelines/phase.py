@@ -64,7 +64,7 @@ def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
                 file.write([piece])
                 summary.counts.update(counts)
             summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
-            summary.counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~contig.is_called))
+            summary.counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~contig.ploidy.is_called))
     return summary
 
 

@@ -89,7 +89,7 @@ class ContigPhasing:
         missing = packed.missing
         del packed
         panel = self._panel_pieces(window, sites, marker_map, calls)
-        if not panel and np.count_nonzero(self._contig.is_called) < 2:
+        if not panel and np.count_nonzero(self._contig.ploidy.is_called) < 2:
             return None, NO_SETS
         random = np.random.default_rng([work.seed, window.core.first])
         result = work.phaser.phase(calls, panel, seam.over(known.sets()), random, advance)
@@ -106,7 +106,7 @@ class ContigPhasing:
             seam = calls.phase_at(as_mask((markers >= first) & (markers < end)), ORDERED)
             seam = replace(seam, markers=seam.markers - first)
         contig = self._contig
-        ploidy, fillable = (contig.ploidy, contig.usual_ploidy), contig.is_called & work.phaser.filling
+        ploidy, fillable = (contig.ploidy, contig.usual_ploidy), contig.ploidy.is_called & work.phaser.filling
         return PhasedWindow(carriers, result.doubts, fillable, *ploidy, work.sources.pedigree), seam
 
     def _read(self, span: Span) -> tuple[Packed, KnownPhase]:

@@ -10,7 +10,7 @@ from ..formats.target import Target
 from ..matching import Fate, match_sites
 from ..sites import Sites
 
-_LEAST_SHARED = 0.05  # of the target's sites or the panel's, whichever are fewer
+LEAST_SHARED = 0.05  # of the target's sites or the panel's, whichever are fewer
 _LEAST_CLASHES = 10
 _TELLING = 50  # sites, for a contig to be judged by itself
 _CHUNKS_AT_ONCE = 8
@@ -24,7 +24,7 @@ class _Tally:
 
     def is_poor(self) -> bool:
         """Sites of another build still meet the panel's by chance, but then their alleles mostly clash."""
-        scarce = self.shared <= _LEAST_SHARED * min(self.fates.total(), self.panel_sites)
+        scarce = self.shared <= LEAST_SHARED * min(self.fates.total(), self.panel_sites)
         return scarce or self.fates[Fate.OTHER_ALLELES] > max(self.shared, _LEAST_CLASHES)
 
 

@@ -15,8 +15,8 @@ from csdtools._core.cpu import instruction_sets
 from csdtools._core.first_guess import guess_phase
 from csdtools._core.mosaics import Mosaics
 from csdtools._core.orders import Orders
-from csdtools.arrays import pack_words
-from csdtools.phase.bits import as_mask, unpack
+from csdtools.arrays import pack_words, unpack_words
+from csdtools.phase.bits import as_mask
 from csdtools.phase.cohort import Cohort
 from csdtools.phase.rates import Rates
 from csdtools.phase.sets import NO_SETS, PhaseSets
@@ -51,7 +51,7 @@ class Case:
     def chain(self, haplotype):
         """The likelihood; [marker, slot] the posterior, its part that has just recombined, alleles and emissions."""
         widths, _, words = self.mosaics.tables()
-        alleles = unpack(np.ascontiguousarray(words.T), self.markers).T
+        alleles = unpack_words(np.ascontiguousarray(words.T), self.markers).T
         in_use = np.arange(256) < np.repeat(widths, 32)[: self.markers, None]
         hidden = self.missing[0] | (self.counts == 1) | ((self.counts <= 2) & (haplotype == 0))
         emitted = in_use * np.where((alleles != haplotype[:, None]) & ~hidden[:, None], self.rates.mismatch, 1)
@@ -105,7 +105,7 @@ def test_the_beam_equals_enumeration_over_phasings(build, seed, markers, count, 
     drawn = dict.fromkeys(weights, 0)
     for draw in range(400):
         kernel.phase(draw * 0x9E3779B97F4A7C1 % 2**63, out, None)
-        drawn[tuple(unpack(out[0], markers)[places])] += 1 / 400
+        drawn[tuple(unpack_words(out[0], markers)[places])] += 1 / 400
     np.testing.assert_allclose(list(drawn.values()), np.array(list(weights.values())) / total, atol=0.11)
     assert np.array_equal(out[0] ^ out[1], case.cohort.bits[0] ^ case.cohort.bits[1])
 
@@ -145,7 +145,7 @@ def test_the_tracer_equals_forward_backward(build, seed, markers):
         np.testing.assert_allclose(copied[side], np.add.reduceat(posterior, range(0, markers, 32)) / 32, atol=1e-3)
         haplotypes[side, missing[0]] = filled[side] > 0.5
     np.testing.assert_allclose(events, expected, atol=5e-3)
-    assert np.array_equal(unpack(traced, markers), haplotypes[:2])
+    assert np.array_equal(unpack_words(traced, markers), haplotypes[:2])
 
 
 @given(seed=SEEDS, markers=st.integers(1, 600), from_right=st.booleans())
@@ -214,7 +214,7 @@ def test_the_consensus_is_the_best_phasing_that_keeps_the_ties(seed, count):
 
     haplotypes = np.stack([mask(markers[first]), mask(markers[~first])])
     listed, support = follow_votes(haplotypes, mask(markers), mask(markers[known]), mask(markers[known[1:]]), votes, 2)
-    result = unpack(haplotypes[0], 70)[markers]
+    result = unpack_words(haplotypes[0], 70)[markers]
     allowed = (
         [alleles for alleles in product((False, True), repeat=count) if len(set((alleles ^ first)[known])) < 2]
         if count
@@ -235,7 +235,7 @@ def test_the_first_guess_recovers_a_few_founders():
     guess_phase(
         bits, pack_words(heterozygous), pack_words(unknown), np.arange(400, dtype=np.int32), as_mask(truth[0] | True)
     )
-    guess = unpack(bits, 300).reshape(200, 2, 300)
+    guess = unpack_words(bits, 300).reshape(200, 2, 300)
     assert np.array_equal(guess.sum(axis=1)[~unknown[::2]], truth.reshape(200, 2, 300).sum(axis=1)[~unknown[::2]])
     wrong = (guess[:, :, 40:] != truth[::2, None, 40:]).mean(axis=2).min(axis=1)
     assert wrong.mean() < 0.02

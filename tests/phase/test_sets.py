@@ -2,8 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools.arrays import pack_words
-from csdtools.phase.bits import unpack
+from csdtools.arrays import pack_words, unpack_words
 from csdtools.phase.sets import ORDERED, PhaseSets
 
 
@@ -31,8 +30,8 @@ def test_a_lesser_set_follows_the_nearest_heterozygote_that_it_shares():
 
 def test_the_hmm_follows_only_sets_that_do_not_interleave():
     known, tied = drawn("aabab.cc", "aaoco.dd").chains(2, 8)
-    assert unpack(known, 8).tolist() == [[1, 1, 0, 1, 0, 0, 1, 1], [1, 1, 1, 0, 1, 0, 1, 1]]
-    assert unpack(tied, 8).tolist() == [[0, 1, 0, 1, 0, 0, 0, 1], [0, 1, 0, 0, 1, 0, 0, 1]]
+    assert unpack_words(known, 8).tolist() == [[1, 1, 0, 1, 0, 0, 1, 1], [1, 1, 1, 0, 1, 0, 1, 1]]
+    assert unpack_words(tied, 8).tolist() == [[0, 1, 0, 1, 0, 0, 0, 1], [0, 1, 0, 0, 1, 0, 0, 1]]
 
 
 @given(st.integers(0, 2**32))
@@ -42,7 +41,7 @@ def test_imposed_sets_hold_and_the_ordered_one_comes_out_as_given(seed):
     first = rng.random((3, 50)) < 0.5
     alleles = pack_words(np.stack([first, ~first], axis=1).reshape(6, 50))
     sets.impose(alleles, np.ones(50))
-    result = unpack(alleles, 50)
+    result = unpack_words(alleles, 50)
     assert np.all(result[::2] != result[1::2])
     turned = result[2 * sets.samples, sets.markers] != sets.first
     assert not turned[sets.labels == ORDERED].any()
