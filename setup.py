@@ -17,8 +17,9 @@ INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mpopcnt"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"]
-PER_INSTRUCTION_SET = {"hmm", "beam", "tracing", "pair"}
+PER_INSTRUCTION_SET = {"beam", "forward", "hmm", "pair", "skipping", "tracing"}
 USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output"}
+SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews, compiled once and not in every module
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -52,11 +53,20 @@ def extension(source, variant=None):
         depends=[str(header) for header in CORE.glob("*.h")],
         **options,
     )
-    return cythonize(module, build_dir=f"build/cython/{variant or 'portable'}", compiler_directives=DIRECTIVES)[0]
+    return translated(module, variant or "portable")
+
+
+def translated(module, folder):
+    return cythonize(
+        module, build_dir=f"build/cython/{folder}", compiler_directives=DIRECTIVES, shared_utility_qualified_name=SHARED
+    )[0]
 
 
 setup(
     ext_modules=[
+        translated(Extension(SHARED, ["csdtools/_core/cython_shared.c"], extra_compile_args=FLAGS), "portable")
+    ]
+    + [
         extension(source, variant)
         for source in sorted(CORE.glob("*.pyx"))
         for variant in (INSTRUCTION_SETS if source.stem in PER_INSTRUCTION_SET else [None])

@@ -6,6 +6,10 @@ from typing import Self
 
 DEFAULT_PASSES, MOST_PASSES = 14, 60  # of phasing; the votes of more would overflow
 
+DEFAULT_INTERVALS, MOST_INTERVALS = 16, 1024
+LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses the digits that matter
+DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
+
 
 class OutputType(StrEnum):
     VCF = "v"
@@ -34,3 +38,33 @@ class MapFormat(StrEnum):
     MINIMAC = "minimac"
     BEDGRAPH = "bedgraph"
     PYRHO = "pyrho"
+
+
+class CsdName(StrEnum):
+    SMC = "smc"
+    FD = "fd"
+    LS = "ls"
+    SD = "sd"
+    PS = "ps"
+    LC = "lc"
+    NC = "nc"
+    NC_A = "nc-a"
+    TRUE = "true"
+
+    @property
+    def is_linear(self) -> bool:
+        """In the number of loci."""
+        return self in (CsdName.SMC, CsdName.FD, CsdName.LS, CsdName.SD)
+
+
+class Method(StrEnum):
+    CONDITIONAL = "conditional"
+    PAC = "pac"
+    LCL = "lcl"
+    PCL = "pcl"
+    EXACT = "exact"
+
+
+class DataKind(StrEnum):
+    SEQUENCE = "sequence"
+    ARRAY = "array"

@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class UsageError(Exception):
     """The options are bad, or do not fit together."""
+
+
+class TooLargeError(InputError):
+    """The method that was asked for cannot do an input of this size. The message says which can."""

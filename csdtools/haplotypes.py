@@ -15,8 +15,10 @@ import numpy as np
 
 from ._core import packing
 from .arrays import (
+    WORD,
     Bool,
     Float32,
+    Int8,
     Int16,
     Int32,
     Int64,
@@ -28,10 +30,10 @@ from .arrays import (
     ragged_range,
     unpack_words,
 )
+from .bits import empty_bits, transposed
 
 MISSING = -1
 ABSENT = -2
-WORD = 32
 PADDING = -1
 
 
@@ -185,6 +187,28 @@ class Haplotypes:
             here = np.zeros((1, WORD * out.shape[1]), bool)
             here[0, markers] = True
             out[absent] |= pack_words(here)
+
+    def recoded(self, sites: Int64, codes: Int8) -> Int8:
+        """[site, haplotype] at some ascending sites, given a code for each of their alleles in turn."""
+        starts, counts = offsets(self.allele_counts[sites])[:-1], np.diff(self.first_row)[sites]
+        rows, first = ragged_range(self.first_row[sites], counts), offsets(counts)[:-1]
+        bits = empty_bits(self.size, len(rows) + 1)  # the last serves the sites that have no row
+        self.copy_rows(rows, np.arange(len(rows)), bits)
+        bits, alleles = transposed(bits, len(rows) + 1), self.row_alleles[rows]
+        usual = codes[starts + self.major[sites]]
+        own = np.where(alleles == MISSING, np.int8(MISSING), codes[np.repeat(starts, counts) + alleles])
+        changes = np.append(own - np.repeat(usual, counts), np.int8(0))
+
+        def changed(chosen: Int64) -> Int8:
+            carried = unpack_words(bits[chosen], self.size).view(np.int8)
+            return np.multiply(carried, changes[chosen, None], out=carried)
+
+        table = changed(np.where(counts, first, len(rows)))
+        table += usual[:, None]
+        for rank in range(1, counts.max()):
+            table[counts > rank] += changed(first[counts > rank] + rank)
+        table[:, ~self.present] = MISSING
+        return table
 
     def allele_rows(self, sites: Int64) -> Int64:
         """The rows of these sites, less those of uncalled haplotypes."""

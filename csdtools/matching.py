@@ -62,12 +62,12 @@ def match_sites(target: Sites, panel: Sites) -> Matches:
             matches.fates[sites[0]] = Fate.MATCHED
         elif start < end:
             position = _Position(panel, range(start, end))
-            for site in sorted(sites, key=lambda site: _has_no_alt(target.labels[site])):
+            for site in sorted(sites, key=lambda site: has_no_alt(target.labels[site])):
                 matches.fates[site] = position.link(target, site, matches)
     return matches
 
 
-def _has_no_alt(label: bytes) -> bool:
+def has_no_alt(label: bytes) -> bool:
     return label.endswith((b"\t.", b"\t<NON_REF>", b"\t<*>"))
 
 
@@ -129,7 +129,7 @@ class _Position:
 
     def link(self, target: Sites, site: int, matches: Matches) -> Fate:
         alleles = target.alleles(site)
-        if placeholder := len(alleles) == 2 and _has_no_alt(target.labels[site]):
+        if placeholder := len(alleles) == 2 and has_no_alt(target.labels[site]):
             del alleles[1]
         fate, variants = self._read(alleles) or (Fate.MATCHED, [None, *variants_of(target, site)][: len(alleles)])
         if len(alleles) == 1:

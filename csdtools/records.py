@@ -1,6 +1,7 @@
 """A run of output records: what imputation hands to the writer beside its table of probabilities."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from .arrays import Bool, Int64, UInt8
 
@@ -16,3 +17,11 @@ class Records:
     patterns: Int64  # the row of `ploidies`
     ploidies: UInt8  # [pattern, sample]
     unphased: Bool  # [source, sample]
+
+
+class Writer(Protocol):
+    def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
+        """Threads may call this at once."""
+
+    def write(self, pieces: list[bytes]) -> None:
+        """What was encoded, in order."""

@@ -69,7 +69,4 @@ cdef inline void widen(float* values, const Locus* locus) noexcept nogil:
 cdef inline float uniform(uint64_t* state) noexcept nogil:
     """SplitMix64."""
     state[0] += <uint64_t>0x9E3779B97F4A7C15
-    cdef uint64_t z = state[0]
-    z = (z ^ z >> 30) * <uint64_t>0xBF58476D1CE4E5B9
-    z = (z ^ z >> 27) * <uint64_t>0x94D049BB133111EB
-    return (z >> 40) * <float>(1.0 / 16777216)
+    return (mix(state[0]) >> 40) * <float>(1.0 / 16777216)

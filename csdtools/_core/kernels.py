@@ -1,6 +1,7 @@
-"""The fastest builds of the HMM kernels that this processor can run."""
+"""The fastest builds of the HMM kernels that this processor can run. Each is loaded when it is first asked for."""
 
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from .cpu import instruction_sets
@@ -8,10 +9,12 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import beam, hmm, pair, tracing
-else:
-    beam, hmm, pair, tracing = (
-        import_module(f"{__package__}.{name}_{INSTRUCTION_SET}") for name in ("beam", "hmm", "pair", "tracing")
-    )
+    from . import beam, forward, hmm, pair, skipping, tracing
 
-__all__ = ["INSTRUCTION_SET", "beam", "hmm", "pair", "tracing"]
+__all__ = ["INSTRUCTION_SET", "beam", "forward", "hmm", "pair", "skipping", "tracing"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    return import_module(f"{__package__}.{name}_{INSTRUCTION_SET}")

@@ -16,10 +16,19 @@
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef float octet __attribute__((vector_size(32), aligned(4), may_alias));
 typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef double doubles __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
 typedef int32_t masks __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef uint32_t words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 static inline floats splat(float value) { return value - (floats){0}; }
+
+static inline doubles splat_double(double value) { return value - (doubles){0}; }
+
+static inline double double_sum(doubles value) {
+    double sum = value[0];
+    for (int lane = 1; lane < LANES / 2; lane++) sum += value[lane];
+    return sum;
+}
 
 /* Lane by lane: `one` where the word has this bit set, else `zero`. */
 static inline floats by_bit(words word, int bit, floats zero, floats one) {

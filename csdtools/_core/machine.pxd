@@ -6,9 +6,12 @@ cdef extern from "machine.h" nogil:
     ctypedef float quad
     ctypedef float octet
     ctypedef float floats
+    ctypedef double doubles
     ctypedef uint32_t words
 
     floats splat(float value)
+    doubles splat_double(double value)
+    double double_sum(doubles value)
     floats by_bit(words word, int bit, floats zero, floats one)
     floats by_any(words word, floats none, floats some)
     float lane_sum(floats value)
@@ -50,3 +53,10 @@ cdef inline Py_ssize_t count_below(const uint32_t* ascending, Py_ssize_t length,
         below += half * (ascending[below + half - 1] < value)
         length -= half
     return below + (length > 0 and ascending[below] < value)
+
+
+cdef inline uint64_t mix(uint64_t word) noexcept nogil:
+    """The hash of SplitMix64. Zero gives zero."""
+    word = (word ^ word >> 30) * <uint64_t>0xBF58476D1CE4E5B9
+    word = (word ^ word >> 27) * <uint64_t>0x94D049BB133111EB
+    return word ^ word >> 31

@@ -11,11 +11,12 @@ from typing import NoReturn
 import typer
 
 from . import impute as impute_command
+from . import likelihood as likelihood_command
 from . import panel as panel_command
 from . import phase as phase_command
 from .options import Version
 
-COMMANDS = {"impute": impute_command, "panel": panel_command, "phase": phase_command}
+COMMANDS = {"impute": impute_command, "likelihood": likelihood_command, "panel": panel_command, "phase": phase_command}
 
 
 def build_app(command: str | None) -> typer.Typer:
@@ -34,7 +35,7 @@ def build_app(command: str | None) -> typer.Typer:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Phasing and imputation over VCF and BCF."""
+            """Phasing, imputation and likelihoods over VCF and BCF."""
 
     return app
 
@@ -63,6 +64,10 @@ def main(command: str | None = None) -> NoReturn:
 
 def impute() -> NoReturn:
     main("impute")
+
+
+def likelihood() -> NoReturn:
+    main("likelihood")
 
 
 def panel() -> NoReturn:

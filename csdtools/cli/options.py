@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Context, Option
 
 from .. import __version__
-from ..choices import MapFormat, OutputType
+from ..choices import DataKind, MapFormat, OutputType
 
 if TYPE_CHECKING:
     from ..formats.vcf_file import VcfOptions
@@ -48,6 +48,16 @@ Map = Annotated[
 MapFormatOption = Annotated[
     MapFormat | None, Option("--map-format", help="The map's layout; needed only if the file is ambiguous.")
 ]
+Data = Annotated[
+    DataKind | None,
+    Option(
+        "--data",
+        help="sequence: the bases between records were seen, and are identical. array: only the records are loci. "
+        "By default it is worked out from the data, and reported.",
+    ),
+]
+Mask = Annotated[Path | None, Option("--mask", metavar="BED", help="Leave out these bases, as not observed.")]
+CallableBases = Annotated[Path | None, Option("--callable", metavar="BED", help="Only these bases were observed.")]
 RegionsOption = Annotated[
     str | None,
     Option(

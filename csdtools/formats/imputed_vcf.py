@@ -38,7 +38,7 @@ def format_fields(names: Sequence[str]) -> list[str]:
 
 class ImputedWriter:
     def __init__(self, file: VcfFile, fields: Sequence[str]) -> None:
-        self.file, self._fields = file, format_fields(fields)
+        self._file, self._fields = file, format_fields(fields)
 
     def write_header(self, target: Header, contig_lengths: Mapping[str, int | None], samples: list[str]) -> None:
         """`contig_lengths` take the place of those in the target's header."""
@@ -49,14 +49,17 @@ class ImputedWriter:
             lines.append(line)
         for kind, fields in ("INFO", _INFO), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
             lines += [definition(kind, name, *details) for name, details in fields.items()]
-        site_header = as_bytes("\n".join([*lines, *self.file.provenance, COLUMNS]))
+        site_header = as_bytes("\n".join([*lines, *self._file.provenance, COLUMNS]))
         self._encoder = per_thread(
             lambda: vcf_output.Encoder(
-                site_header + b"\n", self._fields, self.file.is_binary, len(samples), MAX_ALLELES
+                site_header + b"\n", self._fields, self._file.is_binary, len(samples), MAX_ALLELES
             )
         )
-        self.file.write_header(site_header + as_bytes("\t".join(["", "FORMAT", *samples])) + b"\n")
+        self._file.write_header(site_header + as_bytes("\t".join(["", "FORMAT", *samples])) + b"\n")
 
     def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
         """The bytes to write for some records. Threads may call this at once."""
-        return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self.file.finish)
+        return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
+
+    def write(self, pieces: list[bytes]) -> None:
+        self._file.write(pieces)

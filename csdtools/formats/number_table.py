@@ -33,7 +33,7 @@ def _is_data(row: list[str]) -> bool:
     return sum(1 for cell in row if _NUMBER.fullmatch(cell)) >= 2 and not row[0].startswith("#")
 
 
-def _separator(row: str) -> str:
+def separator_of(row: str) -> str:
     """Commas come last, since they may be decimal marks."""
     if "\t" in row.strip():
         return "\t"
@@ -46,7 +46,7 @@ def _with_plain_cells(text: str) -> str:
     """The text with white space between its cells, a dot in the empty ones, and points as decimal marks."""
     text = text.replace('"', "").replace("\xa0", " ") + "\n"
     last = next((line for line in reversed(text[-5000:].split("\n")) if _is_data(re.split(r"[\s,;]+", line))), "")
-    separator = _separator(last)
+    separator = separator_of(last)
     if separator in ",;":
         text = re.sub(rf"(?m)^[ {separator}]+$", "", text)
         text = re.sub(rf"(?m)^(?={separator})|(?<={separator})(?= *({separator}|$))", ".", text)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._core import packing
-from ..arrays import Int16, offsets
-from ..haplotypes import PADDING, WORD, Haplotypes, dense_columns, sparse_limit
+from ..arrays import WORD, Int16, offsets
+from ..haplotypes import PADDING, Haplotypes, dense_columns, sparse_limit
 from .sections import pack_section, require, unpack_section
 from .variants import MAX_ALLELES
 

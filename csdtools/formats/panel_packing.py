@@ -16,7 +16,7 @@ from ..threads import Workers, per_thread
 from .panel import Chunk, PanelWriter, encode_chunk
 from .panel_chunks import MAX_ROWS
 from .regions import LAST_POSITION, Span
-from .variants import VariantFile
+from .variants import Source, VariantFile
 
 # No chunk crosses a multiple of this, so a region is cut into the same chunks as the whole contig.
 BIN = 2**18
@@ -47,7 +47,7 @@ class _Packed(NamedTuple):
 
 
 class PanelPacker:
-    def __init__(self, source: VariantFile, wanted: Callable[[str], list[Span]]) -> None:
+    def __init__(self, source: Source, wanted: Callable[[str], list[Span]]) -> None:
         """`wanted` gives the spans to keep of each contig."""
         self.counts: Counter[str] = Counter()
         self.contigs_seen: list[str] = []
@@ -56,13 +56,17 @@ class PanelPacker:
 
     def write(self, file: IO[bytes], workers: Workers, advance: Callable[[int], None]) -> None:
         writer = PanelWriter(file)
-        indexed = self._source.indexed_contigs()
-        for packed in self._from_stream(workers) if indexed is None else self._from_index(indexed, workers):
+        for packed in self._packed(workers):
             writer.add(packed.contig, packed.chunk, packed.data)
             self.counts.update(sites=packed.chunk.sites, reference_half_calls_dropped=packed.half_calls)
             advance(packed.chunk.sites)
         header = self._source.header()
         writer.finish(self._source.samples, {name: header.contig_length(name) for name in writer.chunks})
+
+    def _packed(self, workers: Workers) -> Iterator[_Packed]:
+        if isinstance(self._source, VariantFile) and (contigs := self._source.indexed_contigs()) is not None:
+            return self._from_index(self._source, contigs, workers)
+        return self._from_stream(workers)
 
     def _from_stream(self, workers: Workers) -> Iterator[_Packed]:
         for contig, group in groupby(self._source.batches(workers.count), itemgetter(0)):
@@ -71,28 +75,18 @@ class PanelPacker:
             batches = (batch[batch.sites.between(*span)] for _, batch in group for span in spans)
             yield from workers.map(self._encode, self._drafts(contig, batches))
 
-    def _from_index(self, contigs: list[str], workers: Workers) -> Iterator[_Packed]:
+    def _from_index(self, file: VariantFile, contigs: list[str], workers: Workers) -> Iterator[_Packed]:
         """Each thread reads bins of its own."""
         self.contigs_seen += contigs
-        source = per_thread(self._source.reopened)
+        source = per_thread(file.reopened)
 
         def pack(region: tuple[str, Span]) -> list[_Packed]:
             return [self._encode(draft) for draft in self._drafts(region[0], source().batches_in(*region))]
 
         bins = (
-            (contig, part) for contig in contigs for span in self._wanted(contig) for part in self._bins(contig, span)
+            (contig, part) for contig in contigs for span in self._wanted(contig) for part in _bins(file, contig, span)
         )
         return chain.from_iterable(workers.map(pack, bins))
-
-    def _bins(self, contig: str, span: Span) -> Iterator[Span]:
-        """The parts of the span, one per bin, that have records."""
-        while span.first <= span.last:
-            first = next((batch.sites.positions[0] for batch in self._source.batches_in(contig, span)), None)
-            if first is None:
-                return
-            last = min(whole_bins(Span(0, int(first))).last, span.last)
-            yield Span(int(first), last)
-            span = Span(last + 1, span.last)
 
     def _drafts(self, contig: str, batches: Iterable[Genotypes]) -> Iterator[_Draft]:
         row_limit = min(_ROWS_PER_CHUNK, max(_BITS_PER_CHUNK // self._size, 64))
@@ -132,6 +126,17 @@ class PanelPacker:
                 "remove those records"
             )
         return _Packed(draft.contig, *encode_chunk(sites, Haplotypes.pack(draft.sets, self._size)), draft.half_calls)
+
+
+def _bins(file: VariantFile, contig: str, span: Span) -> Iterator[Span]:
+    """The parts of the span, one per bin, that have records."""
+    while span.first <= span.last:
+        first = next((batch.sites.positions[0] for batch in file.batches_in(contig, span)), None)
+        if first is None:
+            return
+        last = min(whole_bins(Span(0, int(first))).last, span.last)
+        yield Span(int(first), last)
+        span = Span(last + 1, span.last)
 
 
 def _room(draft: _Draft, sites: Sites, row_limit: int) -> int:

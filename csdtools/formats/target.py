@@ -19,7 +19,7 @@ from ..ploidy import PloidyTrack
 from ..sites import Genotypes, Sites
 from .regions import Span, overlapping
 from .sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
-from .variants import VariantFile
+from .variants import Source
 
 
 class _Batch(NamedTuple):
@@ -79,7 +79,7 @@ class TargetContig:
 
 
 class Target:
-    def __init__(self, source: VariantFile, store: IO[bytes], wanted: Callable[[str], bool]) -> None:
+    def __init__(self, source: Source, store: IO[bytes], wanted: Callable[[str], bool]) -> None:
         """Keep the contigs that are `wanted`, which is asked as each is first met."""
         self.name, self.samples = source.name, source.samples
         self.contigs: dict[str, TargetContig] = {}

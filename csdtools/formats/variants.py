@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, pairwise, repeat
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -46,6 +47,17 @@ class Header:
     def contig_length(self, name: str) -> int | None:
         found = re.search(r"[<,]length=(\d+)", self._lines["contig"].get(name, ""))
         return int(found[1]) if found else None
+
+
+class Source(Protocol):
+    """Genotypes in order of position: a file, or arrays."""
+
+    name: str
+    samples: list[str]
+
+    def header(self) -> Header: ...
+
+    def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]: ...
 
 
 class VariantFile:

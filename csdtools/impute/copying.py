@@ -10,8 +10,8 @@ import numpy as np
 from .._core.copying import Copier, Layout
 from .._core.kernels import hmm
 from .._core.pbwt import DonorChooser, MatchIndex
-from ..arrays import Float64, Int32, Int64, pack_words
-from ..haplotypes import WORD, Haplotypes
+from ..arrays import WORD, Float64, Int32, Int64, pack_words
+from ..haplotypes import Haplotypes
 from ..model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
 from ..model.times import TimeGrid
 from ..threads import Workers, per_thread

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, ragged_range, unpack_words
-from ..haplotypes import WORD, Haplotypes
+from ..arrays import WORD, Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, ragged_range, unpack_words
+from ..haplotypes import Haplotypes
 from ..model.chain import UNKNOWN
 
 # Unobserved markers are put into stretches this many times longer than usual, so that donors are forgotten there.

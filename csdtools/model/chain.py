@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float32, Float64, Int32, Int64
-from ..haplotypes import WORD
+from ..arrays import WORD, Float32, Float64, Int32, Int64
 from .times import TimeGrid
 
 UNKNOWN = 2  # beside alleles 0 and 1, in a haplotype and as a donor's allele

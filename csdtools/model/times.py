@@ -4,12 +4,24 @@ Time is scaled so that absorption is exponential with mean one, and so are the r
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Float64
+
+OLDEST = 200.0  # no interval starts later: the prior beyond is 1e-87, and its square must not underflow
+
+
+def laguerre(count: int) -> tuple[Float64, Float64]:
+    """The nodes and weights of Gauss-Laguerre quadrature, as far as OLDEST. numpy's overflow from 180 nodes on."""
+    orders = np.arange(count)
+    nodes = np.linalg.eigvalsh(np.diag(2.0 * orders + 1) + np.diag(orders[1:], -1))
+    nodes = nodes[nodes < OLDEST]
+    weights = 1 / np.square(np.polynomial.laguerre.lagvander(nodes, count - 1)).sum(axis=1)
+    return nodes, weights / weights.sum()
 
 
 def _decay_integral(rate: Float64, start: ArrayLike, width: ArrayLike) -> Float64:
@@ -30,7 +42,13 @@ class TimeGrid:
         """Intervals that meet at these quantiles of the absorption time."""
         return cls(np.append(0.0, -np.log1p(-np.asarray(quantiles, np.float64))))
 
-    @property
+    @classmethod
+    def by_quadrature(cls, count: int) -> Self:
+        """Intervals whose probabilities are the weights of Gauss-Laguerre quadrature (3.25)."""
+        beyond = np.cumsum(laguerre(count)[1][::-1])[::-1]  # from the tail, where the weights are tiny
+        return cls(np.append(0.0, -np.log(beyond[1:])))
+
+    @cached_property
     def prior(self) -> Float64:
         """The probability of each interval: x(p) of C.1."""
         return self._discounted(np.zeros(1))

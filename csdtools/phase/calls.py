@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, pack_words, unpack_words
+from ..bits import bits_at, count_by_row, rows_by_column, transposed
 from ..haplotypes import ABSENT
 from ..sites import Sites
-from .bits import bits_at, count_by_row, rows_by_column, transposed
 from .sets import PhaseSets
 
 

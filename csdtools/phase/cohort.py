@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Float64, Int32, Int64, UInt32, unpack_words
-from .bits import as_mask, rows_by_column, word_middles
+from ..bits import as_mask, rows_by_column, word_middles
 from .sets import PhaseSets
 
 _TWIN_CM, _TWIN_WORDS = 1.0, 4  # the least stretch over which two samples are taken to share both haplotypes

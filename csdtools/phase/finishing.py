@@ -13,10 +13,10 @@ from .._core.backgrounds import background_odds
 from .._core.kernels import pair
 from .._core.mosaics import SLOTS
 from ..arrays import Float32, Int32, Int64, UInt32
+from ..bits import bits_at, count_by_row, turn_at, word_middles
 from ..model.pair import PairChain, PairTimes
 from ..model.times import TimeGrid
 from ..threads import per_thread
-from .bits import bits_at, count_by_row, turn_at, word_middles
 from .passes import Passes, Tools
 from .rates import Rates
 

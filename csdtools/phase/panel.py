@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bool, Int64, UInt32
+from ..bits import as_mask, empty_bits
 from ..haplotypes import Haplotypes
 from ..matching import Link
-from .bits import as_mask, empty_bits
 from .calls import MarkerCalls, MarkerMap
 from .cohort import rare_limit
 

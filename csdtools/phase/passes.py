@@ -12,8 +12,8 @@ from .._core.kernels import beam, tracing
 from .._core.mosaics import Mosaics
 from .._core.orders import Orders
 from ..arrays import Float32, Int32, Int64, UInt32, offsets
+from ..bits import count_by_row
 from ..threads import Workers, per_thread
-from .bits import count_by_row
 from .cohort import Cohort
 from .rates import Fit, Rates
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Int64
+from ..bits import as_mask
 from ..threads import Workers
-from .bits import as_mask
 from .calls import Doubts, MarkerCalls
 from .finishing import Finishing
 from .panel import PanelPiece

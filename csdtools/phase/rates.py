@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float64, Int32, Int64, UInt32
-from ..haplotypes import WORD
-from .bits import as_mask
+from ..arrays import WORD, Float64, Int32, Int64, UInt32
+from ..bits import as_mask
 
 _SHARE = 1 / 256  # a donor's prior: it was chosen for matching, and stands for others like it
 _FIRST_GUESS = 0.02  # recombinations per heterozygote

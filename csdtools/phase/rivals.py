@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..arrays import UInt32, pack_words, unpack_words
+from ..bits import count_by_row
 from ..matching import rival_records
 from ..sites import Sites
-from .bits import count_by_row
 from .calls import MarkerMap
 
 _FIRSTS = np.uint32(0x55555555)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..arrays import Bool, Float64, Int64, UInt32
-from .bits import bits_at, empty_bits, flip_at, turn_at
+from ..bits import bits_at, empty_bits, flip_at, turn_at
 
 ORDERED = 0  # the label of the set that also says which haplotype comes first
 

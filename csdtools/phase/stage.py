@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Bool, Int64, UInt32
-from .bits import as_mask, copy_columns, count_by_row, empty_bits, take_columns
+from ..bits import as_mask, copy_columns, count_by_row, empty_bits, take_columns
 from .calls import Doubts, MarkerCalls
 from .cohort import Cohort
 from .finishing import Confidence

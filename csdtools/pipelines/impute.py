@@ -1,20 +1,18 @@
 """Impute a target from a reference: open and check everything, then go through the contigs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..choices import DEFAULT_PASSES
 from ..formats.genetic_map import ONE_CM_PER_MB
 from ..formats.imputed_vcf import ImputedWriter
 from ..formats.panel import Contig
 from ..formats.target import Target
 from ..formats.vcf_file import VcfOptions, open_vcf
 from ..impute.imputer import Imputer
-from ..sites import Genotypes
 from ..threads import Workers
 from .impute_contig import ContigRun, SharedWork
-from .inputs import Inputs, MatchedPanel, Study
+from .inputs import Inputs, Study
 from .monitor import Monitor, Summary
 
 
@@ -47,32 +45,12 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
                 (contigs[name].chunks, inputs.map_of(name)) if name in contigs else ([], ONE_CM_PER_MB)
             )
             if chunks and not target.contigs[name].is_phased:
-                _phase(name, inputs, matched, shared, job.seed)
+                from .phase_first import phase_first  # a phased target is spared its loading
+
+                reaches = inputs.spans_in_reach(name)
+                phase_first(target, name, reaches, genetic_map, matched, workers, job.seed, monitor, summary)
             ContigRun(shared, name, chunks, genetic_map).write(inputs.spans(name))
     return summary
-
-
-def _phase(name: str, inputs: Inputs, panel: MatchedPanel, shared: SharedWork, seed: int) -> None:
-    """Replace a contig of the target by its phased self. Missing calls are left for imputation."""
-    from ..phase.phaser import Phaser
-    from .known_phase import Sources
-    from .phase_contig import ContigPhasing, PhaseWork
-    from .phase_windows import PhaseLimits
-
-    phaser = Phaser(DEFAULT_PASSES, False, shared.workers)
-    work = PhaseWork(shared.target, panel, phaser, Sources(), PhaseLimits(), seed, shared.monitor, shared.summary)
-    reaches = inputs.spans_in_reach(name)
-
-    def phased() -> Iterator[Genotypes]:
-        for batch, window, first_marker in ContigPhasing(work, name, inputs.map_of(name)).batches(reaches, reaches):
-            if window:
-                loose = batch.unphased_heterozygotes()
-                shared.summary.counts["heterozygotes_phased"] += int(loose.sum())
-                calls = window.calls(batch, first_marker)
-                batch = replace(batch, calls=calls, unphased=batch.unphased & ~loose, phase_sets=None)
-            yield batch
-
-    shared.target.put(name, phased())
 
 
 def _contig_lengths(target: Target, in_panel: dict[str, Contig]) -> dict[str, int | None]:

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from ..formats.genetic_map import ContigMap
-from ..formats.imputed_vcf import ImputedWriter
 from ..formats.panel import Chunk, Panel
 from ..formats.regions import Span
 from ..formats.target import Target
@@ -17,6 +16,7 @@ from ..impute.markers import Markers
 from ..impute.observations import Observations
 from ..matching import match_sites
 from ..ploidy import Ploidy
+from ..records import Writer
 from ..sites import Genotypes, Sites
 from ..threads import Workers
 from .monitor import Monitor, Summary
@@ -30,7 +30,7 @@ class SharedWork:
     target: Target
     panel: Panel
     imputer: Imputer
-    writer: ImputedWriter
+    writer: Writer
     workers: Workers
     limits: WindowLimits
     doubt_strand: bool
@@ -102,5 +102,5 @@ class ContigRun:
             return work.writer.encode(self._name, tile.records, tile.probabilities), tile.counts
 
         for pieces, counts in work.workers.map(encode, assembly.cuts(*span)):
-            work.writer.file.write(pieces)
+            work.writer.write(pieces)
             work.summary.counts.update(counts)

@@ -15,7 +15,7 @@ from ..formats.panel_packing import whole_bins
 from ..formats.regions import Regions, Span, merge, overlapping
 from ..formats.samples import SampleChoice
 from ..formats.target import Target
-from ..formats.variants import VariantFile
+from ..formats.variants import Source, VariantFile
 from ..threads import Workers
 from .monitor import Monitor, Summary
 from .panel import Reference
@@ -48,7 +48,7 @@ class MatchedPanel:
     shows_flips: bool
 
 
-def spool(source: VariantFile, wanted: Callable[[str], bool], stack: ExitStack, monitor: Monitor) -> Target:
+def spool(source: Source, wanted: Callable[[str], bool], stack: ExitStack, monitor: Monitor) -> Target:
     monitor.stage(f"reading {source.name}")
     return Target(source, stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY)), wanted)
 
@@ -63,8 +63,9 @@ class Inputs:
         self.names = ContigNames(self.source.header().lines("contig"))
         self._met: list[str] = []  # the contigs that have records
 
-    def read_target(self, monitor: Monitor) -> Target:
-        self._target = spool(self.source, self._admit, self._stack, monitor)
+    def read_target(self, monitor: Monitor, source: Source | None = None) -> Target:
+        """A `source` stands between us and our own."""
+        self._target = spool(source or self.source, self._admit, self._stack, monitor)
         if not self._target.contigs:
             raise self._study.regions.nothing_found(self.source.name, self._met)
         return self._target

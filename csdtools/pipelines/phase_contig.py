@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..bits import as_mask, transposed
 from ..formats.genetic_map import ContigMap
 from ..formats.panel import Chunk
 from ..formats.regions import Span, overlapping
 from ..formats.target import Target
 from ..matching import Fate, Link, Matches, match_sites
-from ..phase.bits import as_mask, transposed
 from ..phase.calls import MarkerCalls, MarkerMap, Packed
 from ..phase.panel import PanelPiece
 from ..phase.phaser import Phaser

@@ -16,7 +16,7 @@ from csdtools._core.first_guess import guess_phase
 from csdtools._core.mosaics import Mosaics
 from csdtools._core.orders import Orders
 from csdtools.arrays import pack_words, unpack_words
-from csdtools.phase.bits import as_mask
+from csdtools.bits import as_mask
 from csdtools.phase.cohort import Cohort
 from csdtools.phase.rates import Rates
 from csdtools.phase.sets import NO_SETS, PhaseSets

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .._core import packing
-from ..arrays import Bool, Float64, Int32, Int64, UInt32, UInt64, pack_words
-from ..haplotypes import WORD
+from ._core import packing
+from .arrays import WORD, Bool, Float64, Int32, Int64, UInt32, UInt64, pack_words
 
 
 def empty_bits(rows: int, columns: int) -> UInt32:

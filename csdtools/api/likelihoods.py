@@ -1,0 +1,141 @@
+"""Conditional probabilities and likelihoods. θ and ρ are per base, and may be arrays that broadcast together."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Float64, Int8, offsets
+from ..choices import DEFAULT_ORDERINGS, HIGHEST_RATE, LOWEST_THETA, Method
+from ..haplotypes import MISSING
+from ..likelihood import composite
+from ..likelihood.chains import ChainCsd
+from ..likelihood.data import Rates, Term, Window, Windowing, Work
+from ..likelihood.decoding import Posterior
+from ..likelihood.recursions import SmallCsd
+from ..model.configuration import Configuration
+from ..model.tables import Skipping
+from ..threads import Workers
+from .checks import as_amounts, as_genotypes, as_haplotypes
+from .settings import Loci, Model
+
+
+class Panel:
+    """Haplotypes to condition on, each with its multiplicity in `counts`. Their partition is built once.
+
+    Results are natural logs, with the shape of the rates first.
+    """
+
+    def __init__(
+        self, haplotypes: ArrayLike, loci: Loci, model: Model | None = None, *, counts: ArrayLike | None = None
+    ) -> None:
+        self._loci, self._model = loci, model or Model()
+        self._csd = self._model.csd
+        self._alleles = as_haplotypes(haplotypes, "the panel", len(loci), self._csd.mutation.alleles)
+        size = self._alleles.shape[1]
+        self._counts = np.ones(size) if counts is None else as_amounts(counts, "counts", size)
+        self._donors = np.flatnonzero(self._counts).astype(np.int32)
+        if not len(self._donors) or np.any(self._counts % 1):
+            raise ValueError("counts must be whole numbers, and not all zero")
+        self._counts = self._counts[self._donors]
+        self._windows = list(self._windowing().windows(loci.positions, self._alleles, self._alleles[:, :0]))
+
+    def conditional(self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
+        """The probability of each haplotype given the panel. One may be given as a list of alleles."""
+        given = np.asarray(haplotypes)
+        queries = _queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
+        terms = (Term(query, self._donors, self._counts) for query in range(queries.shape[1]))
+        found = self._each(queries, terms, theta, rho, threads)
+        return found[..., 0] if given.ndim == 1 else found
+
+    def genotypes(self, genotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
+        """The probability of each sample's genotypes given the panel, summed over their phasings."""
+        pairs = as_genotypes(genotypes, len(self._loci), self._csd.mutation.alleles)
+        terms = (Term(query, self._donors, self._counts, paired=True) for query in range(0, pairs.shape[1], 2))
+        return self._each(_queries(pairs, self._loci, self._model), terms, theta, rho, threads)
+
+    def joint(self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike) -> Float64:
+        """The probability of all the haplotypes together given the panel, by ps, lc, nc, nc-a or true."""
+        if not isinstance(self._csd, SmallCsd):
+            raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
+        dense = self._csd.dense(self._with(_queries(haplotypes, self._loci, self._model)))
+        (grid, shape), donors = _grid(theta, rho), Configuration(dense.donors[self._donors], self._counts)
+        return self._csd.over_phasings(dense.queries, [], donors, dense.places, grid).reshape(shape)
+
+    def decode(self, haplotype: ArrayLike, theta: float, rho: float) -> Posterior:
+        """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Those of count zero are left out."""
+        if not isinstance(self._csd, ChainCsd):
+            raise ValueError("only smc, fd, ls and sd have hidden states to decode")
+        query = _queries(np.asarray(haplotype)[..., None], self._loci, self._model)
+        window, (rates,) = replace(self._whole, queries=query.T), _grid(theta, rho)[0]
+        return Posterior(replace(self._csd, skipping=Skipping.GAPS), window, Term(0, self._donors, self._counts), rates)
+
+    @cached_property
+    def _whole(self) -> Window:
+        if len(self._windows) == 1:
+            return self._windows[0]
+        return self._windowing().window(self._loci.positions, self._alleles, self._alleles[:, :0])
+
+    def _windowing(self) -> Windowing:
+        return Windowing(self._loci.layout, self._csd.intervals, self._model.limits)
+
+    def _with(self, queries: Int8) -> list[Window]:
+        parts = np.split(queries, offsets([len(window.gaps) for window in self._windows])[1:-1])
+        return [replace(w, queries=np.ascontiguousarray(part.T)) for w, part in zip(self._windows, parts, strict=True)]
+
+    def _each(self, queries: Int8, terms: Iterable[Term], theta: ArrayLike, rho: ArrayLike, threads: int) -> Float64:
+        grid, shape = _grid(theta, rho)
+        with Workers(threads) as workers:
+            found = list(self._csd.log_probabilities(Work(self._with(queries), grid, workers), terms))
+        return np.transpose(found).reshape(*shape, -1)
+
+
+def likelihood(
+    haplotypes: ArrayLike,
+    loci: Loci,
+    theta: ArrayLike,
+    rho: ArrayLike,
+    method: Literal["pac", "lcl", "pcl", "exact"] = "pac",
+    model: Model | None = None,
+    *,
+    panel: ArrayLike | None = None,
+    orderings: int = DEFAULT_ORDERINGS,
+    seed: int = 1,
+    threads: int = 1,
+) -> Float64:
+    """The log-likelihood of a sample, with the shape of the rates. pac and exact can be conditioned on a panel."""
+    model, (grid, shape) = model or Model(), _grid(theta, rho)
+    queries = donors = _queries(haplotypes, loci, model)
+    count = queries.shape[1]
+    if method not in ("pac", "lcl", "pcl", "exact") or orderings < 1:
+        raise ValueError("method must be pac, lcl, pcl or exact, and there must be an ordering at least")
+    if method in ("lcl", "pcl") and (panel is not None or count < 2):
+        raise ValueError(f"{method} needs two haplotypes at least, and takes no panel")
+    if panel is not None:
+        donors = np.hstack([as_haplotypes(panel, "the panel", len(loci), model.csd.mutation.alleles), queries])
+    given = donors.shape[1] - count
+    cast = composite.Cast(
+        np.arange(count, dtype=np.int32), np.arange(given, dtype=np.int32), given, np.zeros(count, bool)
+    )
+    windowing = Windowing(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
+    with Workers(threads) as workers:
+        work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers)
+        drawn = composite.draw_orderings(cast.queries, orderings, seed)
+        return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
+
+
+def _queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:
+    alleles = as_haplotypes(haplotypes, "haplotypes", len(loci), model.csd.mutation.alleles)
+    return np.where(loci.layout.unobserved.hold(loci.positions)[:, None], np.int8(MISSING), alleles)
+
+
+def _grid(theta: ArrayLike, rho: ArrayLike) -> tuple[list[Rates], tuple[int, ...]]:
+    thetas, rhos = np.broadcast_arrays(np.asarray(theta, np.float64), np.asarray(rho, np.float64))
+    if not thetas.size or not np.all(
+        (thetas >= LOWEST_THETA) & (rhos >= 0) & (np.maximum(thetas, rhos) <= HIGHEST_RATE)
+    ):
+        raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}, and rho from 0 to as much")
+    return list(map(Rates, thetas.ravel().tolist(), rhos.ravel().tolist())), thetas.shape

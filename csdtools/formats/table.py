@@ -1,0 +1,37 @@
+"""Tables with one header line and no comments, which pandas and R read as they are."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from ..choices import OutputType
+from . import bgzf
+from .outputs import open_output
+from .variants import as_bytes
+
+
+class Table:
+    def __init__(self, file: IO[bytes], is_compressed: bool) -> None:
+        self._file, self._is_compressed = file, is_compressed
+
+    def write(self, rows: Iterable[Sequence[object]]) -> None:
+        """The first row of all is the header."""
+        remaining = iter(rows)
+        while some := list(islice(remaining, 10_000)):
+            text = io.StringIO()
+            csv.writer(text, delimiter="\t", lineterminator="\n").writerows(some)
+            data = as_bytes(text.getvalue())
+            self._file.write(bgzf.compress(data) if self._is_compressed else data)
+
+
+@contextmanager
+def open_table(path: Path) -> Iterator[Table]:
+    """It is bgzipped if its name says so."""
+    is_compressed = OutputType.from_name(path) is OutputType.COMPRESSED_VCF
+    with open_output(path) as output:
+        yield Table(output.file, is_compressed)
+        output.file.write(bgzf.END_OF_FILE * is_compressed)

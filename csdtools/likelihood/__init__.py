@@ -1,0 +1,1 @@
+"""Conditional sampling probabilities, and the likelihoods that are built from them."""

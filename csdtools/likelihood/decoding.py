@@ -1,0 +1,74 @@
+"""Marginal decoding from the values at the edges of blocks (thesis, 3.3.3)."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from .._core.kernels import forward
+from ..arrays import Float64
+from ..model.tables import Tables
+from .chains import ChainCsd
+from .data import Rates, Term, Window
+
+_LONGEST_BLOCK = 4096  # sites between cached values
+
+
+class _Pass:
+    """One direction. It keeps the mean values at each site, and all values where it enters each outer block."""
+
+    def __init__(self, window: Window, term: Term, tables: Tables, edges: list[int]) -> None:
+        self.tables, self._kernel = tables, forward.Forward(window.donors, tables)
+        self._given = term.donors, term.multiplicities / term.size, window.queries[term.query]
+        self._entering: dict[int, Float64] = {}
+        values, trace, log_scale = tables.start(len(term.donors)), np.empty((edges[-1], tables.intervals + 1)), 0.0
+        for first, end in list(pairwise(edges))[:: -1 if tables.backward else 1]:
+            self._entering[first] = values.copy()
+            more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace)
+            trace[first:end, -1] += log_scale
+            log_scale += more
+        self.means, self.log_scales, self.log_probability = trace[:, :-1], trace[:, -1], log_scale + log_mean
+
+    def values(self, block: int, first: int, end: int) -> Float64:
+        """After crossing a part of the block that starts at a site, from its edge."""
+        values = self._entering[block].copy()
+        self._kernel.advance(values, *self._given, first, end)
+        return values[:, : self.tables.intervals]
+
+
+class Posterior:
+    """Where a haplotype is absorbed, given all its alleles.
+
+    `log_probability` is the haplotype's. `intervals` is [site, interval]: the posterior of the time. `recombination`
+    is, for each site, the posterior of at least one recombination since the site before.
+    """
+
+    def __init__(self, csd: ChainCsd, window: Window, term: Term, rates: Rates) -> None:
+        tables, sites = csd.tables(window, term.size, rates), len(window.gaps)
+        self._edges = np.union1d(window.donors.outer_edges, np.arange(0, sites, _LONGEST_BLOCK)).tolist()
+        self._ahead = ahead = _Pass(window, term, tables, self._edges)
+        self._behind = behind = _Pass(window, term, tables.reversed(), self._edges)
+        self._prior = np.outer(term.multiplicities / term.size, tables.prior[: tables.intervals])
+        self.log_probability: float = ahead.log_probability
+        # Only a recombination changes the time, and what it does depends on the donors through their mean alone.
+        prior, self._moves = self._prior.sum(axis=0), tables.hops[tables.first_hop[:sites], 0]
+        changes, self.recombination = np.empty((sites, len(prior))), np.zeros(sites)
+        log_scales = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[self._moves]
+        after = behind.means * prior * np.exp(log_scales - self.log_probability)[:, None]
+        for part in np.array_split(np.arange(1, sites), sites // 1024 + 1):
+            jumps = tables.moves[self._moves[part], 1:, : len(prior)]
+            flows = ahead.means[part - 1, :, None] * jumps * after[part, None]
+            changes[part], self.recombination[part] = flows.sum(axis=1) - flows.sum(axis=2), flows.sum(axis=(1, 2))
+        changes[0] = after[0] * (tables.moves[self._moves[0], :, : len(prior)]).sum(axis=0)
+        self.intervals: Float64 = np.cumsum(changes, axis=0).clip(0, 1)
+
+    def donors(self, site: int) -> Float64:
+        """[donor, interval] at a site. It takes as long as one block of the forward algorithm."""
+        site = range(self._edges[-1])[site]
+        block = int(np.searchsorted(self._edges, site, side="right"))
+        first, end = self._edges[block - 1 : block + 1]
+        joint = self._ahead.values(first, first, site + 1) * self._prior
+        if site + 1 < self._edges[-1]:
+            after = self._behind.values(first, site + 1, end)
+            move = self._behind.tables.moves[self._moves[site + 1], :, : joint.shape[1]]
+            joint *= after * move[0] + self._prior.sum(axis=1) @ after @ move[1:]
+        return np.asarray(joint / joint.sum())

@@ -1,0 +1,47 @@
+"""Rates for a user who gives none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Float64, Int8
+from ..haplotypes import MISSING
+from ..threads import Workers
+from .composite import Cast
+from .data import Csd, Rates, Term, Window, Work
+
+_TERMS = 16
+_DECADES = np.arange(-7.0, 1.0)
+
+
+def watterson_sum(alleles: Int8) -> float:
+    """Over the sites that vary in [site, haplotype], one over the harmonic number of their calls."""
+    varies = alleles.view(np.uint8).min(axis=1) < alleles.max(axis=1)
+    called = np.full(len(alleles), alleles.shape[1])
+    incomplete = np.flatnonzero(alleles.min(axis=1) < 0)
+    called[incomplete] = np.count_nonzero(alleles[incomplete] >= 0, axis=1)
+    return float(np.sum(1 / np.cumsum(1 / np.arange(1, alleles.shape[1] + 1))[called[varies] - 2]))
+
+
+def likeliest_rho(csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float, workers: Workers) -> float:
+    """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites."""
+
+    def total(powers: Float64) -> Float64:
+        grid, sums = [Rates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
+        for window, cast in windows:
+            places = np.unique(np.linspace(0, len(cast.queries) - 1, -(-_TERMS // len(windows))).astype(int))
+            chosen = cast.queries[places]
+            others = np.where(cast.paired[chosen - chosen % 2], chosen ^ 1, chosen)
+            queries = np.where(window.queries[chosen] == window.queries[others], window.queries[chosen], MISSING)
+            terms = [Term(query, cast.donors_of(place)) for query, place in enumerate(places.tolist())]
+            work = Work([replace(window, queries=queries)], grid, workers)
+            sums += sum(csd.log_probabilities(work, terms))
+        return sums
+
+    powers = _DECADES[total(_DECADES).argmax()] + np.linspace(-0.75, 0.75, 7)
+    found = total(powers)
+    best = int(np.clip(found.argmax(), 1, len(found) - 2))
+    curve, slope, _ = np.polyfit([-1, 0, 1], found[best - 1 : best + 2], 2)
+    step = np.clip(-slope / (2 * curve), -1, 1) if curve < 0 else 0
+    return float(10 ** (powers[best] + step * (powers[1] - powers[0])))

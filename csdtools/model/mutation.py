@@ -1,0 +1,75 @@
+"""Mutation among finitely many alleles (thesis, 1.2.2)."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Float64
+
+MAX_ALLELES = 64
+
+
+class BackwardRates(NamedTuple):
+    """What may have happened last to an allele, as the recursions need it."""
+
+    changes: Float64  # [from, to]
+    blanks: Float64  # [to]: from any allele, which is then unspecified
+    leaving: Float64  # [allele]: the rate of all mutation
+    stationary: Float64
+
+
+class Mutation:
+    """When a mutation strikes allele i, it leaves allele j with probability matrix[i, j]."""
+
+    def __init__(self, matrix: ArrayLike = ((0, 1), (1, 0))) -> None:
+        given = np.array(matrix, np.float64)
+        if given.ndim != 2 or not 2 <= len(given) == given.shape[1] <= MAX_ALLELES:
+            raise ValueError(f"a mutation matrix must be square, with 2 to {MAX_ALLELES} alleles")
+        if not (np.all(given >= 0) and np.allclose(given.sum(axis=1), 1, rtol=0, atol=0.011)):
+            raise ValueError("each row of a mutation matrix must hold probabilities that sum to one")
+        if not np.linalg.matrix_power((given > 0) + np.eye(len(given)), len(given)).all():
+            raise ValueError("a mutation matrix must let every allele lead to every other")
+        self.matrix: Float64 = given / given.sum(axis=1, keepdims=True)
+
+    @property
+    def alleles(self) -> int:
+        return len(self.matrix)
+
+    @property
+    def is_reversible(self) -> bool:
+        flux = self.stationary[:, None] * self.matrix
+        return bool(np.allclose(flux, flux.T, rtol=1e-13, atol=0))
+
+    @cached_property
+    def generator(self) -> Float64:
+        changes = self.matrix * (1 - np.eye(self.alleles))
+        return np.asarray(changes - np.diag(changes.sum(axis=1)))
+
+    @cached_property
+    def stationary(self) -> Float64:
+        balance = self.generator / -self.generator.min() + 1
+        return np.asarray(np.linalg.solve(balance.T, np.ones(self.alleles)), np.float64)
+
+    def after(self, amounts: Float64) -> Float64:
+        """[amount, from, to], given the mean number of mutations. All terms are positive, so small ones are exact."""
+        halvings = int(np.ceil(np.log2(max(amounts.max(), 1))))
+        part = amounts[:, None, None] / 2**halvings
+        series = identity = np.eye(self.alleles)
+        terms = self.alleles + int(np.ceil(18 / max(-np.log10(part.max() + 1e-18), 1)))
+        for term in range(terms, 0, -1):
+            series = identity + part / term * (series @ self.matrix)
+        for _ in range(halvings):
+            series = series / series.sum(axis=-1, keepdims=True)
+            series = series @ series
+        return np.asarray(series / series.sum(axis=-1, keepdims=True))
+
+    def backward_rates(self, theta: float) -> BackwardRates:
+        """As parent-independent mutation wherever the new allele does not depend on the old, as with two (1.27)."""
+        own = np.eye(self.alleles, dtype=bool)
+        changes = np.where(own, 0, self.matrix)
+        blanks = changes.max(axis=0)
+        if not np.all(own | (changes == blanks)):
+            return BackwardRates(theta * changes, 0 * blanks, theta * changes.sum(axis=1), self.stationary)
+        return BackwardRates(0 * changes, theta * blanks, theta * (blanks + changes.sum(axis=1)), self.stationary)

@@ -1,0 +1,80 @@
+"""Phase and impute arrays, by the same windows and steps as files."""
+
+import io
+import tempfile
+from contextlib import ExitStack
+
+import numpy as np
+
+from ..arrays import Float32, Int8, Int64, UInt8, offsets, ragged_range
+from ..formats.array_source import CONTIG, ArraySource
+from ..formats.genetic_map import ContigMap
+from ..formats.panel import Panel
+from ..formats.panel_packing import PanelPacker
+from ..formats.regions import WHOLE_CONTIG
+from ..formats.target import Target
+from ..impute.imputer import Imputer
+from ..phase.phaser import Phaser
+from ..phase.results import CERTAIN
+from ..records import Records
+from ..threads import Workers
+from .impute_contig import ContigRun, SharedWork
+from .inputs import MatchedPanel
+from .known_phase import Sources
+from .monitor import Monitor, Summary
+from .phase_contig import ContigPhasing, PhaseWork
+from .phase_first import phase_first
+from .phase_windows import PhaseLimits
+from .windows import WindowLimits
+
+
+def phase_arrays(
+    source: ArraySource, reference: ArraySource | None, genetic_map: ContigMap, passes: int, threads: int, seed: int
+) -> Int8:
+    """[site, haplotype]."""
+    with ExitStack() as stack:
+        workers, target = stack.enter_context(Workers(threads)), Target(source, io.BytesIO(), bool)
+        panel, phaser = _packed(reference, workers, stack) if reference else None, Phaser(passes, True, workers)
+        work = PhaseWork(target, panel, phaser, Sources(), PhaseLimits(), seed, Monitor(), Summary())
+        parts = []
+        for batch, window, first in ContigPhasing(work, CONTIG, genetic_map).batches([WHOLE_CONTIG], [WHOLE_CONTIG]):
+            if window is None:
+                raise ValueError("one sample cannot be phased alone; give a reference")
+            parts.append(window.calls(batch, first).astype(np.int8))
+        return np.concatenate(parts)
+
+
+def impute_arrays(
+    source: ArraySource, reference: ArraySource, positions: Int64, genetic_map: ContigMap, threads: int, seed: int
+) -> Float32:
+    """[site of the reference, haplotype]: the probability of an allele other than 0."""
+    with ExitStack() as stack:
+        workers, target = stack.enter_context(Workers(threads)), Target(source, io.BytesIO(), bool)
+        panel, monitor, summary = _packed(reference, workers, stack), Monitor(), Summary()
+        if not target.contigs[CONTIG].is_phased:
+            phase_first(target, CONTIG, [WHOLE_CONTIG], genetic_map, panel, workers, seed, monitor, summary)
+        writer, imputer = _Dosages(positions, 2 * len(target.samples)), Imputer(workers, seed)
+        work = SharedWork(target, panel.panel, imputer, writer, workers, WindowLimits(), False, monitor, summary)
+        ContigRun(work, CONTIG, panel.contigs[CONTIG].chunks, genetic_map).write([WHOLE_CONTIG])
+        return writer.table
+
+
+def _packed(reference: ArraySource, workers: Workers, stack: ExitStack) -> MatchedPanel:
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    PanelPacker(reference, lambda _: [WHOLE_CONTIG]).write(file, workers, lambda _: None)
+    panel = Panel(file, reference.name)
+    return MatchedPanel(panel, panel.contigs, False)
+
+
+class _Dosages:
+    def __init__(self, positions: Int64, haplotypes: int) -> None:
+        self._positions, self.table = positions, np.empty((len(positions), haplotypes), np.float32)
+
+    def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
+        rows = probabilities[ragged_range(records.first_rows, records.alts)]
+        sums = rows if len(rows) == len(records.alts) else np.add.reduceat(rows, offsets(records.alts)[:-1])
+        self.table[np.searchsorted(self._positions, records.positions)] = sums / np.float32(CERTAIN)
+        return []
+
+    def write(self, pieces: list[bytes]) -> None:
+        """Each thread has filled its own rows."""

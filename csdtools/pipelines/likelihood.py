@@ -1,0 +1,248 @@
+"""Likelihoods of a file: read it into windows, settle the rates, and add up its runs of linked loci."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from ..arrays import Bool, Float64, Int32
+from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, CsdName, DataKind, Method
+from ..errors import InputError, UsageError
+from ..formats.table import open_table
+from ..formats.target import Target
+from ..formats.variants import Header
+from ..likelihood import composite
+from ..likelihood.composite import Cast
+from ..likelihood.data import Rates, Windowing, Work
+from ..likelihood.family import make_csd
+from ..likelihood.fitting import likeliest_rho, watterson_sum
+from ..likelihood.recursions import MOST_LOCI, too_large
+from ..model.mutation import Mutation
+from ..sites import Genotypes
+from ..threads import Workers
+from .inputs import Inputs, MatchedPanel, Study
+from .linked import LinkedStudy, Observed, Run
+from .monitor import Monitor, Summary
+from .window_store import WindowStore
+
+_WINDOW_BYTES_IN_MEMORY = 2**25
+_PILOT_WINDOWS = 4
+
+
+@dataclass(frozen=True)
+class LikelihoodJob:
+    study: Study
+    output: Path
+    method: Method
+    csd: CsdName = CsdName.SMC
+    intervals: int = DEFAULT_INTERVALS
+    thetas: Sequence[float] = ()  # fitted if there are none
+    rhos: Sequence[float] = ()
+    orderings: int = DEFAULT_ORDERINGS
+    data: DataKind | None = None
+    mask: Path | None = None
+    callable_bases: Path | None = None
+    threads: int = 1
+    seed: int = 1
+
+    @property
+    def model(self) -> CsdName:
+        return CsdName.TRUE if self.method is Method.EXACT else self.csd
+
+    @property
+    def takes_genotypes(self) -> bool:
+        """As they are, and not phased first. Donors must be haplotypes."""
+        return self.method is Method.EXACT or (self.method is Method.CONDITIONAL and bool(self.study.reference))
+
+
+class _Part(NamedTuple):
+    windows: WindowStore
+    cast: Cast
+    watterson: float
+
+
+def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
+    if job.study.reference and job.method in (Method.LCL, Method.PCL):
+        raise UsageError(
+            f"--method {job.method} is of one sample alone; leave out --reference, or use conditional or pac"
+        )
+    summary = Summary(facts={"method": str(job.method), "csd": str(job.model)})
+    summary.facts["map"] = str(job.study.genetic_map or "none given, so ρ is even")
+    with ExitStack() as stack:
+        table, workers = stack.enter_context(open_table(job.output)), stack.enter_context(Workers(job.threads))
+        observed, inputs = Observed(job.data, job.mask, job.callable_bases), Inputs(job.study, stack)
+        target = inputs.read_target(monitor, None if job.model.is_linear else _SmallSource(inputs, observed, job.model))
+        panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
+        if not job.takes_genotypes:
+            _phase(job, inputs, target, panel, workers, monitor, summary)
+        study = LinkedStudy(inputs, target, panel, observed, summary)
+        file = stack.enter_context(tempfile.SpooledTemporaryFile(_WINDOW_BYTES_IN_MEMORY))
+        run = _Likelihoods(job, study, target, workers, monitor, summary)
+        run.read(file, 2 * len(panel.panel.samples) if panel else 0)
+        table.write(run.rows())
+    return summary
+
+
+class _SmallSource:
+    """The target, for a CSD that takes few loci. A large one is refused before it has all been read."""
+
+    def __init__(self, inputs: Inputs, observed: Observed, model: CsdName) -> None:
+        self._inputs, self._observed, self._model = inputs, observed, model
+        self.name, self.samples = inputs.source.name, inputs.source.samples
+
+    def header(self) -> Header:
+        return self._inputs.source.header()
+
+    def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]:
+        current, count = None, 0
+        for contig, batch in self._inputs.source.batches(threads):
+            if contig != current:
+                current, count, hidden = contig, 0, self._observed.hidden(contig, self._inputs)
+            spans = self._inputs.spans(contig)
+            for span in spans:
+                count += int(np.sum(~hidden.hold(np.unique(batch.sites.positions[batch.sites.between(*span)]))))
+            if count > MOST_LOCI * len(spans):
+                raise too_large(self._model, f"it has over {MOST_LOCI:,} loci")
+            yield contig, batch
+
+
+def _phase(
+    job: LikelihoodJob,
+    inputs: Inputs,
+    target: Target,
+    panel: MatchedPanel | None,
+    workers: Workers,
+    monitor: Monitor,
+    summary: Summary,
+) -> None:
+    for name, contig in list(target.contigs.items()):
+        if not contig.is_phased and (not panel or name in panel.contigs):
+            from .phase_first import phase_first  # a phased target is spared its loading
+
+            reaches, genetic_map = inputs.spans_in_reach(name), inputs.map_of(name)
+            phase_first(target, name, reaches, genetic_map, panel, workers, job.seed, monitor, summary)
+
+
+class _Likelihoods:
+    def __init__(
+        self,
+        job: LikelihoodJob,
+        study: LinkedStudy,
+        target: Target,
+        workers: Workers,
+        monitor: Monitor,
+        summary: Summary,
+    ) -> None:
+        self._job, self._study, self._target = job, study, target
+        self._workers, self._monitor, self._summary = workers, monitor, summary
+        self._csd = make_csd(job.model, Mutation(), job.intervals)
+        self._unphased: Bool = study.unphased & job.takes_genotypes
+        self._parts: list[_Part] = []
+
+    def read(self, file: IO[bytes], panel_size: int) -> None:
+        job, runs = self._job, self._study.runs
+        advance = self._monitor.stage("building partitions", sum(run.span.last - run.span.first + 1 for run in runs))
+        unit = self._study.mean_centimorgans() if job.study.genetic_map else None
+        for run in runs:
+            part = self._read_run(run, unit, WindowStore(file), panel_size)
+            advance(run.span.last - run.span.first + 1)
+            needed = 1 if panel_size or job.method in (Method.PAC, Method.EXACT) else 2
+            if len(part.cast.queries) >= needed and bool(len(part.cast.panel)) == bool(panel_size):
+                self._parts.append(part)
+            else:
+                self._summary.counts["sites_with_too_few_haplotypes"] += part.windows.sites
+        if not self._parts:
+            lack = "no called site that the reference has" if panel_size else f"too few haplotypes for {job.method}"
+            raise InputError(f"{self._target.name} has {lack}; give {'another' if panel_size else 'a'} --reference")
+        self._summary.counts.update(
+            samples=len(self._target.samples),
+            unphased_samples=int(self._unphased.sum()),
+            sites=sum(part.windows.sites for part in self._parts),
+            loci=sum(part.windows.loci for part in self._parts),
+        )
+
+    def _read_run(self, run: Run, unit: float | None, windows: WindowStore, panel_size: int) -> _Part:
+        job, size = self._job, 2 * len(self._target.samples)
+        is_trivial = job.method is Method.PCL or not job.model.is_linear
+        windowing = Windowing(self._study.layout(run, unit), self._csd.intervals, () if is_trivial else None)
+        in_panel, in_target, watterson = np.zeros(panel_size, bool), np.zeros(size, bool), 0.0
+        for piece in self._study.pieces(run, windowing.most_sites(panel_size + size), self._unphased):
+            donors = piece.panel if panel_size else piece.target
+            watterson += 0 if job.thetas else watterson_sum(donors)
+            if panel_size and job.method is Method.PAC:
+                donors = np.hstack([donors, piece.target])
+            windows.add(windowing.window(piece.positions, donors, piece.target))
+            in_panel |= piece.panel.max(axis=0) >= 0
+            in_target = piece.exists
+        paired = np.column_stack([self._unphased & in_target[::2] & in_target[1::2], 0 * self._unphased]).ravel() > 0
+        queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
+        return _Part(windows, Cast(queries, panel, panel_size, paired), watterson)
+
+    def rows(self) -> Iterator[Sequence[object]]:
+        job, grid = self._job, self._grid()
+        orderings = composite.draw_orderings(self._exists(), job.orderings, job.seed)
+        terms = [composite.term_count(job.method, part.cast, len(orderings), self._csd) for part in self._parts]
+        total = len(grid) * sum(count * part.windows.sites for count, part in zip(terms, self._parts, strict=True))
+        advance = self._monitor.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
+        found: Float64 = np.zeros(1)
+        for windows, cast, _ in self._parts:
+            work = Work(windows, grid, self._workers, advance)
+            found = found + composite.log_likelihood(job.method, self._csd, work, cast, orderings)
+        if job.method is not Method.CONDITIONAL:
+            yield "theta", "rho", "log_likelihood"
+            yield from ((*rates, _rounded(value)) for rates, value in zip(grid, found, strict=True))
+            return
+        yield "theta", "rho", "log_likelihood", "sample", "hap"
+        pairs = found.reshape(-1, 2, len(grid))
+        pairs[self._unphased, 0] += pairs[self._unphased, 1]
+        for (place, rates), query in product(enumerate(grid), self._exists().tolist()):
+            if not (query % 2 and self._unphased[query // 2]):
+                hap = "both" if self._unphased[query // 2] else query % 2 + 1
+                yield *rates, _rounded(found[query, place]), self._target.samples[query // 2], hap
+
+    def _exists(self) -> Int32:
+        return np.unique(np.concatenate([part.cast.queries for part in self._parts]))
+
+    def _grid(self) -> list[Rates]:
+        job, fitted = self._job, dict[str, str | float]()
+        thetas, rhos = job.thetas, job.rhos
+        if not thetas:
+            variation = sum(part.watterson for part in self._parts)
+            if not variation:
+                raise InputError(
+                    f"{job.study.reference or self._target.name} has no variation to fit θ to; give --theta"
+                )
+            thetas = [_two_digits(variation / sum(part.windows.loci for part in self._parts))]
+            fitted["theta"] = thetas[0]
+        if job.model is CsdName.SD:
+            self._summary.facts["csd"] += ", which has no recombination whatever ρ is"
+            rhos = rhos or [0.0]
+        if not rhos:
+            rhos = [_two_digits(self._fit_rho(float(np.median(thetas))))]
+            fitted["rho"] = rhos[0]
+        self._summary.fits += [fitted] if fitted else []
+        return [Rates(*rates) for rates in product(thetas, rhos)]
+
+    def _fit_rho(self, theta: float) -> float:
+        parts = [part for part in self._parts if len(part.cast.panel) or len(part.cast.queries) > 1]
+        if not parts:
+            return 0.0  # a lone haplotype's probability does not depend on it
+        self._monitor.stage("fitting ρ")
+        every = [(part, number) for part in parts for number in range(len(part.windows))]
+        places = np.unique((np.arange(_PILOT_WINDOWS) + 0.5) * len(every) // _PILOT_WINDOWS).astype(int)
+        pilots = [(part.windows[number], part.cast) for part, number in (every[place] for place in places)]
+        csd = self._csd if self._job.model.is_linear else make_csd(CsdName.SMC, self._csd.mutation)
+        return likeliest_rho(csd, pilots, theta, self._workers)
+
+
+def _two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _rounded(value: float) -> str:
+    return f"{value + 0:.12g}"

@@ -1,0 +1,177 @@
+"""Read a study as runs of linked loci, knowing which bases between them were observed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Bool, Int64
+from ..census import Census, lists_every_base, why_not_sequence
+from ..choices import DataKind
+from ..errors import InputError
+from ..formats.contigs import name_some
+from ..formats.masks import Bed
+from ..formats.regions import Span, overlapping
+from ..formats.target import Target
+from ..haplotypes import ploidy_shown
+from ..model.loci import Layout
+from ..sites import Genotypes
+from ..stretches import Stretches
+from .inputs import Inputs, MatchedPanel
+from .monitor import Summary
+from .two_alleles import Piece, TwoAlleles
+
+_LASTING = 16  # records over which a change of ploidy must hold, to be the edge of a pseudoautosomal region
+
+
+class Observed:
+    """What the user says of the bases."""
+
+    def __init__(self, kind: DataKind | None, mask: Path | None, callable_bases: Path | None) -> None:
+        self.kind = kind
+        self.mask, self.callable = (Bed(path) if path else None for path in (mask, callable_bases))
+
+    def hidden(self, contig: str, inputs: Inputs) -> Stretches:
+        masked = [self.mask.on(contig, inputs.names)] if self.mask else []
+        return Stretches.union(masked + ([~self.callable.on(contig, inputs.names)] if self.callable else []))
+
+
+@dataclass(frozen=True)
+class Run:
+    """Linked loci, along which the same haplotypes exist."""
+
+    contig: str
+    span: Span
+    unobserved: Stretches
+    variants: Int64  # where either file has one; for an array, the target's records
+    partial: Stretches  # the bases that only some samples have
+
+
+class _Walk:
+    """One pass over a span of the target."""
+
+    def __init__(self, target: Target, contig: str, span: Span) -> None:
+        self.unphased = np.zeros(len(target.samples), bool)
+        self._sets = np.zeros(len(target.samples), np.int64) - 2**40  # each sample's first
+        self._ploidy: list[tuple[Int64, Bool]] = []
+        self._has_haploid, self._is_phased = target.contigs[contig].has_haploid, target.contigs[contig].is_phased
+        self.census = Census.join(map(self._add, target.batches(contig, span)))
+
+    def _add(self, batch: Genotypes) -> Census:
+        if self._has_haploid:
+            self._ploidy.append((batch.sites.positions, np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))))
+        if not self._is_phased:
+            first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+            differs = (first != second) & (first >= 0) & (second >= 0)
+            sets = np.zeros(differs.shape, np.int32) if batch.phase_sets is None else batch.phase_sets
+            met = differs.any(axis=0) & (self._sets == -(2**40))
+            self._sets[met] = sets[differs.argmax(axis=0), np.arange(len(met))][met]
+            self.unphased |= (differs & (batch.unphased | (sets != self._sets))).any(axis=0)
+        return Census.of_calls(batch)
+
+    def ploidy_changes(self) -> Int64:
+        if not self._ploidy:
+            return np.empty(0, np.int64)
+        positions, haploid = (np.concatenate(parts) for parts in zip(*self._ploidy, strict=True))
+        starts = np.flatnonzero(np.append(True, haploid[1:] != haploid[:-1]))
+        starts = starts[np.diff(starts, append=len(haploid)) >= _LASTING]
+        return np.asarray(positions[starts[1:][haploid[starts[1:]] != haploid[starts[:-1]]]])
+
+
+class LinkedStudy:
+    def __init__(
+        self, inputs: Inputs, target: Target, panel: MatchedPanel | None, observed: Observed, summary: Summary
+    ) -> None:
+        self._inputs, self._target, self._panel, self._summary = inputs, target, panel, summary
+        contigs = [name for name in target.contigs if not panel or name in panel.contigs]
+        walks = {(name, span): _Walk(target, name, span) for name in contigs for span in inputs.spans(name)}
+        self.unphased = np.any([walk.unphased for walk in walks.values()], axis=0)  # per sample, somewhere
+        files = {target.name: {place: walk.census for place, walk in walks.items()}}
+        if panel:
+            files[f"the reference, {panel.panel.name},"] = {
+                place: self._panel_census(*place, walk.census) for place, walk in walks.items()
+            }
+        doubts = [(name, why) for name, found in files.items() if (why := why_not_sequence([*found.values()]))]
+        self.is_sequence = observed.kind is DataKind.SEQUENCE if observed.kind else not doubts
+        guess = "array, since in {} {}".format(*doubts[0]) if doubts else "sequence, by the look of the variants"
+        summary.facts["data"] = str(observed.kind or guess)
+        every_base = [lists_every_base([*found.values()]) for found in files.values()]
+        self.runs: list[Run] = []
+        for (name, span), walk in walks.items():
+            censuses = [found[name, span] for found in files.values()]
+            if all(len(census.covered) for census in censuses):
+                self._add_runs(
+                    name, span, walk, list(zip(censuses, every_base, strict=True)), observed.hidden(name, inputs)
+                )
+        if not self.runs:
+            raise self._nothing_left(observed)
+
+    def _panel_census(self, contig: str, span: Span, own: Census) -> Census:
+        assert self._panel
+        panel, reach = self._panel.panel, Span(*own.covered.edges[[0, -1]]) if len(own.covered) else Span(1, 0)
+        chunks = ((chunk, panel.sites(chunk)) for chunk in overlapping(self._panel.contigs[contig].chunks, reach))
+        return Census.join(
+            Census.of_store(sites, panel.haplotypes(chunk, sites), sites.between(*span)) for chunk, sites in chunks
+        )
+
+    def _add_runs(
+        self, contig: str, span: Span, walk: _Walk, files: list[tuple[Census, bool]], hidden: Stretches
+    ) -> None:
+        counts = self._summary.counts
+        ends = np.array([census.extent for census, _ in files])
+        first, last = max(span.first, int(ends[:, 0].max())), min(span.last, int(ends[:, 1].min()))
+        variants = self._target.contigs[contig].positions
+        unobserved = hidden
+        if self.is_sequence:
+            variants = np.concatenate([census.variants for census, _ in files])
+            unobserved = Stretches.union([hidden, *(census.unobserved(every) for census, every in files)])
+            masked = len(hidden.within(first, last + 1))
+            counts.update(bases_masked=masked, bases_in_gaps=len(unobserved.within(first, last + 1)) - masked)
+        variants = np.unique(variants[(variants >= first) & (variants <= last)])
+        counts["sites_masked"] += int(np.count_nonzero(hidden.hold(variants)))
+        variants = variants[~unobserved.hold(variants)]
+        chunks = self._panel.contigs[contig].chunks if self._panel else []
+        cuts = [*walk.ploidy_changes(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
+        partial = ~Stretches.union([~walk.census.partial, unobserved]) if self.is_sequence else Stretches()
+        for start, end in pairwise(sorted({first, *(int(cut) for cut in cuts if first < cut <= last), last + 1})):
+            own, seen = variants[(variants >= start) & (variants < end)], (~unobserved).within(start, end).edges
+            own = np.union1d(own, seen[[0, -1]] - [0, 1]) if self.is_sequence and len(seen) else own
+            if len(own) and first <= last:
+                self.runs.append(Run(contig, Span(*own[[0, -1]].tolist()), unobserved, own, partial.within(start, end)))
+
+    def _nothing_left(self, observed: Observed) -> InputError:
+        if observed.callable:
+            why = f"in {observed.callable.path}, whose chromosomes are {name_some(observed.callable.names.names)}"
+        elif observed.mask:
+            why = f"outside {observed.mask.path}; if that lists the bases to keep, give it as --callable"
+        else:
+            why = "where the reference has any" if self._panel else "in the regions that were asked for"
+        return InputError(f"{self._target.name} has no called genotypes {why}")
+
+    def mean_centimorgans(self) -> float:
+        """Per base, over all the runs."""
+        ends = [(run.contig, [run.span.first, run.span.last + 1]) for run in self.runs]
+        lengths = [(*np.diff(self._inputs.map_of(contig).at(own)), own[1] - own[0]) for contig, own in ends]
+        return float(np.divide(*np.sum(lengths, axis=0)))
+
+    def layout(self, run: Run, unit: float | None) -> Layout:
+        """With the map's rates as multiples of `unit`, or else even ones."""
+        if unit is None:
+            return Layout(self.is_sequence, unobserved=run.unobserved)
+        genetic_map, ends = self._inputs.map_of(run.contig), np.array([run.span.first, run.span.last + 1])
+        knots = np.union1d(np.round(genetic_map.positions).astype(np.int64).clip(ends[0], ends[1]), ends)
+        rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / unit
+        return Layout(self.is_sequence, knots[:-1], rates, run.unobserved)
+
+    def pieces(self, run: Run, most: int, unphased: Bool) -> Iterator[Piece]:
+        """Of about `most` loci or fewer. None is empty."""
+        reader = TwoAlleles(self._target, self._panel, run.contig, self.is_sequence, self._summary.counts)
+        step = -(-len(run.variants) // -(-len(run.variants) // most))
+        starts = np.union1d(run.variants[::step], run.partial.every(most)[1:])
+        for start, end in pairwise([*starts.tolist(), run.span.last + 1]):
+            positions = run.variants[slice(*np.searchsorted(run.variants, [start, end]))]
+            positions = np.union1d(positions, run.partial.within(start, end).listed())
+            if len((piece := reader.piece(Span(start, end - 1), positions, unphased)).positions):
+                yield piece
