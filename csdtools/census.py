@@ -8,10 +8,11 @@ import numpy as np
 
 from .arrays import Bool, Int64, offsets
 from .haplotypes import MISSING, Haplotypes
-from .matching import has_no_alt
+from .matching import has_no_alt, is_reference_block
 from .sites import Genotypes, Sites
 from .stretches import Stretches
 
+TOO_FEW = "there are too few variants to tell"
 _FEW_VARIANTS = 20
 _LONG_GAP = 10_000, 200  # bases, and times the median gap; one that is over both was not sequenced
 
@@ -28,6 +29,7 @@ class Census:
     partial: Stretches  # by one with no ALT, at which only some are called
     records: int
     abutting: int  # records that start where one with no ALT ends
+    has_blocks: bool  # as a gVCF does
 
     @classmethod
     def of_calls(cls, batch: Genotypes) -> Self:
@@ -56,17 +58,18 @@ class Census:
             Stretches.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
             len(sites),
             int(np.count_nonzero((plain[:-1] | plain[1:]) & (starts[1:] <= ends[:-1]))),
+            any(is_reference_block(sites, site) for site in np.flatnonzero(plain).tolist()),
         )
 
     @classmethod
     def join(cls, given: Iterable[Self]) -> Self:
         parts = list(given)
-        variants, minor, called, covered, uncalled, partial, records, abutting = (
+        variants, minor, called, covered, uncalled, partial, records, abutting, blocks = (
             [getattr(part, field.name) for part in parts] for field in fields(cls)
         )
         arrays = [np.concatenate([np.empty(0, np.int64), *own]) for own in (variants, minor, called)]
         sets = [Stretches.union(own) for own in (covered, uncalled, partial)]
-        return cls(arrays[0], arrays[1], arrays[2], sets[0], sets[1], sets[2], sum(records), sum(abutting))
+        return cls(arrays[0], arrays[1], arrays[2], sets[0], sets[1], sets[2], sum(records), sum(abutting), any(blocks))
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -85,7 +88,8 @@ class Census:
 
 def lists_every_base(contigs: list[Census]) -> bool:
     """As a gVCF does, or a VCF of all sites."""
-    return 2 * sum(census.abutting for census in contigs) > sum(census.records for census in contigs)
+    abutting, records = np.sum([(census.abutting, census.records) for census in contigs], axis=0)
+    return any(census.has_blocks for census in contigs) or bool(2 * abutting > records)
 
 
 def why_not_sequence(contigs: list[Census]) -> str | None:
@@ -94,7 +98,7 @@ def why_not_sequence(contigs: list[Census]) -> str | None:
         return None
     gaps = np.concatenate([np.diff(np.unique(census.variants[census.minor > 0])) for census in contigs])
     if len(gaps) < _FEW_VARIANTS:
-        return "there are too few variants to tell"
+        return TOO_FEW
     minor, called = (np.concatenate([getattr(census, name) for census in contigs]) for name in ("minor", "called"))
     harmonic = np.sum(1 / np.arange(1, size := int(np.median(called[minor > 0]))))
     usual = np.sort(gaps)[: len(gaps) * 99 // 100].mean()  # less centromeres and the like

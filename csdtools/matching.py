@@ -45,6 +45,14 @@ class Matches:
     links: list[Link] = field(default_factory=list)
     spare_alleles: dict[int, list[int]] = field(default_factory=dict)  # ALTs of linked sites that the panel lacks
 
+    def telling_fates(self, target: Sites) -> list[Fate]:
+        """Without those of reference blocks that start where the panel has nothing."""
+        return [
+            fate
+            for site, fate in enumerate(self.fates)
+            if fate is not Fate.NOT_IN_PANEL or not is_reference_block(target, site)
+        ]
+
     @property
     def unmatched(self) -> list[int]:
         """The target sites that go to the output as they are."""
@@ -69,6 +77,12 @@ def match_sites(target: Sites, panel: Sites) -> Matches:
 
 def has_no_alt(label: bytes) -> bool:
     return label.endswith((b"\t.", b"\t<NON_REF>", b"\t<*>"))
+
+
+def is_reference_block(sites: Sites, site: int) -> bool:
+    """Of a gVCF. An array's ALT=. is none."""
+    label = sites.labels[site]
+    return has_no_alt(label) and (label.endswith(b">") or bool(sites.spans[site] > len(label.split(b"\t")[1])))
 
 
 def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> Link | None:

@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 class Workers:
     def __init__(self, count: int = 1) -> None:
+        if count < 1:
+            raise ValueError("there must be a thread at least")
         self.count = count
         self._pool = ThreadPoolExecutor(count) if count > 1 else None
 

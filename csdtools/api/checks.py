@@ -1,10 +1,19 @@
 """Turn what callers give into the arrays that the methods take, or say what is wrong with it."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Float64, Int8, Int64
 from ..formats.regions import LAST_POSITION
+
+
+def as_alleles(values: ArrayLike) -> NDArray[Any]:
+    """What a masked array hides is missing."""
+    return (
+        np.where(values.mask, np.int8(-1), values.data) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+    )
 
 
 def whole_numbers(values: ArrayLike, name: str) -> Int64:
@@ -31,7 +40,7 @@ def as_amounts(values: ArrayLike, name: str, count: int) -> Float64:
 
 
 def as_haplotypes(values: ArrayLike, name: str, sites: int, alleles: int) -> Int8:
-    given = np.asarray(values)
+    given = as_alleles(values)
     if given.ndim != 2 or len(given) != sites or not given.size:
         raise ValueError(f"{name} must be [site, haplotype] with {sites:,} sites, and not {list(given.shape)}")
     if given.dtype.kind not in "biu":
@@ -43,7 +52,7 @@ def as_haplotypes(values: ArrayLike, name: str, sites: int, alleles: int) -> Int
 
 def as_genotypes(values: ArrayLike, sites: int, alleles: int) -> Int8:
     """As haplotypes, two to a sample."""
-    given = np.asarray(values)
+    given = as_alleles(values)
     if given.ndim != 3 or given.shape[::2] != (sites, 2):
         raise ValueError(f"genotypes must be [site, sample, 2] with {sites:,} sites, and not {list(given.shape)}")
     return as_haplotypes(given.reshape(sites, -1), "genotypes", sites, alleles)

@@ -1,5 +1,7 @@
 """Phasing and imputation. All rates are fitted from the data. Without `centimorgans`, 1 cM/Mb is assumed."""
 
+from __future__ import annotations  # or help() spells out ArrayLike
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,7 +10,7 @@ from ..choices import DEFAULT_PASSES, MOST_PASSES
 from ..formats.array_source import ArraySource, unnamed_sites
 from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap
 from ..pipelines.in_memory import impute_arrays, phase_arrays
-from .checks import as_genotypes, as_haplotypes, as_positions
+from .checks import as_alleles, as_genotypes, as_haplotypes, as_positions
 
 _ALLELES = 127
 
@@ -54,7 +56,7 @@ def impute(
     places, typed, given = (
         as_positions(positions),
         as_positions(target_positions, "target_positions"),
-        np.asarray(target),
+        as_alleles(target),
     )
     donors, is_phased = as_haplotypes(reference, "the reference", len(places), _ALLELES), given.ndim != 3
     calls = (

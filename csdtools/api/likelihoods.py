@@ -1,5 +1,7 @@
 """Conditional probabilities and likelihoods. θ and ρ are per base, and may be arrays that broadcast together."""
 
+from __future__ import annotations  # or help() spells out ArrayLike
+
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +21,7 @@ from ..likelihood.recursions import SmallCsd
 from ..model.configuration import Configuration
 from ..model.tables import Skipping
 from ..threads import Workers
-from .checks import as_amounts, as_genotypes, as_haplotypes
+from .checks import as_alleles, as_amounts, as_genotypes, as_haplotypes
 from .settings import Loci, Model
 
 
@@ -32,7 +34,7 @@ class Panel:
     def __init__(
         self, haplotypes: ArrayLike, loci: Loci, model: Model | None = None, *, counts: ArrayLike | None = None
     ) -> None:
-        self._loci, self._model = loci, model or Model()
+        self._loci, self._model = loci, _checked(loci, model)
         self._csd = self._model.csd
         self._alleles = as_haplotypes(haplotypes, "the panel", len(loci), self._csd.mutation.alleles)
         size = self._alleles.shape[1]
@@ -45,7 +47,7 @@ class Panel:
 
     def conditional(self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
         """The probability of each haplotype given the panel. One may be given as a list of alleles."""
-        given = np.asarray(haplotypes)
+        given = as_alleles(haplotypes)
         queries = _queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
         terms = (Term(query, self._donors, self._counts) for query in range(queries.shape[1]))
         found = self._each(queries, terms, theta, rho, threads)
@@ -69,7 +71,9 @@ class Panel:
         """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Those of count zero are left out."""
         if not isinstance(self._csd, ChainCsd):
             raise ValueError("only smc, fd, ls and sd have hidden states to decode")
-        query = _queries(np.asarray(haplotype)[..., None], self._loci, self._model)
+        if np.ndim(haplotype) != 1 or np.ndim(theta) or np.ndim(rho):
+            raise ValueError("decode takes one haplotype as a list of alleles, one theta and one rho")
+        query = _queries(as_alleles(haplotype)[:, None], self._loci, self._model)
         window, (rates,) = replace(self._whole, queries=query.T), _grid(theta, rho)[0]
         return Posterior(replace(self._csd, skipping=Skipping.GAPS), window, Term(0, self._donors, self._counts), rates)
 
@@ -107,7 +111,7 @@ def likelihood(
     threads: int = 1,
 ) -> Float64:
     """The log-likelihood of a sample, with the shape of the rates. pac and exact can be conditioned on a panel."""
-    model, (grid, shape) = model or Model(), _grid(theta, rho)
+    model, (grid, shape) = _checked(loci, model), _grid(theta, rho)
     queries = donors = _queries(haplotypes, loci, model)
     count = queries.shape[1]
     if method not in ("pac", "lcl", "pcl", "exact") or orderings < 1:
@@ -125,6 +129,12 @@ def likelihood(
         work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers)
         drawn = composite.draw_orderings(cast.queries, orderings, seed)
         return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
+
+
+def _checked(loci: object, model: object) -> Model:
+    if not isinstance(loci, Loci) or not isinstance(model, Model | None):
+        raise TypeError('loci must be as Loci(positions, sequence=True), and a model as Model("ls")')
+    return model or Model()
 
 
 def _queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:

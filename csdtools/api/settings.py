@@ -1,5 +1,7 @@
 """Where the sites lie, and which model explains them."""
 
+from __future__ import annotations  # or help() spells out ArrayLike
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -71,6 +73,7 @@ class Model:
         self.csd = make_csd(CsdName(csd), Mutation(mutation), _times(intervals))
         if isinstance(self.csd, ChainCsd):
             self.csd = replace(self.csd, skipping=_SKIPPING[algorithm])
+        limits = None if limits is None else whole_numbers(limits, "limits").ravel().tolist()
         self.limits = () if algorithm == 2 else limits
         if limits and (len(limits) > 15 or not 1 <= min(limits) <= max(limits) <= 2**15):
             raise ValueError("there may be up to 15 limits, each from 1 to 32,768")

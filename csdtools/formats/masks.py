@@ -42,8 +42,8 @@ class Bed:
                     f"{path} line {number} is not a chromosome, a start and an end that is no smaller, in whole bases; "
                     "correct or remove it"
                 )
-        if headings and not edges:
-            raise InputError(f"{path} is not a BED file; each line must have a chromosome, a start and an end")
+        if not edges:
+            raise InputError(f"{path} has no line with a chromosome, a start and an end; give a BED file, or none")
         self._edges = {name: np.array(own, np.int64) for name, own in edges.items()}
         self.names = ContigNames(self._edges)
 

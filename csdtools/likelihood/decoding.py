@@ -63,7 +63,8 @@ class Posterior:
 
     def donors(self, site: int) -> Float64:
         """[donor, interval] at a site. It takes as long as one block of the forward algorithm."""
-        site = range(self._edges[-1])[site]
+        if not 0 <= site < self._edges[-1]:
+            raise IndexError(f"sites are numbered from 0 to {self._edges[-1] - 1}")
         block = int(np.searchsorted(self._edges, site, side="right"))
         first, end = self._edges[block - 1 : block + 1]
         joint = self._ahead.values(first, first, site + 1) * self._prior

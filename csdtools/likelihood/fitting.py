@@ -24,8 +24,13 @@ def watterson_sum(alleles: Int8) -> float:
     return float(np.sum(1 / np.cumsum(1 / np.arange(1, alleles.shape[1] + 1))[called[varies] - 2]))
 
 
-def likeliest_rho(csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float, workers: Workers) -> float:
-    """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites."""
+def likeliest_rho(
+    csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float, workers: Workers
+) -> tuple[float, bool]:
+    """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites.
+
+    Also whether the data determine it: whether it is clearly likelier than both ends of the search.
+    """
 
     def total(powers: Float64) -> Float64:
         grid, sums = [Rates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
@@ -39,9 +44,10 @@ def likeliest_rho(csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float
             sums += sum(csd.log_probabilities(work, terms))
         return sums
 
-    powers = _DECADES[total(_DECADES).argmax()] + np.linspace(-0.75, 0.75, 7)
+    rough = total(_DECADES)
+    powers = _DECADES[rough.argmax()] + np.linspace(-0.75, 0.75, 7)
     found = total(powers)
     best = int(np.clip(found.argmax(), 1, len(found) - 2))
     curve, slope, _ = np.polyfit([-1, 0, 1], found[best - 1 : best + 2], 2)
     step = np.clip(-slope / (2 * curve), -1, 1) if curve < 0 else 0
-    return float(10 ** (powers[best] + step * (powers[1] - powers[0])))
+    return float(10 ** (powers[best] + step * (powers[1] - powers[0]))), bool(found.max() > rough[[0, -1]].max() + 2)

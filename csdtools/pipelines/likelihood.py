@@ -157,11 +157,13 @@ class _Likelihoods:
             else:
                 self._summary.counts["sites_with_too_few_haplotypes"] += part.windows.sites
         if not self._parts:
-            lack = "no called site that the reference has" if panel_size else f"too few haplotypes for {job.method}"
-            raise InputError(f"{self._target.name} has {lack}; give {'another' if panel_size else 'a'} --reference")
+            if panel_size:
+                raise InputError(f"{self._target.name} has no called site that the reference has; check both")
+            raise InputError(f"{self._target.name} has one haplotype; use --method conditional with a --reference")
         self._summary.counts.update(
             samples=len(self._target.samples),
-            unphased_samples=int(self._unphased.sum()),
+            samples_with_no_call=len(self._target.samples) - len(np.unique(self._exists() // 2)),
+            samples_summed_over_all_phasings=int(self._unphased.sum()),
             sites=sum(part.windows.sites for part in self._parts),
             loci=sum(part.windows.loci for part in self._parts),
         )
@@ -237,7 +239,10 @@ class _Likelihoods:
         places = np.unique((np.arange(_PILOT_WINDOWS) + 0.5) * len(every) // _PILOT_WINDOWS).astype(int)
         pilots = [(part.windows[number], part.cast) for part, number in (every[place] for place in places)]
         csd = self._csd if self._job.model.is_linear else make_csd(CsdName.SMC, self._csd.mutation)
-        return likeliest_rho(csd, pilots, theta, self._workers)
+        rho, is_determined = likeliest_rho(csd, pilots, theta, self._workers)
+        if not is_determined:
+            self._summary.facts["rho"] = "these data do not determine it; give --rho, and check --data"
+        return rho
 
 
 def _two_digits(value: float) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Bool, Int64
-from ..census import Census, lists_every_base, why_not_sequence
+from ..census import TOO_FEW, Census, lists_every_base, why_not_sequence
 from ..choices import DataKind
 from ..errors import InputError
 from ..formats.contigs import name_some
@@ -16,6 +16,7 @@ from ..formats.masks import Bed
 from ..formats.regions import Span, overlapping
 from ..formats.target import Target
 from ..haplotypes import ploidy_shown
+from ..matching import is_reference_block
 from ..model.loci import Layout
 from ..sites import Genotypes
 from ..stretches import Stretches
@@ -80,24 +81,52 @@ class _Walk:
         return np.asarray(positions[starts[1:][haploid[starts[1:]] != haploid[starts[:-1]]]])
 
 
+def _with_block_before(target: Target, contig: str, span: Span) -> Span:
+    """From the start of a gVCF's block that reaches into the span."""
+    positions = target.contigs[contig].positions
+    if before := int(np.searchsorted(positions, span.first)):
+        start = int(positions[before - 1])
+        sites = target.sites(contig, Span(start, start))
+        if any(is_reference_block(sites, site) for site in np.flatnonzero(start + sites.spans > span.first).tolist()):
+            return Span(start, span.last)
+    return span
+
+
+def _doubts(files: dict[str, list[Census]]) -> dict[str, str]:
+    """Why each may not be sequence. One with few variants passes if another does, and it has nearly as many records."""
+    reasons = {name: why_not_sequence(contigs) for name, contigs in files.items()}
+    records = {name: sum(census.records for census in contigs) for name, contigs in files.items()}
+    enough = min((records[name] / 2 for name in files if not reasons[name]), default=np.inf)
+    return {name: why for name, why in reasons.items() if why and (why != TOO_FEW or records[name] < enough)}
+
+
 class LinkedStudy:
     def __init__(
         self, inputs: Inputs, target: Target, panel: MatchedPanel | None, observed: Observed, summary: Summary
     ) -> None:
         self._inputs, self._target, self._panel, self._summary = inputs, target, panel, summary
         contigs = [name for name in target.contigs if not panel or name in panel.contigs]
-        walks = {(name, span): _Walk(target, name, span) for name in contigs for span in inputs.spans(name)}
+        walks = {
+            (name, span): _Walk(target, name, _with_block_before(target, name, span))
+            for name in contigs
+            for span in inputs.spans(name)
+        }
         self.unphased = np.any([walk.unphased for walk in walks.values()], axis=0)  # per sample, somewhere
         files = {target.name: {place: walk.census for place, walk in walks.items()}}
         if panel:
             files[f"the reference, {panel.panel.name},"] = {
                 place: self._panel_census(*place, walk.census) for place, walk in walks.items()
             }
-        doubts = [(name, why) for name, found in files.items() if (why := why_not_sequence([*found.values()]))]
-        self.is_sequence = observed.kind is DataKind.SEQUENCE if observed.kind else not doubts
-        guess = "array, since in {} {}".format(*doubts[0]) if doubts else "sequence, by the look of the variants"
-        summary.facts["data"] = str(observed.kind or guess)
         every_base = [lists_every_base([*found.values()]) for found in files.values()]
+        doubts = _doubts({name: [*found.values()] for name, found in files.items()})
+        self.is_sequence = observed.kind is DataKind.SEQUENCE if observed.kind else not doubts
+        # Against an array, a sequenced target is still known at all the loci.
+        self._is_whole = self.is_sequence or every_base[0] or not (observed.kind or target.name in doubts)
+        guess = "sequence, as every base is listed" if every_base[0] else "sequence, by the look of the variants"
+        guess = "array, since in {} {}".format(*next(iter(doubts.items()))) if doubts else guess
+        summary.facts["data"] = str(observed.kind or guess)
+        if observed.mask and not any(observed.mask.names.spellings(name, inputs.names) for name in contigs):
+            summary.facts["mask"] = f"has none of the chromosomes, only {name_some(observed.mask.names.names)}"
         self.runs: list[Run] = []
         for (name, span), walk in walks.items():
             censuses = [found[name, span] for found in files.values()]
@@ -124,6 +153,8 @@ class LinkedStudy:
         first, last = max(span.first, int(ends[:, 0].max())), min(span.last, int(ends[:, 1].min()))
         variants = self._target.contigs[contig].positions
         unobserved = hidden
+        if self._is_whole and not self.is_sequence:
+            variants, unobserved = files[-1][0].variants, Stretches.union([hidden, files[0][0].unobserved(files[0][1])])
         if self.is_sequence:
             variants = np.concatenate([census.variants for census, _ in files])
             unobserved = Stretches.union([hidden, *(census.unobserved(every) for census, every in files)])
@@ -167,11 +198,13 @@ class LinkedStudy:
 
     def pieces(self, run: Run, most: int, unphased: Bool) -> Iterator[Piece]:
         """Of about `most` loci or fewer. None is empty."""
-        reader = TwoAlleles(self._target, self._panel, run.contig, self.is_sequence, self._summary.counts)
+        reader = TwoAlleles(self._target, self._panel, run.contig, self._is_whole, self._summary.counts)
         step = -(-len(run.variants) // -(-len(run.variants) // most))
         starts = np.union1d(run.variants[::step], run.partial.every(most)[1:])
         for start, end in pairwise([*starts.tolist(), run.span.last + 1]):
             positions = run.variants[slice(*np.searchsorted(run.variants, [start, end]))]
             positions = np.union1d(positions, run.partial.within(start, end).listed())
-            if len((piece := reader.piece(Span(start, end - 1), positions, unphased)).positions):
+            span = Span(start, end - 1)
+            span = _with_block_before(self._target, run.contig, span) if start == run.span.first else span
+            if len((piece := reader.piece(span, positions, unphased)).positions):
                 yield piece

@@ -45,8 +45,9 @@ class Survey:
             sites = self._target.sites(contig, span)
             matches = match_sites(sites, Sites.join([self._panel.sites(chunk) for chunk in group if len(sites)]))
             linked = {link.target_site for link in matches.links}
+            fates = Counter(matches.telling_fates(sites))
             for tally in self._overall, self._by_contig[contig]:
-                tally.fates.update(matches.fates)
+                tally.fates.update(fates)
                 tally.shared += len(linked)
                 tally.panel_sites += sum(chunk.sites for chunk in group)
 

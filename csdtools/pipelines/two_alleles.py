@@ -43,31 +43,31 @@ class _Codes:
 
 
 class TwoAlleles:
-    """Reads consecutive spans of one contig."""
+    """Reads consecutive spans of one contig. If the target `is_whole`, a locus that a file lacks is REF there."""
 
     def __init__(
-        self, target: Target, panel: MatchedPanel | None, contig: str, is_sequence: bool, counts: Counter[str]
+        self, target: Target, panel: MatchedPanel | None, contig: str, is_whole: bool, counts: Counter[str]
     ) -> None:
         self._target, self._panel, self._contig, self._counts = target, panel, contig, counts
-        self._is_sequence, self._chunks = is_sequence, panel.contigs[contig].chunks if panel else []
+        self._is_whole, self._chunks = is_whole, panel.contigs[contig].chunks if panel else []
         self._blocks: list[tuple[int, int, Bool]] = []  # of a gVCF: the start, the end, and who is not called
         self._votes = np.zeros(2 * len(target.samples), np.int64)  # calls, less the haploid ones that lack it
         self._load = lru_cache(2)(self._load_chunk)
 
     def piece(self, span: Span, positions: Int64, unphased: Bool) -> Piece:
-        """At these positions, which are all in the span. An array keeps those that both files have. The alleles of an
-        `unphased` sample are in no order."""
+        """At these positions, which are all in the span. Unless the target is whole, only those that both files have
+        are kept. The alleles of an `unphased` sample are in no order."""
         parts = [self._load(chunk) for chunk in overlapping(self._chunks, span)]
         theirs = Sites.join([sites[sites.between(*span)] for sites, _ in parts])
-        their_codes, shared = _Codes(theirs, self._is_sequence), np.zeros(len(theirs), bool)
+        their_codes, shared = _Codes(theirs, self._is_whole), np.zeros(len(theirs), bool)
         target = np.zeros((len(positions), 2 * len(self._target.samples)), np.int8)
         earlier: set[tuple[int, tuple[bytes, bytes]]] = set()
         for batch in self._target.batches(self._contig, span):
-            codes, used = _Codes(batch.sites, self._is_sequence or not self._panel), _unrepeated(batch.sites, earlier)
+            codes, used = _Codes(batch.sites, self._is_whole or not self._panel), _unrepeated(batch.sites, earlier)
             if self._panel:
                 matches = match_sites(batch.sites, theirs)
-                self._counts.update(f"target_sites_{fate}" for fate in matches.fates)
-                used &= self._translate(matches, codes, their_codes, shared) | self._is_sequence
+                self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
+                used &= self._translate(matches, codes, their_codes, shared) | self._is_whole
             self._add_target(batch, codes, used, unphased, positions, target)
             self._votes += np.count_nonzero(batch.calls >= 0, axis=0)
             self._votes[1::2] -= np.count_nonzero(ploidy_shown(batch.calls) == 1, axis=0)
@@ -79,10 +79,10 @@ class TwoAlleles:
         self._blocks = [block for block in self._blocks if block[1] > span.last + 1]
         if not self._panel:
             return Piece(positions, target[:, :0], target, exists)
-        if not self._is_sequence:
+        if not self._is_whole:
             kept = np.isin(positions, theirs.positions[shared])
             positions, target = positions[kept], target[kept]
-        chosen = np.isin(theirs.positions, positions) & (shared | self._is_sequence)
+        chosen = np.isin(theirs.positions, positions) & (shared | self._is_whole)
         panel = np.zeros((len(positions), 2 * len(self._panel.panel.samples)), np.int8)
         for loci, alleles in self._panel_alleles(parts, span, their_codes, chosen):
             _combine(panel, np.searchsorted(positions, loci), alleles, None)
@@ -118,7 +118,7 @@ class TwoAlleles:
         self, batch: Genotypes, codes: _Codes, used: Bool, unphased: Bool, positions: Int64, target: Int8
     ) -> None:
         sites = batch.sites
-        if self._is_sequence:
+        if self._is_whole:
             for site in np.flatnonzero(sites.spans > 1).tolist():
                 if has_no_alt(sites.labels[site]) and (uncalled := batch.calls[site] < 0).any():
                     self._blocks.append((sites.positions[site], sites.positions[site] + sites.spans[site], uncalled))

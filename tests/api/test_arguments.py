@@ -27,6 +27,8 @@ LOCI, HAPLOTYPES = Loci([1, 5, 9], sequence=True), np.eye(3, 4, dtype=int)
         (lambda: Panel(HAPLOTYPES, LOCI).genotypes(HAPLOTYPES, 1, 1), "site, sample, 2"),
         (lambda: Panel(HAPLOTYPES, LOCI).joint(HAPLOTYPES, 1, 1), "one haplotype at a time"),
         (lambda: Panel(HAPLOTYPES, LOCI, Model("ps")).decode([0, 0, 0], 1, 1), "hidden states"),
+        (lambda: Panel(HAPLOTYPES, LOCI).conditional([0, 0, 0], 1, 1, threads=0), "a thread"),
+        (lambda: Panel(HAPLOTYPES, LOCI).decode(HAPLOTYPES, 1, 1), "one haplotype"),
         (lambda: likelihood(HAPLOTYPES[:, :1], LOCI, 1, 1, "lcl"), "two haplotypes"),
         (lambda: phase(HAPLOTYPES[:, None, :2], [1, 5, 9]), "give a reference"),
         (lambda: impute(HAPLOTYPES[:1], [2], HAPLOTYPES, [1, 5, 9]), "no site at 2"),
@@ -35,3 +37,8 @@ LOCI, HAPLOTYPES = Loci([1, 5, 9], sequence=True), np.eye(3, 4, dtype=int)
 def test_a_bad_argument_is_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_what_a_masked_array_hides_is_missing():
+    panel, hidden = Panel(HAPLOTYPES, LOCI), np.ma.array([0, 1, 0], np.uint8, mask=[0, 1, 0])
+    assert panel.conditional(hidden, 0.1, 0.1) == panel.conditional([0, -1, 0], 0.1, 0.1)

@@ -3,6 +3,7 @@ import gzip
 import json
 import time
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -217,6 +218,31 @@ def test_a_gvcf_has_only_the_bases_that_it_lists(compute, sample):
     same(table, likelihood(every, where, 0.001, 0.0005, "lcl"))
 
 
+def as_gvcf(vcf):
+    """With a block wherever nobody has an ALT."""
+    rows, cells = [row for row in vcf.rows if row.alleles.any()], ["0/0"] * len(vcf.samples)
+    edges = [vcf.rows[0].pos - 1, *(row.pos for row in rows), vcf.rows[-1].pos + 1]
+    blocks = [Row("chr1", a + 1, ".", "A", "<*>", cells, info=f"END={b - 1}") for a, b in pairwise(edges) if b > a + 1]
+    return vcf.with_rows(rows + blocks)
+
+
+def test_a_gvcf_is_read_at_the_sites_of_an_array_and_is_cut_by_regions(compute, sample, donors):
+    array = replace(donors, rows=donors.rows[::9])
+    same(compute(as_gvcf(sample), *ARRAY, *RATES, reference=array), compute(sample, *ARRAY, *RATES, reference=array))
+    assert compute(as_gvcf(sample), "-r", "chr1:5000-30000", *RATES).summary["counts"]["loci"] == 25_001
+    assert compute(as_gvcf(cut(sample, 4, 3)), *RATES).summary["data"] == "sequence, as every base is listed"
+
+
+def test_choosing_a_sample_does_not_change_its_probability(compute, truth):
+    given = "-r", "chr1:1-30000", *RATES
+    everyone = compute(truth, *given, reference=DATA / "reference.vcf.gz")
+    same(compute(truth, "-s", "S1", *given, reference=DATA / "reference.vcf.gz"), everyone.values[:2])
+
+
+def test_a_rho_that_the_data_leave_open_is_said_to_be(compute, sample):
+    assert "do not determine" in compute(cut(sample, 4, 1), "--theta", 0.1).summary["rho"]
+
+
 def test_chromosomes_add_up_and_each_has_its_own_haplotypes(compute, sample):
     male = [replace(row, cells=[row.cells[0][0], *row.cells[1:]]) for row in sample.on("chrX").rows[100:]]
     male[50].cells[0] = "0|0" if male[50].cells[0] == "0" else male[50].cells[0]  # a stray diploid call
@@ -244,6 +270,7 @@ def test_defaults_come_from_the_data(compute, truth, target):
     varying = np.count_nonzero(np.ptp(alleles(truth), axis=1))
     watterson = varying / np.sum(1 / np.arange(1, 40)) / (truth.rows[-1].pos - truth.rows[0].pos + 1)
     assert table.summary["data"].startswith("sequence")
+    assert "rho" not in table.summary
     assert table.summary["fitted"] == [{"theta": pytest.approx(watterson, rel=0.02), "rho": float(table[0]["rho"])}]
     rhos = ",".join(str(float(table[0]["rho"]) * factor) for factor in (0.6, 1, 1.6))
     assert compute(truth, "--method", "lcl", "--rho", rhos).values.argmax() == 1
