@@ -68,3 +68,15 @@ class Method(StrEnum):
 class DataKind(StrEnum):
     SEQUENCE = "sequence"
     ARRAY = "array"
+
+
+class RhoMethod(StrEnum):
+    MAP = "map"
+    PAC = "pac"
+    LCL = "lcl"
+    PCL = "pcl"
+
+
+class MapOutput(StrEnum):
+    PLINK = "plink"
+    SHAPEIT = "shapeit"

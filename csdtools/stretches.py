@@ -47,8 +47,19 @@ class Stretches:
     def listed(self) -> Int64:
         return ragged_range(self.edges[::2], np.diff(self.edges)[::2])
 
+    def count_before(self, positions: Int64) -> Int64:
+        if not len(self.edges):
+            return np.zeros_like(positions)
+        return np.interp(positions, self.edges, np.repeat(self._before, 2)[1:-1]).round().astype(np.int64)
+
+    def at(self, ranks: Int64) -> Int64:
+        """The positions that have so many before them."""
+        stretch = np.searchsorted(self._before, ranks, side="right") - 1
+        return np.asarray(self.edges[2 * stretch] + ranks - self._before[stretch])
+
     def every(self, step: int) -> Int64:
-        """Every so many of the positions."""
-        before, wanted = offsets(np.diff(self.edges)[::2]), np.arange(0, len(self), step)
-        stretch = np.searchsorted(before, wanted, side="right") - 1
-        return np.asarray(self.edges[2 * stretch] + wanted - before[stretch])
+        return self.at(np.arange(0, len(self), step))
+
+    @property
+    def _before(self) -> Int64:
+        return offsets(np.diff(self.edges)[::2])

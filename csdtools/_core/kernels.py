@@ -9,9 +9,9 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import beam, forward, hmm, pair, skipping, tracing
+    from . import beam, crossovers, forward, hmm, levels, pair, skipping, tracing
 
-__all__ = ["INSTRUCTION_SET", "beam", "forward", "hmm", "pair", "skipping", "tracing"]
+__all__ = ["INSTRUCTION_SET", "beam", "crossovers", "forward", "hmm", "levels", "pair", "skipping", "tracing"]
 
 
 def __getattr__(name: str) -> ModuleType:

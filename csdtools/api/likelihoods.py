@@ -120,10 +120,7 @@ def likelihood(
         raise ValueError(f"{method} needs two haplotypes at least, and takes no panel")
     if panel is not None:
         donors = np.hstack([as_haplotypes(panel, "the panel", len(loci), model.csd.mutation.alleles), queries])
-    given = donors.shape[1] - count
-    cast = composite.Cast(
-        np.arange(count, dtype=np.int32), np.arange(given, dtype=np.int32), given, np.zeros(count, bool)
-    )
+    cast = composite.Cast.of(count, donors.shape[1] - count)
     windowing = Windowing(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
     with Workers(threads) as workers:
         work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers)

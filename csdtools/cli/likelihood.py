@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, HIGHEST_RATE, LOWEST_THETA, MOST_INTERVALS, CsdName, Method
 from ..errors import UsageError
@@ -14,7 +14,7 @@ MOST_ORDERINGS = 10_000
 
 
 def run(
-    target: Annotated[Path, Argument(metavar="INPUT", help="Genotypes, as VCF or BCF; - is standard input.")],
+    target: options.Input,
     reference: Annotated[
         Path | None, Option("--reference", metavar="FILE", help="Phased panel to condition on, as .csdp, VCF or BCF.")
     ] = None,

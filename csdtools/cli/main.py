@@ -14,9 +14,16 @@ from . import impute as impute_command
 from . import likelihood as likelihood_command
 from . import panel as panel_command
 from . import phase as phase_command
+from . import rho as rho_command
 from .options import Version
 
-COMMANDS = {"impute": impute_command, "likelihood": likelihood_command, "panel": panel_command, "phase": phase_command}
+COMMANDS = {
+    "impute": impute_command,
+    "likelihood": likelihood_command,
+    "panel": panel_command,
+    "phase": phase_command,
+    "rho": rho_command,
+}
 
 
 def build_app(command: str | None) -> typer.Typer:
@@ -35,7 +42,7 @@ def build_app(command: str | None) -> typer.Typer:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Phasing, imputation and likelihoods over VCF and BCF."""
+            """Phasing, imputation, recombination maps and likelihoods over VCF and BCF."""
 
     return app
 
@@ -76,3 +83,7 @@ def panel() -> NoReturn:
 
 def phase() -> NoReturn:
     main("phase")
+
+
+def rho() -> NoReturn:
+    main("rho")

@@ -30,6 +30,7 @@ def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: b
 
 
 Target = Annotated[Path, Argument(metavar="TARGET", help="Genotypes of the study, as VCF or BCF; - is standard input.")]
+Input = Annotated[Path, Argument(metavar="INPUT", help="Genotypes, as VCF or BCF; - is standard input.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="FILE", help="Where to write; - is standard output.")]
 OutputTypeOption = Annotated[
     OutputType | None,

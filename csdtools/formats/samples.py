@@ -1,5 +1,6 @@
 """Choose samples as bcftools does: a list of names or a file of them, with ^ to leave them out."""
 
+import random
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,6 +19,8 @@ class SampleChoice:
     entries: tuple[str, ...] = ()
     excluding: bool = True
     file: Path | None = None
+    most: int | None = None  # beyond so many, they are drawn at random
+    seed: int = 1
 
     @classmethod
     def from_options(cls, names: str | None, file: str | None) -> Self:
@@ -42,6 +45,8 @@ class SampleChoice:
         chosen = [i for i in range(len(samples)) if i not in listed] if self.excluding else list(listed)
         if not chosen:
             raise InputError(f"no sample of {source} is left; correct {self.file or '--samples'}")
+        if self.most and len(chosen) > self.most:
+            return sorted(random.Random(self.seed).sample(chosen, self.most))
         return chosen
 
 

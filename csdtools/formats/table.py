@@ -6,12 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+
+from numpy.typing import NDArray
 
 from ..choices import OutputType
 from . import bgzf
 from .outputs import open_output
 from .variants import as_bytes
+
+_ROWS_AT_ONCE = 10_000
 
 
 class Table:
@@ -21,11 +25,21 @@ class Table:
     def write(self, rows: Iterable[Sequence[object]]) -> None:
         """The first row of all is the header."""
         remaining = iter(rows)
-        while some := list(islice(remaining, 10_000)):
+        while some := list(islice(remaining, _ROWS_AT_ONCE)):
             text = io.StringIO()
             csv.writer(text, delimiter="\t", lineterminator="\n").writerows(some)
-            data = as_bytes(text.getvalue())
-            self._file.write(bgzf.compress(data) if self._is_compressed else data)
+            self.write_text(text.getvalue())
+
+    def write_text(self, text: str) -> None:
+        data = as_bytes(text)
+        self._file.write(bgzf.compress(data) if self._is_compressed else data)
+
+    def write_numbers(self, start: str, layout: str, columns: Sequence[NDArray[Any]]) -> None:
+        """Rows that have the same text at their start, and then numbers as the % operator lays them out."""
+        line = start.replace("%", "%%") + layout + "\n"
+        for first in range(0, len(columns[0]), _ROWS_AT_ONCE):
+            rows = zip(*(column[first : first + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+            self.write_text("".join([line % row for row in rows]))
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations, islice, permutations
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class Cast:
     panel: Int32  # among the donors
     first_own: int  # the number of donors before the queries
     paired: Bool  # per query, existing or not: it is the first of two whose phase is not known
+
+    @classmethod
+    def of(cls, queries: int, panel: int) -> Self:
+        """All exist, and all are phased."""
+        return cls(np.arange(queries, dtype=np.int32), np.arange(panel, dtype=np.int32), panel, np.zeros(queries, bool))
 
     def donors_of(self, place: int) -> Int32:
         """The panel, or else the other queries."""

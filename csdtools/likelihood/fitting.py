@@ -1,6 +1,6 @@
 """Rates for a user who gives none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,9 +45,18 @@ def likeliest_rho(
         return sums
 
     rough = total(_DECADES)
-    powers = _DECADES[rough.argmax()] + np.linspace(-0.75, 0.75, 7)
-    found = total(powers)
-    best = int(np.clip(found.argmax(), 1, len(found) - 2))
-    curve, slope, _ = np.polyfit([-1, 0, 1], found[best - 1 : best + 2], 2)
-    step = np.clip(-slope / (2 * curve), -1, 1) if curve < 0 else 0
-    return float(10 ** (powers[best] + step * (powers[1] - powers[0]))), bool(found.max() > rough[[0, -1]].max() + 2)
+    power = peak_of(total, _DECADES[rough.argmax()], 0.25, _DECADES[0] - 1, _DECADES[-1] + 1)
+    return float(10**power), bool(total(np.array([power]))[0] > rough[[0, -1]].max() + 2)
+
+
+def peak_of(function: Callable[[Float64], Float64], start: float, step: float, least: float, most: float) -> float:
+    """Climb by whole steps, and then take the top of the parabola through the last three points."""
+    points = start + step * np.arange(-1, 2)
+    values = function(points)
+    while side := int(values.argmax()) - 1 if values.max() > values[1] else 0:
+        if not least <= points[1 + side] <= most:
+            return float(points[1])
+        points, values = points + side * step, np.roll(values, -side)
+        values[1 + side] = function(points[[1 + side]])[0]
+    curve = values[0] - 2 * values[1] + values[2]
+    return float(points[1] + (step * (values[0] - values[2]) / (2 * curve) if curve < 0 else 0))

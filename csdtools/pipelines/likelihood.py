@@ -25,8 +25,8 @@ from ..likelihood.recursions import MOST_LOCI, too_large
 from ..model.mutation import Mutation
 from ..sites import Genotypes
 from ..threads import Workers
-from .inputs import Inputs, MatchedPanel, Study
-from .linked import LinkedStudy, Observed, Run
+from .inputs import Inputs, Study
+from .linked import LinkedStudy, Observed, Run, phase_where_needed
 from .monitor import Monitor, Summary
 from .window_store import WindowStore
 
@@ -79,7 +79,7 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
         target = inputs.read_target(monitor, None if job.model.is_linear else _SmallSource(inputs, observed, job.model))
         panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
         if not job.takes_genotypes:
-            _phase(job, inputs, target, panel, workers, monitor, summary)
+            phase_where_needed(inputs, target, panel, workers, job.seed, monitor, summary)
         study = LinkedStudy(inputs, target, panel, observed, summary)
         file = stack.enter_context(tempfile.SpooledTemporaryFile(_WINDOW_BYTES_IN_MEMORY))
         run = _Likelihoods(job, study, target, workers, monitor, summary)
@@ -109,23 +109,6 @@ class _SmallSource:
             if count > MOST_LOCI * len(spans):
                 raise too_large(self._model, f"it has over {MOST_LOCI:,} loci")
             yield contig, batch
-
-
-def _phase(
-    job: LikelihoodJob,
-    inputs: Inputs,
-    target: Target,
-    panel: MatchedPanel | None,
-    workers: Workers,
-    monitor: Monitor,
-    summary: Summary,
-) -> None:
-    for name, contig in list(target.contigs.items()):
-        if not contig.is_phased and (not panel or name in panel.contigs):
-            from .phase_first import phase_first  # a phased target is spared its loading
-
-            reaches, genetic_map = inputs.spans_in_reach(name), inputs.map_of(name)
-            phase_first(target, name, reaches, genetic_map, panel, workers, job.seed, monitor, summary)
 
 
 class _Likelihoods:

@@ -1,7 +1,7 @@
 """Read a study as runs of linked loci, knowing which bases between them were observed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -20,8 +20,9 @@ from ..matching import is_reference_block
 from ..model.loci import Layout
 from ..sites import Genotypes
 from ..stretches import Stretches
+from ..threads import Workers
 from .inputs import Inputs, MatchedPanel
-from .monitor import Summary
+from .monitor import Monitor, Summary
 from .two_alleles import Piece, TwoAlleles
 
 _LASTING = 16  # records over which a change of ploidy must hold, to be the edge of a pseudoautosomal region
@@ -45,6 +46,7 @@ class Run:
 
     contig: str
     span: Span
+    reach: int  # the last position before the next run, if that follows on
     unobserved: Stretches
     variants: Int64  # where either file has one; for an array, the target's records
     partial: Stretches  # the bases that only some samples have
@@ -79,6 +81,23 @@ class _Walk:
         starts = np.flatnonzero(np.append(True, haploid[1:] != haploid[:-1]))
         starts = starts[np.diff(starts, append=len(haploid)) >= _LASTING]
         return np.asarray(positions[starts[1:][haploid[starts[1:]] != haploid[starts[:-1]]]])
+
+
+def phase_where_needed(
+    inputs: Inputs,
+    target: Target,
+    panel: MatchedPanel | None,
+    workers: Workers,
+    seed: int,
+    monitor: Monitor,
+    summary: Summary,
+) -> None:
+    for name, contig in list(target.contigs.items()):
+        if not contig.is_phased and (not panel or name in panel.contigs):
+            from .phase_first import phase_first  # a phased target is spared its loading
+
+            reaches, genetic_map = inputs.spans_in_reach(name), inputs.map_of(name)
+            phase_first(target, name, reaches, genetic_map, panel, workers, seed, monitor, summary)
 
 
 def _with_block_before(target: Target, contig: str, span: Span) -> Span:
@@ -148,9 +167,9 @@ class LinkedStudy:
     def _add_runs(
         self, contig: str, span: Span, walk: _Walk, files: list[tuple[Census, bool]], hidden: Stretches
     ) -> None:
-        counts = self._summary.counts
-        ends = np.array([census.extent for census, _ in files])
-        first, last = max(span.first, int(ends[:, 0].max())), min(span.last, int(ends[:, 1].min()))
+        counts, earlier = self._summary.counts, len(self.runs)
+        firsts, lasts = zip(span, *(census.extent for census, _ in files), strict=True)
+        first, last = max(firsts), min(lasts)
         variants = self._target.contigs[contig].positions
         unobserved = hidden
         if self._is_whole and not self.is_sequence:
@@ -170,7 +189,10 @@ class LinkedStudy:
             own, seen = variants[(variants >= start) & (variants < end)], (~unobserved).within(start, end).edges
             own = np.union1d(own, seen[[0, -1]] - [0, 1]) if self.is_sequence and len(seen) else own
             if len(own) and first <= last:
-                self.runs.append(Run(contig, Span(*own[[0, -1]].tolist()), unobserved, own, partial.within(start, end)))
+                if len(self.runs) > earlier:
+                    self.runs[-1] = replace(self.runs[-1], reach=int(own[0]) - 1)
+                ends = Span(*own[[0, -1]].tolist())
+                self.runs.append(Run(contig, ends, ends.last, unobserved, own, partial.within(start, end)))
 
     def _nothing_left(self, observed: Observed) -> InputError:
         if observed.callable:

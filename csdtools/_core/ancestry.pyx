@@ -1,0 +1,166 @@
+"""Simulate haplotypes under the SMC' (Marjoram and Wall 2006), in a population whose size changes in steps.
+
+Each node has two clocks. On the first a pair of lineages coalesces at rate one. On the second, which runs as fast as
+the population is large, a lineage mutates at rate θ/2 and recombines at rate ρ/2.
+"""
+
+from libc.math cimport INFINITY, log
+from libc.stdint cimport int8_t, int32_t, uint64_t
+
+import numpy as np
+
+from .machine cimport mix
+
+
+cdef class Tree:
+    """The genealogy at one place. Leaves come first, and the root's parent is a node at infinity."""
+
+    cdef const double[::1] starts, sizes
+    cdef double[::1] real_starts, scaled, real
+    cdef int32_t[::1] parents, ranked, counts
+    cdef int8_t[::1] carries
+    cdef Py_ssize_t leaves, top
+    cdef uint64_t state
+    cdef double length
+
+    def __init__(self, Py_ssize_t leaves, starts, sizes, uint64_t seed):
+        """The population has each of the `sizes` from one of the `starts` on, by the first clock."""
+        if leaves < 2:
+            raise ValueError("a tree needs two leaves")
+        self.starts, self.sizes, self.leaves, self.top, self.state = starts, sizes, leaves, 2 * leaves - 1, seed
+        self.real_starts = np.append(0, np.cumsum(np.diff(starts) * sizes[:len(sizes) - 1]))
+        self.scaled, self.real = np.zeros((2, 2 * leaves))
+        self.parents, self.counts = np.zeros((2, 2 * leaves), np.int32)
+        self.ranked, self.carries = np.arange(leaves, 2 * leaves, dtype=np.int32), np.zeros(2 * leaves, np.int8)
+        self.scaled[self.top], self.parents[self.top - 1] = INFINITY, self.top
+        cdef Py_ssize_t node
+        lineages = list(range(leaves))
+        for node in range(leaves, self.top):
+            self.place(node, self.scaled[node - 1] + self.wait() * 2 / (len(lineages) * (len(lineages) - 1)))
+            for _ in range(2):
+                self.parents[<Py_ssize_t>lineages.pop(int(self.uniform() * len(lineages)))] = node
+            lineages.append(node)
+        self.measure()
+
+    cdef inline double uniform(self) noexcept nogil:
+        self.state += <uint64_t>0x9E3779B97F4A7C15
+        return ((mix(self.state) >> 12) + 0.5) / (<uint64_t>1 << 52)
+
+    cdef inline double wait(self) noexcept nogil:
+        return -log(self.uniform())
+
+    cdef void place(self, Py_ssize_t node, double time) noexcept nogil:
+        cdef Py_ssize_t epoch = self.starts.shape[0] - 1
+        while self.starts[epoch] > time:
+            epoch -= 1
+        self.scaled[node] = time
+        self.real[node] = self.real_starts[epoch] + (time - self.starts[epoch]) * self.sizes[epoch]
+
+    cdef inline double branch(self, Py_ssize_t node) noexcept nogil:
+        return 0 if self.parents[node] == self.top else self.real[self.parents[node]] - self.real[node]
+
+    cdef void measure(self) noexcept nogil:
+        cdef Py_ssize_t rank
+        self.length = self.real[self.ranked[self.leaves - 2]]
+        for rank in range(self.leaves - 1):
+            self.length += self.real[self.ranked[rank]]
+
+    cdef void recombine(self) noexcept nogil:
+        cdef double left = self.uniform() * self.length, time, hazard = self.wait()
+        cdef Py_ssize_t node = 0, rank = 0, epoch = self.starts.shape[0] - 1, target = -1, sibling = 0, moved, choice
+        while left > self.branch(node) and node + 1 < self.top:
+            node, left = node + 1, left - self.branch(node)
+        moved, time = self.parents[node], self.real[node] + left
+        if moved == self.top:  # by rounding
+            return
+        while self.real_starts[epoch] > time:
+            epoch -= 1
+        time = self.starts[epoch] + (time - self.real_starts[epoch]) / self.sizes[epoch]
+        while self.scaled[self.ranked[rank]] <= time:
+            rank += 1
+        while (self.scaled[self.ranked[rank]] - time) * (self.leaves - rank) < hazard:
+            hazard -= (self.scaled[self.ranked[rank]] - time) * (self.leaves - rank)
+            time, rank = self.scaled[self.ranked[rank]], rank + 1
+        time += hazard / (self.leaves - rank)
+        choice = <Py_ssize_t>(self.uniform() * (self.leaves - rank))
+        while choice >= 0 and target + 1 < self.top:
+            target += 1
+            choice -= (self.scaled[target] <= time) & (time < self.scaled[self.parents[target]])
+        if target == node or choice >= 0:  # it heals
+            return
+        while self.parents[sibling] != moved or sibling == node:
+            sibling += 1
+        target = sibling if target == moved else target
+        self.parents[sibling] = self.parents[moved]
+        self.parents[moved], self.parents[target] = self.parents[target], moved
+        self.place(moved, time)
+        rank = 0
+        while self.ranked[rank] != moved:
+            rank += 1
+        while rank and self.scaled[self.ranked[rank - 1]] > time:
+            self.ranked[rank], rank = self.ranked[rank - 1], rank - 1
+        while self.scaled[self.ranked[rank + 1]] < time:
+            self.ranked[rank], rank = self.ranked[rank + 1], rank + 1
+        self.ranked[rank] = moved
+        self.measure()
+
+    cdef void mutate(self, const double* chances, int8_t* alleles) noexcept nogil:
+        """On a branch by its length, times the chance of a mutation with so many carriers if those are given."""
+        cdef Py_ssize_t node, rank
+        cdef double left = self.length
+        if chances:
+            for node in range(self.top):
+                self.counts[node] = node < self.leaves
+            for rank in range(self.top - 1):
+                node = rank if rank < self.leaves else self.ranked[rank - self.leaves]
+                self.counts[self.parents[node]] += self.counts[node]
+            left = 0
+            for node in range(self.top):
+                left += self.branch(node) * chances[self.counts[node]]
+        left *= self.uniform()
+        for node in range(self.top):
+            self.carries[node] = left > 0
+            left -= self.branch(node) * (chances[self.counts[node]] if chances else 1)
+            self.carries[node] &= left <= 0
+        for rank in range(self.leaves - 2, -1, -1):
+            self.carries[self.ranked[rank]] |= self.carries[self.parents[self.ranked[rank]]]
+        for node in range(self.leaves):
+            alleles[node] = self.carries[node] | self.carries[self.parents[node]]
+
+    def sequence(self, const double[::1] thetas, const double[::1] rhos, Py_ssize_t most):
+        """Along cells with these sums of θ and ρ: each mutation's place, in cells, and the alleles [site, haplotype]."""
+        places_array, alleles_array = np.empty(most), np.empty((most, self.leaves), np.int8)
+        cdef double[::1] places = places_array
+        cdef int8_t[:, ::1] alleles = alleles_array
+        cdef Py_ssize_t cell, count = 0
+        cdef double place
+        with nogil:
+            for cell in range(min(thetas.shape[0], rhos.shape[0])):
+                place = 0
+                while count < most:
+                    place += 2 * self.wait() / (self.length * (thetas[cell] + rhos[cell]) + 1e-300)
+                    if place >= 1:
+                        break
+                    if self.uniform() * (thetas[cell] + rhos[cell]) < rhos[cell]:
+                        self.recombine()
+                    else:
+                        self.mutate(NULL, &alleles[count, 0])
+                        places[count], count = cell + place, count + 1
+        return places_array[:count], alleles_array[:count]
+
+    def markers(self, const double[::1] rhos, const double[::1] chances):
+        """A site after each of these sums of ρ, as an array picks them: with a chance for each number of carriers."""
+        if chances.shape[0] != self.leaves + 1:
+            raise ValueError("there must be a chance for each number of carriers")
+        alleles_array = np.empty((rhos.shape[0], self.leaves), np.int8)
+        cdef int8_t[:, ::1] alleles = alleles_array
+        cdef Py_ssize_t site
+        cdef double place
+        with nogil:
+            for site in range(rhos.shape[0]):
+                place = 2 * self.wait() / self.length
+                while place < rhos[site]:
+                    self.recombine()
+                    place += 2 * self.wait() / self.length
+                self.mutate(&chances[0], &alleles[site, 0])
+        return alleles_array

@@ -1,0 +1,99 @@
+"""csd-rho."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..choices import MapOutput, RhoMethod
+from ..errors import UsageError
+from . import options
+
+EXAMPLE = "csd-rho sample.vcf.gz --mutation-rate 1.25e-8 -o rho.tsv --write-map sample.map --plot rho.png"
+
+
+def run(
+    target: options.Input,
+    mutation_rate: Annotated[
+        float | None, Option("--mutation-rate", metavar="MU", help="Per base and generation, to turn ρ into cM.")
+    ] = None,
+    effective_size: Annotated[
+        float | None, Option("--ne", metavar="N", help="Or the effective number of diploid individuals.")
+    ] = None,
+    map_length: Annotated[
+        float | None, Option("--map-length", metavar="CM", help="Or the known length, in cM, of what is mapped.")
+    ] = None,
+    method: Annotated[
+        RhoMethod,
+        Option("--method", help="map: a fine-scale map. pac, lcl, pcl: one rate for each region, by that likelihood."),
+    ] = RhoMethod.MAP,
+    uncalibrated: Annotated[
+        bool, Option("--uncalibrated", help="With one rate: give the likeliest, as the thesis does. It is biased.")
+    ] = False,
+    data: options.Data = None,
+    mask: options.Mask = None,
+    callable_bases: options.CallableBases = None,
+    output: options.Output = Path("-"),
+    write_map: Annotated[
+        Path | None, Option("--write-map", metavar="FILE", help="Also write a genetic map for phasing and imputation.")
+    ] = None,
+    map_format: Annotated[
+        MapOutput | None,
+        Option("--map-format", help="plink suits Beagle. The default is shapeit for a .gmap, and otherwise plink."),
+    ] = None,
+    hotspots: Annotated[
+        Path | None, Option("--hotspots", metavar="BED", help="Also write the hotspots, with their support.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the map, as .png, .svg or .pdf.")
+    ] = None,
+    regions: options.RegionsOption = None,
+    samples: options.Samples = None,
+    samples_file: options.SamplesFile = None,
+    most_samples: Annotated[
+        int | None,
+        Option(
+            "--most-samples",
+            metavar="N",
+            min=2,
+            max=2000,
+            help="Of more samples, use so many at random. The default is 256 for a map, 32 for pac or lcl, 16 for pcl.",
+        ),
+    ] = None,
+    threads: options.Threads = 1,
+    seed: options.Seed = 1,
+    quiet: options.Quiet = False,
+    log: options.Log = None,
+    summary: options.SummaryFile = None,
+    version: options.Version = False,
+) -> None:
+    """Estimate a fine-scale recombination map from one population, phased or not, with no tuning.
+
+    The output is a table of #chrom, start and end as in BED; rho, which is 4Ne·r per base; cm_per_mb; and lower and
+    upper, a 95% interval for rho. Scale and intervals are calibrated on simulations that match the sample.
+    """
+    from ..formats.regions import Regions
+    from ..formats.samples import SampleChoice
+    from ..pipelines.inputs import Study
+    from ..pipelines.rho import RhoJob, RhoOutputs, Scale, estimate_rho
+    from .reporting import Report
+
+    with Report("csd-rho", quiet) as report:
+        _check("--mutation-rate", mutation_rate, 1e-13, 1e-2)
+        _check("--ne", effective_size, 1, 1e12)
+        _check("--map-length", map_length, 1e-6, 1e6)
+        choice = SampleChoice.from_options(samples, samples_file)
+        report.open_files(
+            [target, mask, callable_bases, choice.file], [output, write_map, hotspots, plot], log, summary
+        )
+        by_name = MapOutput.SHAPEIT if write_map and ".gmap" in write_map.suffixes else MapOutput.PLINK
+        study = Study(target, regions=Regions(regions), samples=choice)
+        files = RhoOutputs(output, write_map, map_format or by_name, hotspots, plot)
+        scale, calibrating = Scale(mutation_rate, effective_size, map_length), not uncalibrated
+        job = RhoJob(study, files, method, calibrating, scale, data, mask, callable_bases, most_samples, threads, seed)
+        report.close_with(estimate_rho(job, report))
+
+
+def _check(option: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise UsageError(f"{option} is {value:g}; give a number from {least:g} to {most:g}")

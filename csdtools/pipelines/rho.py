@@ -1,0 +1,153 @@
+"""A recombination map of a file: read and phase it, estimate each run of linked sites, and write what was asked for."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..choices import DataKind, MapOutput, RhoMethod
+from ..errors import InputError, UsageError
+from ..formats.contigs import name_some
+from ..formats.rate_files import GeneticMapFile, HotspotTable, RateTable
+from ..formats.rate_plot import open_plot
+from ..formats.table import open_table
+from ..threads import Workers
+from .inputs import Inputs, Study
+from .linked import LinkedStudy, Observed, phase_where_needed
+from .monitor import Monitor, Summary
+from .rho_runs import Estimated, RunEstimator
+
+MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What turns ρ into cM. One at most is given."""
+
+    mutation_rate: float | None = None
+    effective_size: float | None = None
+    map_length: float | None = None
+
+    def describe(self) -> str:
+        if self.mutation_rate:
+            return f"from the mutation rate {self.mutation_rate:g}, with Ne = θ / 4μ"
+        if self.effective_size:
+            return f"from Ne = {self.effective_size:g}"
+        if self.map_length:
+            return f"from a map length of {self.map_length:g} cM"
+        return "not given; for them, give --mutation-rate, --ne or --map-length"
+
+    def unit(self, theta: float, total: float) -> float | None:
+        """The cM/Mb of a ρ of one per base, given the diversity and the sum of ρ over the map."""
+        if self.map_length:
+            return 1e6 * self.map_length / total
+        size = theta / (4 * self.mutation_rate) if self.mutation_rate else self.effective_size
+        return 1e8 / (4 * size) if size else None
+
+
+@dataclass(frozen=True)
+class RhoOutputs:
+    table: Path
+    genetic_map: Path | None = None
+    map_layout: MapOutput = MapOutput.PLINK
+    hotspots: Path | None = None
+    plot: Path | None = None
+
+
+@dataclass(frozen=True)
+class RhoJob:
+    study: Study
+    outputs: RhoOutputs
+    method: RhoMethod = RhoMethod.MAP
+    calibrating: bool = True
+    scale: Scale = Scale()
+    data: DataKind | None = None
+    mask: Path | None = None
+    callable_bases: Path | None = None
+    most_samples: int | None = None
+    threads: int = 1
+    seed: int = 1
+
+
+def estimate_rho(job: RhoJob, monitor: Monitor) -> Summary:
+    _check_options(job)
+    summary = Summary(facts={"method": str(job.method), "cM": job.scale.describe()})
+    choice = replace(job.study.samples, most=job.most_samples or MOST_SAMPLES[job.method], seed=job.seed)
+    with ExitStack() as stack:
+        writer, workers = _Writer(job.outputs, stack), stack.enter_context(Workers(job.threads))
+        observed, inputs = (
+            Observed(job.data, job.mask, job.callable_bases),
+            Inputs(replace(job.study, samples=choice), stack),
+        )
+        target = inputs.read_target(monitor)
+        _check_contigs(job, target.name, list(target.contigs))
+        heterozygotes = sum(own.heterozygosities.sum() for own in target.contigs.values()) * len(target.samples)
+        phase_where_needed(inputs, target, None, workers, job.seed, monitor, summary)
+        study = LinkedStudy(inputs, target, None, observed, summary)
+        if job.scale.mutation_rate and not study.is_sequence:
+            raise InputError(
+                f"{target.name} was taken for an {summary.facts['data']}, so its diversity, and cM from "
+                "--mutation-rate, would mean nothing; give --ne or --map-length, or if it is sequence --data sequence"
+            )
+        was_phased_here = 2 * summary.counts["heterozygotes_phased"] > heterozygotes
+        summary.counts.update(samples=len(target.samples), samples_not_used=inputs.source.columns - len(target.samples))
+        estimator = RunEstimator(study, target, was_phased_here, workers, job.seed, monitor, summary)
+        found = estimator.maps() if job.method is RhoMethod.MAP else estimator.constants(job.method, job.calibrating)
+        total = 0.0
+        if job.scale.map_length:
+            found = iter(whole := list(found))
+            total = sum(float(own.rates @ np.diff(own.knots)) for _, own, _ in whole)
+        for estimated in found:
+            writer.add(estimated, job.scale.unit(estimated.theta, total), summary)
+        writer.sum_up(summary)
+    return summary
+
+
+def _check_options(job: RhoJob) -> None:
+    given = [job.scale.mutation_rate, job.scale.effective_size, job.scale.map_length]
+    if sum(value is not None for value in given) > 1:
+        raise UsageError("give one of --mutation-rate, --ne and --map-length, since each settles the others")
+    if job.outputs.genetic_map and not any(given):
+        raise UsageError("a genetic map is in cM; with --write-map, give --mutation-rate, --ne or --map-length")
+    if job.outputs.hotspots and job.method is not RhoMethod.MAP:
+        raise UsageError(f"--method {job.method} gives one rate, which has no hotspots; leave out one of the options")
+    if not job.calibrating and job.method is RhoMethod.MAP:
+        raise UsageError("--uncalibrated is for the thesis's estimates; give it with --method pac, lcl or pcl")
+
+
+def _check_contigs(job: RhoJob, name: str, contigs: list[str]) -> None:
+    is_shapeit = job.outputs.genetic_map and job.outputs.map_layout is MapOutput.SHAPEIT
+    if len(contigs) > 1 and (job.scale.map_length or is_shapeit):
+        what = "a map for SHAPEIT" if is_shapeit else "--map-length"
+        raise InputError(f"{what} is for one chromosome, and {name} has {name_some(contigs)}; choose with --regions")
+
+
+class _Writer:
+    def __init__(self, outputs: RhoOutputs, stack: ExitStack) -> None:
+        self._table = RateTable(stack.enter_context(open_table(outputs.table)))
+        self._map = outputs.genetic_map and GeneticMapFile(
+            stack.enter_context(open_table(outputs.genetic_map)), outputs.map_layout
+        )
+        self._hotspots = outputs.hotspots and HotspotTable(stack.enter_context(open_table(outputs.hotspots)))
+        self._plot = outputs.plot and stack.enter_context(open_plot(outputs.plot))
+        self._rho = self._centimorgans = self._bases = 0.0
+
+    def add(self, estimated: Estimated, unit: float | None, summary: Summary) -> None:
+        contig, found = estimated.contig, estimated.rates
+        self._table.add(contig, found.knots, found.rates, (found.lower, found.upper), unit)
+        if self._map and unit:
+            self._map.add(contig, found.knots, found.rates * unit)
+        if self._hotspots:
+            self._hotspots.add(contig, found.hotspots)
+        if self._plot:
+            curves = np.array([found.rates, found.lower, found.upper])
+            self._plot.add(contig, found.knots, curves, [(own.start + own.end) / 2 for own in found.hotspots], unit)
+        length = float(found.rates @ np.diff(found.knots))
+        self._rho, self._bases = self._rho + length, self._bases + float(np.ptp(found.knots))
+        self._centimorgans += length * (unit or 0) / 1e6
+        summary.counts["hotspots"] += len(found.hotspots)
+
+    def sum_up(self, summary: Summary) -> None:
+        whole: dict[str, str | float] = {"mean_rho": float(f"{self._rho / self._bases:.3g}")}
+        summary.fits.append(whole | ({"length_cm": float(f"{self._centimorgans:.4g}")} if self._centimorgans else {}))

@@ -1,0 +1,1 @@
+"""Recombination maps from the linkage among haplotypes."""

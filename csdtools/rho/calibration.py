@@ -1,0 +1,178 @@
+"""Give the raw map its scale, its contrast and its intervals, by simulating samples like the user's.
+
+Maps are made from the raw one, with four things free: the mean rate, how strongly it varies over long and over short
+distances, and how far its hotspots stand out. These are moved until a sample simulated on such a map has the raw mean,
+variances and skewness of the real sample. There the truth is known, and shows how to turn a raw map into the best
+estimate, and how far off that is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Float64
+from .estimator import Estimator, Fit, RawMap
+from .population import Population
+from .segments import Segment
+
+TRIALS, _SEARCHING = 7, 2  # the first has a flat map; after the search, steps shrink so that trials are averaged
+_BROAD = 101  # cells over which variation counts as long
+_FIRST_STRENGTH, _FIRST_TAIL = 1.1, 0.2  # smoothing takes contrast from the raw map, and most from its peaks
+_QUANTILES = np.linspace(0.005, 0.995, 199)
+_STRATA = np.array([0.25, 0.5, 0.75, 0.9, 0.97])  # quantiles of the short scale, between which errors are pooled
+# Real maps are rough at scales that no sample resolves, and so rougher than those simulated from a sample.
+_UNRESOLVED = 1.15
+
+
+def moving_mean(values: Float64, width: int) -> Float64:
+    sums, places = np.append(0, np.cumsum(values)), np.arange(len(values))
+    first, end = np.maximum(places - width // 2, 0), np.minimum(places + width // 2 + 1, len(values))
+    return np.asarray((sums[end] - sums[first]) / (end - first))
+
+
+def scales(logs: Float64) -> Float64:
+    """[long or short, cell]: the two parts of a log map."""
+    broad = moving_mean(moving_mean(logs, _BROAD), _BROAD // 2)
+    return np.array([broad, logs - broad])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    bend: float  # the raw log from which the slope may be another
+    coefficients: Float64
+    strata: Float64  # values of the short scale
+    errors: Float64  # [stratum, quantile]: log(truth / estimate), in units of the raw map's spread
+    doubt: float  # the standard error of the log of the mean rate
+
+    def rates(self, raw: RawMap) -> Float64:
+        return np.asarray(np.exp(self.coefficients @ _features(scales(raw.middle), self.bend)))
+
+    def interval(self, raw: RawMap) -> tuple[Float64, Float64]:
+        """Of 95%."""
+        rates, short = self.rates(raw), scales(raw.middle)[1]
+        lower, upper = (
+            np.hypot(np.interp(short, self.strata, self.errors[:, place]) * raw.spread, 2 * self.doubt)
+            for place in np.searchsorted(_QUANTILES, [0.024, 0.974])
+        )
+        return rates * np.exp(-lower), rates * np.exp(upper)
+
+    def chance_above(self, short: float, spread: float, ratio: float) -> float:
+        """That the truth is above this multiple of the estimate, in a cell with this short scale and spread."""
+        chances = [np.interp(np.log(ratio) / spread, errors, _QUANTILES) for errors in self.errors]
+        return float(1 - np.interp(short, self.strata, chances))
+
+
+class _Look(NamedTuple):
+    """Of a log map, where it is observed."""
+
+    log_mean: float
+    variances: Float64
+    skewness: float
+
+    @classmethod
+    def of(cls, parts: Float64, weights: Float64) -> Self:
+        centred = parts - np.average(parts, 1, weights)[:, None]
+        second, third = (np.average(centred.sum(axis=0) ** power, weights=weights) for power in (2, 3))
+        variances = np.average(centred**2, 1, weights) + 1e-9
+        return cls(_log_mean(parts.sum(axis=0), weights), variances, float(third / (second + 1e-9) ** 1.5))
+
+
+class _Trial(NamedTuple):
+    truth: Float64  # logs
+    parts: Float64  # of the raw map
+    spread: Float64
+
+
+class Calibrator:
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        maps: Sequence[RawMap],
+        fit: Fit,
+        population: Population,
+        estimator: Estimator,
+    ) -> None:
+        self._segments, self._fit, self._population, self._estimator = segments, fit, population, estimator
+        observed = [np.diff(own.observed.count_before(own.knots(fit.cell))) for own in segments]
+        self._weights, self._cuts = (
+            np.concatenate(observed).astype(np.float64),
+            np.cumsum(list(map(len, observed)))[:-1],
+        )
+        self._parts = np.hstack([scales(raw.middle) for raw in maps])
+        self._drawn = np.hstack([scales(raw.drawn) for raw in maps])
+        self._drawn[0] -= np.average(self._drawn.sum(axis=0), weights=self._weights)
+
+    def calibrate(self) -> Calibration:
+        weights, real = self._weights, _Look.of(self._parts, self._weights)
+        noise = _Look.of(self._simulate(real.log_mean, np.zeros(2), 0).parts, weights).variances
+
+        def signal(look: _Look) -> Float64:
+            return np.asarray((look.variances - noise).clip(0) + noise / 20)
+
+        log_mean, strengths, tail = real.log_mean, _FIRST_STRENGTH * np.sqrt(signal(real) / real.variances), _FIRST_TAIL
+        trials, aims = [], []
+        for done in range(1, TRIALS):
+            trials.append(self._simulate(log_mean, strengths.clip(max=2), tail))
+            look, gain = _Look.of(trials[-1].parts, weights), 1 / max(done + 1 - _SEARCHING, 1)
+            aims.append(log_mean + np.clip((real.log_mean - look.log_mean) / _response(trials[-1], weights), -2, 2))
+            log_mean += gain * (aims[-1] - log_mean)
+            strengths = strengths * (signal(real) / signal(look)).clip(0.25, 2) ** (gain / 2)
+            tail = float(np.clip(tail + gain * (real.skewness - look.skewness), 0, 1))
+        return self._learn(trials[_SEARCHING - 1 :], log_mean, float(np.std(aims[_SEARCHING - 1 :], ddof=1)))
+
+    def _simulate(self, log_mean: float, strengths: Float64, tail: float) -> _Trial:
+        truth, estimator = strengths @ self._drawn, self._estimator
+        truth += tail * (truth - 1).clip(0)
+        truth += log_mean - _log_mean(truth, self._weights)
+        samples = []
+        for like, rates in zip(self._segments, np.split(np.exp(truth), self._cuts), strict=True):
+            sample = self._population.simulate(like, like.knots(self._fit.cell), rates, estimator.random)
+            samples.append(Segment.gather(like.start, like.end, like.observed, [sample]))
+        found = estimator.estimate(samples, self._fit)
+        return _Trial(truth, np.hstack([scales(raw.middle) for raw in found]), np.hstack([raw.spread for raw in found]))
+
+    def _learn(self, trials: list[_Trial], log_mean: float, doubt: float) -> Calibration:
+        truth, parts, spread = (np.hstack(own) for own in zip(*trials, strict=True))
+        bend = float(np.quantile(self._parts.sum(axis=0), 0.9))
+        coefficients = _regress(_features(parts, bend), truth, np.tile(self._weights, len(trials)))
+        errors = _UNRESOLVED * (truth - coefficients @ _features(parts, bend)) / spread
+        coefficients[0] += log_mean - _log_mean(coefficients @ _features(self._parts, bend), self._weights)
+        strata = [own for own in np.split(np.argsort(parts[1]), (_STRATA * len(truth)).astype(int)) if len(own)]
+        middles = np.array([parts[1, own].mean() for own in strata])
+        return Calibration(
+            bend, coefficients, middles, np.array([np.quantile(errors[own], _QUANTILES) for own in strata]), doubt
+        )
+
+
+def _log_mean(logs: Float64, weights: Float64) -> float:
+    return float(np.log(np.average(np.exp(logs), weights=weights)))
+
+
+def _response(trial: _Trial, weights: Float64) -> float:
+    """How the log of the raw mean answers that of the true one. It is far below one where hotspots are saturated. It
+    only sizes the steps, and a flat map, which does not show it, gets 0.8."""
+    truth, raw = (np.log(moving_mean(np.exp(logs), 9)) for logs in (trial.truth, trial.parts.sum(axis=0)))
+    (variance, covariance), _ = np.cov(truth, raw, bias=True, aweights=weights * np.exp(raw - raw.max()))
+    return float(np.clip((covariance + 0.08) / (variance + 0.1), 0.35, 0.9))
+
+
+def _features(parts: Float64, bend: float) -> Float64:
+    return np.vstack([np.ones(parts.shape[1]), parts, (parts.sum(axis=0) - bend).clip(0)])
+
+
+def _regress(features: Float64, truth: Float64, weights: Float64) -> Float64:
+    """The log of the mean rate as a linear function of the features, by Poisson regression.
+
+    Short regions hardly vary at the long scale, so the slopes are drawn a little towards one that is common to both.
+    """
+    weights = weights / np.sum(weights * np.exp(truth))
+    ridge = 20 / len(truth) * np.array([[0, 0, 0, 0], [0, 1, -1, 0], [0, -1, 1.01, 0], [0, 0, 0, 1]])
+    coefficients = np.array([-np.log(weights.sum()), 0, 0, 0])
+    for _ in range(25):
+        means = np.exp(coefficients @ features)
+        score = features @ (weights * (np.exp(truth) - means)) - ridge @ coefficients
+        step = np.linalg.solve((features * means * weights) @ features.T + ridge, score)
+        coefficients += step / max(np.abs(step @ features).max() / 2, 1)
+    return coefficients

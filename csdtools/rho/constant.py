@@ -1,0 +1,82 @@
+"""One rate for a region, by the likelihoods of the thesis (4.3.3), and the same less its bias."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Float64, Int8, Int64
+from ..choices import DEFAULT_ORDERINGS, CsdName, Method
+from ..likelihood import composite
+from ..likelihood.data import Rates, Windowing, Work
+from ..likelihood.family import make_csd
+from ..likelihood.fitting import peak_of, watterson_sum
+from ..model.loci import Layout
+from ..model.mutation import Mutation
+from ..threads import Workers
+from .population import Population
+from .segments import Segment
+
+SIMULATIONS, _SEARCHING = 12, 3
+_INTERVALS = 8
+_PAC_STEPS = 2_000_000  # sites times terms, beyond which fewer orderings are taken
+_STEP = 0.4  # in the log of ρ
+_RESPONSE = 0.75  # of the log of the likeliest ρ to that of the true one
+_STUDENT = 2.26  # for 95%, from the ten simulations that follow the search
+_MOST_SIMULATED = 1000  # θ times bases; a longer region is simulated in part
+_LOWEST, _HIGHEST = 1e-4, 1e3  # times θ
+
+
+@dataclass(frozen=True)
+class ConstantRate:
+    method: Method
+    region: Segment  # for its extent, what is observed in it, and an array's positions
+    population: Population
+    workers: Workers
+    seed: int
+
+    def estimate(
+        self, positions: Int64, alleles: Int8, calibrating: bool, advance: Callable[[int], None]
+    ) -> tuple[float, float, float]:
+        """With a 95% interval, by simulating at the calibrated rate."""
+        is_sequence, region, random = self.population.chances is None, self.region, np.random.default_rng(self.seed)
+        theta = watterson_sum(alleles) / (len(region.observed) if is_sequence else len(positions))
+        count = int(np.clip(_PAC_STEPS // alleles.size, 2, DEFAULT_ORDERINGS))
+        orderings = composite.draw_orderings(np.arange(alleles.shape[1], dtype=np.int32), count, self.seed)
+        likeliest = log_rate = self._likeliest(region, positions, alleles, theta, orderings, None)
+        share = min(_MOST_SIMULATED / (self.population.history.theta * len(region.observed)), 1)
+        part = region.between(
+            region.start, int(region.observed.at(np.array([share * len(region.observed) - 1], int))[0]) + 1
+        )
+        aims = []
+        for done in range(1, SIMULATIONS + 1):
+            sample = self.population.simulate(part, np.array([part.start, part.end]), np.exp([log_rate]), random)
+            found = self._likeliest(part, *sample, theta, orderings, likeliest)
+            aims.append(self._bounded(log_rate + (likeliest - found) / _RESPONSE))
+            log_rate += (aims[-1] - log_rate) / max(done + 1 - _SEARCHING, 1)
+            advance(1)
+        settled = aims[_SEARCHING - 1 :]
+        error = _STUDENT * np.std(settled, ddof=1) * np.sqrt(share + 1 / len(settled))
+        middle, error = (log_rate, error) if calibrating else (likeliest, error * _RESPONSE)
+        return float(np.exp(middle)), float(np.exp(middle - error)), float(np.exp(middle + error))
+
+    def _bounded(self, log_rate: float) -> float:
+        return float(np.clip(log_rate, *np.log(self.population.history.theta * np.array([_LOWEST, _HIGHEST]))))
+
+    def _likeliest(
+        self, region: Segment, positions: Int64, alleles: Int8, theta: float, orderings: Int64, guess: float | None
+    ) -> float:
+        """The log of ρ."""
+        start = np.log(self.population.history.theta) if guess is None else guess
+        if len(positions) < 2:
+            return float(start)
+        csd, size = make_csd(CsdName.SMC, Mutation(), _INTERVALS), alleles.shape[1]
+        layout = Layout(self.population.chances is None, unobserved=~region.observed)
+        windowing = Windowing(layout, _INTERVALS, () if self.method is Method.PCL else None)
+        windows, cast = list(windowing.windows(positions, alleles, alleles)), composite.Cast.of(size, 0)
+
+        def log_likelihoods(logs: Float64) -> Float64:
+            work = Work(windows, [Rates(theta, rho) for rho in np.exp(logs).tolist()], self.workers)
+            return composite.log_likelihood(self.method, csd, work, cast, orderings)
+
+        return peak_of(log_likelihoods, start, _STEP, self._bounded(-np.inf), self._bounded(np.inf))

@@ -1,0 +1,60 @@
+"""Samples like the user's, simulated on a known map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._core.ancestry import Tree
+from ..arrays import Float64, Int8, Int64
+from ..haplotypes import MISSING
+from .history import History
+from .segments import Segment
+
+Rephase = Callable[[Int64, Int8], Int8]  # positions and [site, haplotype], to the same as the phaser would give them
+_UNLINKED = 100.0  # ρ; more between neighbouring sites changes nothing, and takes time
+
+
+@dataclass(frozen=True)
+class Population:
+    size: int  # haplotypes
+    history: History
+    chances: Float64 | None  # for an array, that of a site with each number of carriers being on it
+    missing: float  # the share of calls
+    rephase: Rephase | None
+
+    @classmethod
+    def fit(
+        cls, spectrum: Float64, size: int, bases: int, is_sequence: bool, missing: float, rephase: Rephase | None
+    ) -> Self:
+        """An array's spectrum is that of its design, so its history is taken to be constant."""
+        if is_sequence:
+            return cls(size, History.fit(spectrum, size, bases), None, missing, rephase)
+        counts = np.arange(1, len(spectrum) + 1)
+        history = History.constant(float(spectrum @ (counts * (size - counts)) * 2 / (size * (size - 1)) / bases))
+        minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1))
+        return cls(size, history, np.append(0, (spectrum + 0.01) / history.spectrum(size))[minor], missing, rephase)
+
+    def simulate(self, like: Segment, knots: Int64, rates: Float64, random: np.random.Generator) -> tuple[Int64, Int8]:
+        """Positions and [site, haplotype], with these values of ρ per base between the knots."""
+        tree = Tree(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
+        rhos = rates * np.diff(knots)
+        if self.chances is None:
+            before = like.observed.count_before(knots)
+            expected = self.history.spectrum(self.size).sum() * (before[-1] - before[0])
+            thetas = self.history.theta * np.diff(before)
+            rhos = np.minimum(rhos, _UNLINKED * (1 + np.diff(before) * self.history.theta))
+            places, alleles = tree.sequence(thetas, rhos, int(4 * expected) + 1000)
+            ranks = np.interp(places, np.arange(len(knots)), before).astype(np.int64).clip(max=before[-1] - 1)
+            positions, firsts = np.unique(like.observed.at(ranks), return_index=True)
+            alleles = np.bitwise_xor.reduceat(alleles, firsts) if 0 < len(firsts) < len(alleles) else alleles
+        else:
+            positions, places = like.positions, np.interp(like.positions, knots, np.append(0, np.cumsum(rhos)))
+            alleles = tree.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.chances)
+        if self.missing:
+            hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
+            alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
+        if self.rephase and len(positions):
+            alleles = self.rephase(positions, alleles)
+        return positions, alleles
