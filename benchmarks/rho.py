@@ -34,6 +34,13 @@ def spiky(length, seed):
     return np.arange(cells + 1) * 2000, np.append(0, np.cumsum(rates * 0.002))
 
 
+def lonely(length, seed):
+    """Five hotspots of 2 kb, at 10 to 80 times an even background."""
+    places = np.sort([0, length, *np.add.outer(np.arange(5) * length // 5 + 400_000, [0, 2000]).ravel()])
+    rates = np.array([0.5, 5, 0.5, 10, 0.5, 20, 0.5, 30, 0.5, 40, 0.5])
+    return places, np.append(0, np.cumsum(rates * np.diff(places) / 1e6))
+
+
 def rolling(length, seed):
     """No hotspots, as in a fly: a rate that wanders over a factor of ten."""
     places = np.linspace(0, length, 501)
@@ -61,6 +68,7 @@ SCENARIOS = {
     "human": Scenario(),
     "unphased": Scenario(phased=False),
     "spiky": Scenario(spiky),
+    "lonely": Scenario(lonely),
     "fly": Scenario(rolling, length=300_000, history=datasets.history(200_000)),
     "ratio-0.1": Scenario(times=0.08),
     "ratio-10": Scenario(times=8),

@@ -1,4 +1,4 @@
-"""Expected crossovers of some haplotypes, one in each lane, that copy the same donors. rho/switching.py has the model.
+"""Expected crossovers of some haplotypes, one in each lane, that copy the same donors. rho/copying.py has the model.
 
 Values are relative to their priors, as in forward.pyx, so one step serves both directions. What a crossover does depends
 on the donors only through their mean, and so the counts need no more than each direction's means.

@@ -37,15 +37,17 @@ cdef inline void weigh(float* values, const float* weights) noexcept nogil:
         values[i] *= total
 
 
-def decode(const float[:, ::1] likelihoods, const float[::1] prior, const float[:, ::1] moves, const double[::1] draws):
-    """The posterior, [cell, level], and if there are uniform `draws` for the cells, a path from it. Moves are [from, to]."""
-    cdef Py_ssize_t cell, i, cells = likelihoods.shape[0]
+def decode(
+    const float[:, ::1] likelihoods, const float[::1] prior, const float[:, ::1] moves, const double[:, ::1] draws
+):
+    """The posterior, [cell, level], and a path from it for each row of uniform `draws`. Moves are [from, to]."""
+    cdef Py_ssize_t cell, i, draw, cells = likelihoods.shape[0]
     shapes = likelihoods.shape[1], prior.shape[0], moves.shape[0], moves.shape[1]
-    if shapes != (L,) * 4 or not cells or draws.shape[0] not in (0, cells):
+    if shapes != (L,) * 4 or not cells or draws.shape[1] != cells:
         raise ValueError("the arrays do not fit each other")
-    posterior_array, path_array = np.empty((cells, L), np.float32), np.empty(draws.shape[0], np.int32)
+    posterior_array, path_array = np.empty((cells, L), np.float32), np.empty((draws.shape[0], cells), np.int32)
     cdef float[:, ::1] posterior = posterior_array, back = np.ascontiguousarray(np.transpose(moves))
-    cdef int32_t[::1] path = path_array
+    cdef int32_t[:, ::1] paths = path_array
     cdef float behind[L]
     cdef float chances[L]
     cdef double left
@@ -58,14 +60,14 @@ def decode(const float[:, ::1] likelihoods, const float[::1] prior, const float[
                 spread(&posterior[cell - 1, 0], &moves[0, 0], &posterior[cell, 0])
             weigh(&posterior[cell, 0], &likelihoods[cell, 0])
         for cell in range(cells - 1, -1, -1):
-            if path.shape[0]:
+            for draw in range(draws.shape[0]):
                 for i in range(L):
-                    chances[i] = back[path[cell + 1], i] if cell + 1 < cells else 1
+                    chances[i] = back[paths[draw, cell + 1], i] if cell + 1 < cells else 1
                 weigh(chances, &posterior[cell, 0])
-                i, left = 0, draws[cell] - chances[0]
+                i, left = 0, draws[draw, cell] - chances[0]
                 while left > 0 and i + 1 < L:
                     i, left = i + 1, left - chances[i + 1]
-                path[cell] = i
+                paths[draw, cell] = i
             weigh(&posterior[cell, 0], behind)
             weigh(behind, &likelihoods[cell, 0])
             spread(behind, &back[0, 0], behind)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..rho.mapping import RateMap
 from ..rho.population import Population
 from ..rho.segments import Segment
 from ..rho.spectrum import Spectrum
+from ..rho.switches import switch_rate
 from ..stretches import Stretches
 from ..threads import Workers
 from .linked import LinkedStudy, Run
@@ -132,8 +133,13 @@ class RunEstimator:
             spectrum.folded(size, np.random.default_rng(self._seed)),
             sum(len(r.segment.observed) for r in reads),
         )
-        rephase = self._rephase if self._was_phased_here else None
-        return Population.fit(folded, size, bases, self._study.is_sequence, spectrum.missing(size), rephase)
+        population = replace(
+            Population.fit(folded, size, bases, self._study.is_sequence), missing=spectrum.missing(size)
+        )
+        if self._was_phased_here:
+            return replace(population, rephase=self._rephase)
+        longest = max((read.segment for read in reads), key=lambda segment: len(segment.positions))
+        return replace(population, switches=switch_rate(longest))
 
     def _rephase(self, positions: Int64, alleles: Int8) -> Int8:
         """As the real sample was, so that the simulated one has the same errors."""
@@ -149,7 +155,8 @@ class RunEstimator:
 
     def _note(self, place: str, population: Population) -> None:
         theta = {"theta": float(f"{population.history.theta:.3g}")} if self._study.is_sequence else {}
-        self._summary.fits.append({"region": place, "haplotypes": population.size, **theta})
+        switches = {"switch_errors": round(population.switches, 4)} if population.switches else {}
+        self._summary.fits.append({"region": place, "haplotypes": population.size, **theta, **switches})
 
     def _refuse_if_nothing(self, is_map: bool) -> None:
         size, sites = self._best

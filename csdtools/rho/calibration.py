@@ -2,7 +2,7 @@
 
 Maps are made from the raw one, with four things free: the mean rate, how strongly it varies over long and over short
 distances, and how far its hotspots stand out. These are moved until a sample simulated on such a map has the raw mean,
-variances and skewness of the real sample. There the truth is known, and shows how to turn a raw map into the best
+variances and focus of the real sample. There the truth is known, and shows how to turn a raw map into the best
 estimate, and how far off that is.
 """
 
@@ -14,16 +14,20 @@ import numpy as np
 
 from ..arrays import Float64
 from .estimator import Estimator, Fit, RawMap
+from .history import HISTORY_DOUBT
 from .population import Population
 from .segments import Segment
 
 TRIALS, _SEARCHING = 7, 2  # the first has a flat map; after the search, steps shrink so that trials are averaged
 _BROAD = 101  # cells over which variation counts as long
-_FIRST_STRENGTH, _FIRST_TAIL = 1.1, 0.2  # smoothing takes contrast from the raw map, and most from its peaks
+_FIRST_STRENGTH, _FIRST_PEAK = 1.1, 1.2  # smoothing takes contrast from the raw map, and most from its peaks
+_PEAK_FROM = 1.5  # the log, above the mean log, from which a map has a strength of its own
+_PEAK_RESPONSE = 0.4  # the share of a change in the peaks that the raw map shows; it only sizes the steps
+_BENDS = np.array([0.75, 1.75])  # and those from which the estimate has another slope
 _QUANTILES = np.linspace(0.005, 0.995, 199)
 _STRATA = np.array([0.25, 0.5, 0.75, 0.9, 0.97])  # quantiles of the short scale, between which errors are pooled
 # Real maps are rough at scales that no sample resolves, and so rougher than those simulated from a sample.
-_UNRESOLVED = 1.15
+_UNRESOLVED = 1.2
 
 
 def moving_mean(values: Float64, width: int) -> Float64:
@@ -40,14 +44,14 @@ def scales(logs: Float64) -> Float64:
 
 @dataclass(frozen=True)
 class Calibration:
-    bend: float  # the raw log from which the slope may be another
+    bends: Float64  # raw logs
     coefficients: Float64
     strata: Float64  # values of the short scale
     errors: Float64  # [stratum, quantile]: log(truth / estimate), in units of the raw map's spread
     doubt: float  # the standard error of the log of the mean rate
 
     def rates(self, raw: RawMap) -> Float64:
-        return np.asarray(np.exp(self.coefficients @ _features(scales(raw.middle), self.bend)))
+        return np.asarray(np.exp(self.coefficients @ _features(scales(raw.middle), self.bends)))
 
     def interval(self, raw: RawMap) -> tuple[Float64, Float64]:
         """Of 95%."""
@@ -69,14 +73,14 @@ class _Look(NamedTuple):
 
     log_mean: float
     variances: Float64
-    skewness: float
+    focus: float  # how far its length lies in peaks: the mean of log(rate / mean rate) along the genetic map
 
     @classmethod
     def of(cls, parts: Float64, weights: Float64) -> Self:
         centred = parts - np.average(parts, 1, weights)[:, None]
-        second, third = (np.average(centred.sum(axis=0) ** power, weights=weights) for power in (2, 3))
-        variances = np.average(centred**2, 1, weights) + 1e-9
-        return cls(_log_mean(parts.sum(axis=0), weights), variances, float(third / (second + 1e-9) ** 1.5))
+        logs, variances = parts.sum(axis=0), np.average(centred**2, 1, weights) + 1e-9
+        log_mean = _log_mean(logs, weights)
+        return cls(log_mean, variances, float(np.average(logs - log_mean, weights=weights * np.exp(logs))))
 
 
 class _Trial(NamedTuple):
@@ -101,8 +105,7 @@ class Calibrator:
             np.cumsum(list(map(len, observed)))[:-1],
         )
         self._parts = np.hstack([scales(raw.middle) for raw in maps])
-        self._drawn = np.hstack([scales(raw.drawn) for raw in maps])
-        self._drawn[0] -= np.average(self._drawn.sum(axis=0), weights=self._weights)
+        self._draws = zip(*(raw.drawn for raw in maps), strict=True)
 
     def calibrate(self) -> Calibration:
         weights, real = self._weights, _Look.of(self._parts, self._weights)
@@ -111,20 +114,27 @@ class Calibrator:
         def signal(look: _Look) -> Float64:
             return np.asarray((look.variances - noise).clip(0) + noise / 20)
 
-        log_mean, strengths, tail = real.log_mean, _FIRST_STRENGTH * np.sqrt(signal(real) / real.variances), _FIRST_TAIL
+        log_mean, strengths, peak = real.log_mean, _FIRST_STRENGTH * np.sqrt(signal(real) / real.variances), _FIRST_PEAK
         trials, aims = [], []
         for done in range(1, TRIALS):
-            trials.append(self._simulate(log_mean, strengths.clip(max=2), tail))
+            trials.append(self._simulate(log_mean, strengths.clip(max=2), peak))
             look, gain = _Look.of(trials[-1].parts, weights), 1 / max(done + 1 - _SEARCHING, 1)
             aims.append(log_mean + np.clip((real.log_mean - look.log_mean) / _response(trials[-1], weights), -2, 2))
             log_mean += gain * (aims[-1] - log_mean)
             strengths = strengths * (signal(real) / signal(look)).clip(0.25, 2) ** (gain / 2)
-            tail = float(np.clip(tail + gain * (real.skewness - look.skewness), 0, 1))
-        return self._learn(trials[_SEARCHING - 1 :], log_mean, float(np.std(aims[_SEARCHING - 1 :], ddof=1)))
+            shares = weights * np.exp(trials[-1].truth - log_mean)
+            lever = _PEAK_RESPONSE * np.cov(trials[-1].truth, self._peaks, bias=True, aweights=shares)[0, 1] + 0.1
+            peak = float(np.clip(peak + gain * np.clip((real.focus - look.focus) / lever, -0.5, 0.5), 0.5, 3))
+        doubt = np.hypot(np.std(aims[_SEARCHING - 1 :], ddof=1), HISTORY_DOUBT)
+        return self._learn(trials[_SEARCHING - 1 :], log_mean, float(doubt))
 
-    def _simulate(self, log_mean: float, strengths: Float64, tail: float) -> _Trial:
-        truth, estimator = strengths @ self._drawn, self._estimator
-        truth += tail * (truth - 1).clip(0)
+    def _simulate(self, log_mean: float, strengths: Float64, peak: float) -> _Trial:
+        """On a new draw from the posterior. Its peaks are those that the data show, and not the prior's own."""
+        drawn, estimator = np.hstack([scales(logs) for logs in next(self._draws)]), self._estimator
+        drawn[0] -= np.average(drawn.sum(axis=0), weights=self._weights)
+        shown = self._parts.sum(axis=0) - np.average(self._parts.sum(axis=0), weights=self._weights) > _PEAK_FROM
+        truth, self._peaks = strengths @ drawn, (drawn.sum(axis=0) - _PEAK_FROM).clip(0) * shown
+        truth += (peak - strengths[1]) * self._peaks
         truth += log_mean - _log_mean(truth, self._weights)
         samples = []
         for like, rates in zip(self._segments, np.split(np.exp(truth), self._cuts), strict=True):
@@ -135,14 +145,14 @@ class Calibrator:
 
     def _learn(self, trials: list[_Trial], log_mean: float, doubt: float) -> Calibration:
         truth, parts, spread = (np.hstack(own) for own in zip(*trials, strict=True))
-        bend = float(np.quantile(self._parts.sum(axis=0), 0.9))
-        coefficients = _regress(_features(parts, bend), truth, np.tile(self._weights, len(trials)))
-        errors = _UNRESOLVED * (truth - coefficients @ _features(parts, bend)) / spread
-        coefficients[0] += log_mean - _log_mean(coefficients @ _features(self._parts, bend), self._weights)
+        bends = np.average(self._parts.sum(axis=0), weights=self._weights) + _BENDS
+        coefficients = _regress(_features(parts, bends), truth, np.tile(self._weights, len(trials)))
+        errors = _UNRESOLVED * (truth - coefficients @ _features(parts, bends)) / spread
+        coefficients[0] += log_mean - _log_mean(coefficients @ _features(self._parts, bends), self._weights)
         strata = [own for own in np.split(np.argsort(parts[1]), (_STRATA * len(truth)).astype(int)) if len(own)]
         middles = np.array([parts[1, own].mean() for own in strata])
         return Calibration(
-            bend, coefficients, middles, np.array([np.quantile(errors[own], _QUANTILES) for own in strata]), doubt
+            bends, coefficients, middles, np.array([np.quantile(errors[own], _QUANTILES) for own in strata]), doubt
         )
 
 
@@ -158,8 +168,8 @@ def _response(trial: _Trial, weights: Float64) -> float:
     return float(np.clip((covariance + 0.08) / (variance + 0.1), 0.35, 0.9))
 
 
-def _features(parts: Float64, bend: float) -> Float64:
-    return np.vstack([np.ones(parts.shape[1]), parts, (parts.sum(axis=0) - bend).clip(0)])
+def _features(parts: Float64, bends: Float64) -> Float64:
+    return np.vstack([np.ones(parts.shape[1]), parts, (parts.sum(axis=0) - bends[:, None]).clip(0)])
 
 
 def _regress(features: Float64, truth: Float64, weights: Float64) -> Float64:
@@ -168,8 +178,8 @@ def _regress(features: Float64, truth: Float64, weights: Float64) -> Float64:
     Short regions hardly vary at the long scale, so the slopes are drawn a little towards one that is common to both.
     """
     weights = weights / np.sum(weights * np.exp(truth))
-    ridge = 20 / len(truth) * np.array([[0, 0, 0, 0], [0, 1, -1, 0], [0, -1, 1.01, 0], [0, 0, 0, 1]])
-    coefficients = np.array([-np.log(weights.sum()), 0, 0, 0])
+    ridge = 20 / len(truth) * (np.diag([0, 0.01, 0.01, 1, 1]) + np.outer([0, 1, -1, 0, 0], [0, 1, -1, 0, 0]))
+    coefficients = np.array([-np.log(weights.sum()), 0, 0, 0, 0])
     for _ in range(25):
         means = np.exp(coefficients @ features)
         score = features @ (weights * (np.exp(truth) - means)) - ridge @ coefficients

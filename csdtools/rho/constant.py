@@ -14,15 +14,17 @@ from ..likelihood.fitting import peak_of, watterson_sum
 from ..model.loci import Layout
 from ..model.mutation import Mutation
 from ..threads import Workers
+from .history import HISTORY_DOUBT
 from .population import Population
 from .segments import Segment
 
-SIMULATIONS, _SEARCHING = 12, 3
+SIMULATIONS, _SEARCHING = 12, 2
 _INTERVALS = 8
 _PAC_STEPS = 2_000_000  # sites times terms, beyond which fewer orderings are taken
 _STEP = 0.4  # in the log of ρ
-_RESPONSE = 0.75  # of the log of the likeliest ρ to that of the true one
-_STUDENT = 2.26  # for 95%, from the ten simulations that follow the search
+_REACH = 0.6  # after the search, simulations are this far to either side, and give a line to read the rate from
+_RESPONSE, _RESPONSE_DOUBT = 0.65, 0.3  # its likely slope
+_STUDENT = 2.31  # for 95%, with the eight degrees of freedom that the line leaves
 _MOST_SIMULATED = 1000  # θ times bases; a longer region is simulated in part
 _LOWEST, _HIGHEST = 1e-4, 1e3  # times θ
 
@@ -48,17 +50,27 @@ class ConstantRate:
         part = region.between(
             region.start, int(region.observed.at(np.array([share * len(region.observed) - 1], int))[0]) + 1
         )
-        aims = []
-        for done in range(1, SIMULATIONS + 1):
-            sample = self.population.simulate(part, np.array([part.start, part.end]), np.exp([log_rate]), random)
-            found = self._likeliest(part, *sample, theta, orderings, likeliest)
-            aims.append(self._bounded(log_rate + (likeliest - found) / _RESPONSE))
-            log_rate += (aims[-1] - log_rate) / max(done + 1 - _SEARCHING, 1)
+
+        def simulated(truth: float) -> float:
+            sample = self.population.simulate(part, np.array([part.start, part.end]), np.exp([truth]), random)
             advance(1)
-        settled = aims[_SEARCHING - 1 :]
-        error = _STUDENT * np.std(settled, ddof=1) * np.sqrt(share + 1 / len(settled))
-        middle, error = (log_rate, error) if calibrating else (likeliest, error * _RESPONSE)
-        return float(np.exp(middle)), float(np.exp(middle - error)), float(np.exp(middle + error))
+            return self._likeliest(part, *sample, theta, orderings, likeliest + _RESPONSE * (truth - log_rate))
+
+        for _ in range(_SEARCHING):
+            log_rate = self._bounded(log_rate + (likeliest - simulated(log_rate)) / _RESPONSE)
+        offsets = np.resize([-_REACH, _REACH], SIMULATIONS - _SEARCHING)
+        found = np.array([simulated(log_rate + offset) for offset in offsets])
+        slope, middle = np.polyfit(offsets, found, 1)
+        noise = np.std(found - middle - slope * offsets, ddof=2)
+        trust = _RESPONSE_DOUBT**2 / (_RESPONSE_DOUBT**2 + noise**2 / (offsets @ offsets))
+        slope = max(_RESPONSE + trust * (slope - _RESPONSE), 0.15)
+        centre, error = likeliest, _STUDENT * noise * np.sqrt(share + 1 / len(found))
+        if calibrating:
+            centre, error = (
+                self._bounded(log_rate + (likeliest - middle) / slope),
+                np.hypot(error / slope, 2 * HISTORY_DOUBT),
+            )
+        return float(np.exp(centre)), float(np.exp(centre - error)), float(np.exp(centre + error))
 
     def _bounded(self, log_rate: float) -> float:
         return float(np.clip(log_rate, *np.log(self.population.history.theta * np.array([_LOWEST, _HIGHEST]))))

@@ -8,14 +8,14 @@ import numpy as np
 
 from ..arrays import Float64
 from ..threads import Workers, per_thread
+from .copying import Chunk, Copying, new_counter
 from .segments import Segment
 from .smoothing import smooth
-from .switching import Chunk, Copying, new_counter
 
 LEARNING_ROUNDS, _EVEN_ROUNDS = 7, 2
-ROUNDS, _SETTLING_ROUNDS = 11, 4
-# Half of the expected crossovers only echo the present map. Leaving them out lets EM move, and keeps it from certainty.
-_ECHO = 0.5
+ROUNDS, _SETTLING_ROUNDS = 12, 6
+# Most expected crossovers only echo the present map. Leaving them out lets EM move, and keeps it from certainty.
+_ECHO = 0.75
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RawMap(NamedTuple):
 
     middle: Float64  # half way between the posterior's geometric and arithmetic means
     spread: Float64  # its standard deviation
-    drawn: Float64  # one map from it
+    drawn: Float64  # [draw, cell]: maps from it
 
 
 class _Part:
@@ -84,17 +84,17 @@ class Estimator:
                 for part in parts:
                     part.take(np.full(len(part.widths), mean))
             else:
-                mean = self._settle(parts, fit.mean, drawing=False)[1]
+                mean = self._settle(parts, fit.mean, 0)[1]
             fit = Fit(fit.cell, mean, family)
         return fit
 
-    def estimate(self, segments: Sequence[Segment], fit: Fit, effort: int = 1) -> list[RawMap]:
+    def estimate(self, segments: Sequence[Segment], fit: Fit, effort: int = 1, draws: int = 0) -> list[RawMap]:
         """The prior comes to centre on their mean rate. `effort` multiplies the draws of the later rounds."""
         parts = [_Part(segment, fit) for segment in segments]
         for done in range(ROUNDS):
             averaged = max(done - _SETTLING_ROUNDS + 1, 1)
             self._count(parts, fit, effort if done >= _SETTLING_ROUNDS else 1, 1 / averaged, learning=False)
-            maps, mean = self._settle(parts, fit.mean, drawing=done + 1 == ROUNDS)
+            maps, mean = self._settle(parts, fit.mean, draws * (done + 1 == ROUNDS))
             fit = replace(fit, mean=mean)
         return maps
 
@@ -115,7 +115,7 @@ class Estimator:
         self._advance(1)
         return sums.tolist(), family
 
-    def _settle(self, parts: list[_Part], mean: float, drawing: bool) -> tuple[list[RawMap], float]:
-        settled = (part.settle(mean, self.random.random(len(part.widths) * drawing), self.workers) for part in parts)
+    def _settle(self, parts: list[_Part], mean: float, draws: int) -> tuple[list[RawMap], float]:
+        settled = (part.settle(mean, self.random.random((draws, len(part.widths))), self.workers) for part in parts)
         maps, lengths = zip(*settled, strict=True)
         return list(maps), float(sum(lengths) / sum(part.widths.sum() for part in parts))

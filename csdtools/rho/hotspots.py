@@ -10,7 +10,7 @@ from .calibration import Calibration, scales
 from .estimator import RawMap
 
 FOLD = 5  # times the background, as is customary
-REAL_FOLD, LEAST_SUPPORT = 2, 0.95
+REAL_FOLD, LEAST_SUPPORT = 2, 0.8
 
 
 class Hotspot(NamedTuple):

@@ -8,11 +8,11 @@ import numpy as np
 from ..arrays import Float64, Int64
 from ..threads import Workers
 from .calibration import TRIALS, Calibrator
+from .copying import Copying
 from .estimator import LEARNING_ROUNDS, ROUNDS, Estimator, Fit, RawMap
 from .hotspots import Hotspot, find_hotspots
 from .population import Population
 from .segments import Segment
-from .switching import Copying
 
 STEPS = LEARNING_ROUNDS + ROUNDS * (1 + TRIALS)  # for showing progress
 _EFFORT = 4  # on the real sample, against one on a simulated
@@ -50,8 +50,8 @@ def estimate_maps(
     pieces = _pilot(segments, knots, int(_PILOT_CELLS * share))
     pilot = [segments[owner].between(*knots[owner][[part.start, part.stop]].tolist()) for owner, part in pieces]
     fit = estimator.learn(pilot, Fit(cell, 2 * theta, Copying.family(population.size)))
-    raws = estimator.estimate(segments, fit, _EFFORT)
-    seen = [RawMap(*(values[part] for values in raws[owner])) for owner, part in pieces]
+    raws = estimator.estimate(segments, fit, _EFFORT, TRIALS)
+    seen = [RawMap(*(values[..., part] for values in raws[owner])) for owner, part in pieces]
     calibration, maps = Calibrator(pilot, seen, fit, population, estimator).calibrate(), []
     for segment, own, raw in zip(segments, knots, raws, strict=True):
         hotspots = list(find_hotspots(own, np.diff(segment.observed.count_before(own)) > 0, raw, calibration))

@@ -20,21 +20,20 @@ _UNLINKED = 100.0  # ρ; more between neighbouring sites changes nothing, and ta
 class Population:
     size: int  # haplotypes
     history: History
-    chances: Float64 | None  # for an array, that of a site with each number of carriers being on it
-    missing: float  # the share of calls
-    rephase: Rephase | None
+    chances: Float64 | None = None  # for an array, that of a site with each number of carriers being on it
+    missing: float = 0  # the share of calls
+    switches: float = 0  # of phase, per heterozygote
+    rephase: Rephase | None = None
 
     @classmethod
-    def fit(
-        cls, spectrum: Float64, size: int, bases: int, is_sequence: bool, missing: float, rephase: Rephase | None
-    ) -> Self:
+    def fit(cls, spectra: Float64, size: int, bases: int, is_sequence: bool) -> Self:
         """An array's spectrum is that of its design, so its history is taken to be constant."""
         if is_sequence:
-            return cls(size, History.fit(spectrum, size, bases), None, missing, rephase)
-        counts = np.arange(1, len(spectrum) + 1)
+            return cls(size, History.fit(spectra, size, bases))
+        spectrum, counts = spectra.sum(axis=0), np.arange(1, size // 2 + 1)
         history = History.constant(float(spectrum @ (counts * (size - counts)) * 2 / (size * (size - 1)) / bases))
         minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1))
-        return cls(size, history, np.append(0, (spectrum + 0.01) / history.spectrum(size))[minor], missing, rephase)
+        return cls(size, history, np.append(0, (spectrum + 0.01) / history.spectrum(size))[minor])
 
     def simulate(self, like: Segment, knots: Int64, rates: Float64, random: np.random.Generator) -> tuple[Int64, Int8]:
         """Positions and [site, haplotype], with these values of ρ per base between the knots."""
@@ -52,6 +51,11 @@ class Population:
         else:
             positions, places = like.positions, np.interp(like.positions, knots, np.append(0, np.cumsum(rhos)))
             alleles = tree.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.chances)
+        if self.switches:
+            pairs = alleles[:, : self.size // 2 * 2].reshape(len(alleles), self.size // 2, 2)
+            switching = (pairs[..., 0] != pairs[..., 1]) & (random.random(pairs.shape[:2]) < self.switches)
+            turned = np.logical_xor.accumulate(switching)
+            alleles[:, : self.size // 2 * 2] ^= np.repeat(turned & (pairs[..., 0] != pairs[..., 1]), 2, axis=1)
         if self.missing:
             hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
             alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
