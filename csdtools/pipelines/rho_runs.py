@@ -93,7 +93,7 @@ class RunEstimator:
             if population := self._population(list(group.values()), is_map=True):
                 place = _place(runs[min(group)]) + (f" and {len(group) - 1:,} more" if len(group) > 1 else "")
                 advance, random = (
-                    self._monitor.stage(f"mapping {place}", mapping.STEPS),
+                    self._monitor.stage(f"mapping {place}", mapping.steps(population)),
                     np.random.default_rng(self._seed),
                 )
                 segments = [read.segment for read in group.values()]

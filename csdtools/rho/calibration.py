@@ -18,7 +18,7 @@ from .history import HISTORY_DOUBT
 from .population import Population
 from .segments import Segment
 
-TRIALS, _SEARCHING = 7, 2  # the first has a flat map; after the search, steps shrink so that trials are averaged
+_SEARCHING = 2  # trials; after them, steps shrink so that trials are averaged
 _BROAD = 101  # cells over which variation counts as long
 _FIRST_STRENGTH, _FIRST_PEAK = 1.1, 1.2  # smoothing takes contrast from the raw map, and most from its peaks
 _PEAK_FROM = 1.5  # the log, above the mean log, from which a map has a strength of its own
@@ -105,9 +105,10 @@ class Calibrator:
             np.cumsum(list(map(len, observed)))[:-1],
         )
         self._parts = np.hstack([scales(raw.middle) for raw in maps])
-        self._draws = zip(*(raw.drawn for raw in maps), strict=True)
+        self._draws, self._trials = zip(*(raw.drawn for raw in maps), strict=True), len(maps[0].drawn)
 
     def calibrate(self) -> Calibration:
+        """With a trial for each draw that the raw maps have. The first is on a flat map."""
         weights, real = self._weights, _Look.of(self._parts, self._weights)
         noise = _Look.of(self._simulate(real.log_mean, np.zeros(2), 0).parts, weights).variances
 
@@ -116,7 +117,7 @@ class Calibrator:
 
         log_mean, strengths, peak = real.log_mean, _FIRST_STRENGTH * np.sqrt(signal(real) / real.variances), _FIRST_PEAK
         trials, aims = [], []
-        for done in range(1, TRIALS):
+        for done in range(1, self._trials):
             trials.append(self._simulate(log_mean, strengths.clip(max=2), peak))
             look, gain = _Look.of(trials[-1].parts, weights), 1 / max(done + 1 - _SEARCHING, 1)
             aims.append(log_mean + np.clip((real.log_mean - look.log_mean) / _response(trials[-1], weights), -2, 2))

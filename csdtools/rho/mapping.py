@@ -7,14 +7,13 @@ import numpy as np
 
 from ..arrays import Float64, Int64
 from ..threads import Workers
-from .calibration import TRIALS, Calibrator
+from .calibration import Calibrator
 from .copying import Copying
 from .estimator import LEARNING_ROUNDS, ROUNDS, Estimator, Fit, RawMap
 from .hotspots import Hotspot, find_hotspots
 from .population import Population
 from .segments import Segment
 
-STEPS = LEARNING_ROUNDS + ROUNDS * (1 + TRIALS)  # for showing progress
 _EFFORT = 4  # on the real sample, against one on a simulated
 _CELLS = np.outer(10 ** np.arange(1, 6), [1, 2, 5]).ravel()
 _PILOT_CELLS, _PIECE_CELLS = 12_000, 1000
@@ -29,6 +28,16 @@ class RateMap(NamedTuple):
     lower: Float64
     upper: Float64
     hotspots: list[Hotspot]
+
+
+def steps(population: Population) -> int:
+    """For showing progress."""
+    return LEARNING_ROUNDS + ROUNDS * (1 + _trials(population))
+
+
+def _trials(population: Population) -> int:
+    """Fewer if each must be phased."""
+    return 7 if population.rephase else 10
 
 
 def cell_for(theta: float) -> int:
@@ -50,7 +59,7 @@ def estimate_maps(
     pieces = _pilot(segments, knots, int(_PILOT_CELLS * share))
     pilot = [segments[owner].between(*knots[owner][[part.start, part.stop]].tolist()) for owner, part in pieces]
     fit = estimator.learn(pilot, Fit(cell, 2 * theta, Copying.family(population.size)))
-    raws = estimator.estimate(segments, fit, _EFFORT, TRIALS)
+    raws = estimator.estimate(segments, fit, _EFFORT, _trials(population))
     seen = [RawMap(*(values[..., part] for values in raws[owner])) for owner, part in pieces]
     calibration, maps = Calibrator(pilot, seen, fit, population, estimator).calibrate(), []
     for segment, own, raw in zip(segments, knots, raws, strict=True):
