@@ -122,7 +122,8 @@ class TwoAlleles:
             for site in np.flatnonzero(sites.spans > 1).tolist():
                 if has_no_alt(sites.labels[site]) and (uncalled := batch.calls[site] < 0).any():
                     self._blocks.append((sites.positions[site], sites.positions[site] + sites.spans[site], uncalled))
-        records = np.flatnonzero(used & np.isin(sites.positions, positions))
+        rows = np.searchsorted(positions, sites.positions)
+        records = np.flatnonzero(used & (np.searchsorted(positions, sites.positions, side="right") > rows))
         calls = batch.calls[records]
         alleles = np.clip(calls, MISSING, 1).astype(np.int8)
         first, counts = codes.first[records], sites.allele_counts[records]
@@ -135,7 +136,7 @@ class TwoAlleles:
             halves = loose & ~batch.unphased_heterozygotes()[records] & ~unphased
             self._counts["half_calls_dropped"] += int(np.count_nonzero(halves))
             alleles[np.repeat(halves, 2, axis=1)] = MISSING
-        _combine(target, np.searchsorted(positions, sites.positions[records]), alleles, loose | unphased)
+        _combine(target, rows[records], alleles, loose | unphased)
 
     def _panel_alleles(
         self, parts: list[tuple[Sites, Haplotypes]], span: Span, codes: _Codes, chosen: Bool

@@ -46,8 +46,10 @@ class Population:
             rhos = np.minimum(rhos, _UNLINKED * (1 + np.diff(before) * self.history.theta))
             places, alleles = tree.sequence(thetas, rhos, int(4 * expected) + 1000)
             ranks = np.interp(places, np.arange(len(knots)), before).astype(np.int64).clip(max=before[-1] - 1)
-            positions, firsts = np.unique(like.observed.at(ranks), return_index=True)
-            alleles = np.bitwise_xor.reduceat(alleles, firsts) if 0 < len(firsts) < len(alleles) else alleles
+            is_first = np.diff(ranks, prepend=-1) > 0
+            for again in np.flatnonzero(~is_first)[::-1].tolist():
+                alleles[again - 1] ^= alleles[again]
+            positions, alleles = like.observed.at(ranks[is_first]), alleles[is_first]
         else:
             positions, places = like.positions, np.interp(like.positions, knots, np.append(0, np.cumsum(rhos)))
             alleles = tree.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.chances)
