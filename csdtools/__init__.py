@@ -1,3 +1,3 @@
-"""Genotype imputation with sequentially Markov conditional sampling distributions."""
+"""Phasing, imputation, recombination maps and likelihoods with sequentially Markov conditional sampling distributions."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -15,7 +15,9 @@ def test_man_pages_are_current(name):
     assert (FOLDER / f"csd-{name}.1").read_text() == page(name), "run make man"
 
 
-@pytest.mark.parametrize("document", ["README.md", "docs/imputation.md", "docs/likelihood.md", "docs/phasing.md"])
+@pytest.mark.parametrize(
+    "document", ["README.md", "docs/imputation.md", "docs/likelihood.md", "docs/phasing.md", "docs/recombination.md"]
+)
 def test_the_commands_on_the_example_run(tmp_path, document):
     (tmp_path / "data").symlink_to(ROOT / "data")
     commands = re.findall(r"^csd-.*data/.*$", (ROOT / document).read_text(), re.MULTILINE)
