@@ -1,7 +1,7 @@
 """What a file's records say of the bases between them: whether they were observed at all."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -30,12 +30,16 @@ class Census:
     records: int
     abutting: int  # records that start where one with no ALT ends
     has_blocks: bool  # as a gVCF does
+    homozygous: int = 0  # minor alleles that are in a homozygote
 
     @classmethod
     def of_calls(cls, batch: Genotypes) -> Self:
         called, carriers = np.count_nonzero(batch.calls >= 0, axis=1), np.count_nonzero(batch.calls > 0, axis=1)
         minor = np.minimum(carriers, called - carriers)
-        return cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
+        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        doubled = (first == second) & (first >= 0) & ((first > 0) == (carriers == minor)[:, None])
+        found = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
+        return replace(found, homozygous=2 * int(np.count_nonzero(doubled)))
 
     @classmethod
     def of_store(cls, sites: Sites, store: Haplotypes, part: slice) -> Self:
@@ -64,12 +68,23 @@ class Census:
     @classmethod
     def join(cls, given: Iterable[Self]) -> Self:
         parts = list(given)
-        variants, minor, called, covered, uncalled, partial, records, abutting, blocks = (
+        variants, minor, called, covered, uncalled, partial, records, abutting, blocks, doubled = (
             [getattr(part, field.name) for part in parts] for field in fields(cls)
         )
         arrays = [np.concatenate([np.empty(0, np.int64), *own]) for own in (variants, minor, called)]
         sets = [Stretches.union(own) for own in (covered, uncalled, partial)]
-        return cls(arrays[0], arrays[1], arrays[2], sets[0], sets[1], sets[2], sum(records), sum(abutting), any(blocks))
+        return cls(
+            arrays[0],
+            arrays[1],
+            arrays[2],
+            sets[0],
+            sets[1],
+            sets[2],
+            sum(records),
+            sum(abutting),
+            any(blocks),
+            sum(doubled),
+        )
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -100,6 +115,8 @@ def why_not_sequence(contigs: list[Census]) -> str | None:
     if len(gaps) < _FEW_VARIANTS:
         return TOO_FEW
     minor, called = (np.concatenate([getattr(census, name) for census in contigs]) for name in ("minor", "called"))
+    if sum(census.homozygous for census in contigs) > 0.8 * minor.sum():  # inbred lines
+        minor, called = (minor + 1) // 2, np.maximum(called // 2, 2)
     harmonic = np.sum(1 / np.arange(1, size := int(np.median(called[minor > 0]))))
     usual = np.sort(gaps)[: len(gaps) * 99 // 100].mean()  # less centromeres and the like
     diversity, expected = 1 / (usual * harmonic), len(gaps) / harmonic

@@ -82,6 +82,8 @@ def run(
         _check("--mutation-rate", mutation_rate, 1e-13, 1e-2)
         _check("--ne", effective_size, 1, 1e12)
         _check("--map-length", map_length, 1e-6, 1e6)
+        if map_format and not write_map:
+            raise UsageError("--map-format is the layout for --write-map; give both, or neither")
         choice = SampleChoice.from_options(samples, samples_file)
         report.open_files(
             [target, mask, callable_bases, choice.file], [output, write_map, hotspots, plot], log, summary

@@ -50,7 +50,7 @@ class GeneticMapFile:
         centimorgans = np.append(0, np.cumsum(centimorgans_per_mb * np.diff(knots) / 1e6))
         if contig == self._last[0]:
             centimorgans += self._last[2] + (knots[0] - self._last[1]) * centimorgans[-1] / (knots[-1] - knots[0])
-        new = slice(contig == self._last[0] and knots[0] == self._last[1], None)
+        new = slice(int((contig, knots[0]) == self._last[:2]), None)
         self._last = contig, int(knots[-1]), float(centimorgans[-1])
         if self._layout is MapOutput.PLINK:
             self._table.write_numbers(contig, "\t.\t%.10f\t%d", [centimorgans[new], knots[new]])

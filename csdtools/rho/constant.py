@@ -70,7 +70,10 @@ class ConstantRate:
                 self._bounded(log_rate + (likeliest - middle) / slope),
                 np.hypot(error / slope, 2 * HISTORY_DOUBT),
             )
-        return float(np.exp(centre)), float(np.exp(centre - error)), float(np.exp(centre + error))
+        if not self._bounded(-np.inf) + _STEP < likeliest < self._bounded(np.inf) - _STEP:
+            error = np.inf  # the search ran to its end
+        lower, upper = (float(np.exp(self._bounded(centre + side * error))) for side in (-1, 1))
+        return float(np.clip(np.exp(centre), lower, upper)), lower, upper
 
     def _bounded(self, log_rate: float) -> float:
         return float(np.clip(log_rate, *np.log(self.population.history.theta * np.array([_LOWEST, _HIGHEST]))))

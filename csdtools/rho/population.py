@@ -11,6 +11,7 @@ from ..arrays import Float64, Int8, Int64
 from ..haplotypes import MISSING
 from .history import History
 from .segments import Segment
+from .spectrum import Folded
 
 Rephase = Callable[[Int64, Int8], Int8]  # positions and [site, haplotype], to the same as the phaser would give them
 _UNLINKED = 100.0  # ρ; more between neighbouring sites changes nothing, and takes time
@@ -26,14 +27,15 @@ class Population:
     rephase: Rephase | None = None
 
     @classmethod
-    def fit(cls, spectra: Float64, size: int, bases: int, is_sequence: bool) -> Self:
+    def fit(cls, folded: Folded, size: int, bases: int, is_sequence: bool) -> Self:
         """An array's spectrum is that of its design, so its history is taken to be constant."""
+        spectra, called = folded
         if is_sequence:
-            return cls(size, History.fit(spectra, size, bases))
-        spectrum, counts = spectra.sum(axis=0), np.arange(1, size // 2 + 1)
-        history = History.constant(float(spectrum @ (counts * (size - counts)) * 2 / (size * (size - 1)) / bases))
-        minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1))
-        return cls(size, history, np.append(0, (spectrum + 0.01) / history.spectrum(size))[minor])
+            return cls(size, History.fit(spectra, called, bases))
+        spectrum, counts = spectra.sum(axis=0), np.arange(1, called // 2 + 1)
+        history = History.constant(float(spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases))
+        minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1)) * called / size
+        return cls(size, history, np.interp(minor, [0, *counts], [0, *((spectrum + 0.01) / history.spectrum(called))]))
 
     def simulate(self, like: Segment, knots: Int64, rates: Float64, random: np.random.Generator) -> tuple[Int64, Int8]:
         """Positions and [site, haplotype], with these values of ρ per base between the knots."""

@@ -2,13 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..arrays import Float64, Int8, Int64
 
 _BLOCK, _FOLDS = 300, 12  # blocks of so many sites go to the folds in turn
+
+
+class Folded(NamedTuple):
+    sites: Float64  # [fold, minor count - 1]
+    haplotypes: int
 
 
 class Spectrum:
@@ -38,12 +43,15 @@ class Spectrum:
         """The share of the calls."""
         return max(1 - float(self._listed()[0].mean()) / size, 0)
 
-    def folded(self, size: int, random: np.random.Generator) -> Float64:
-        """[fold, minor count - 1], with missing calls drawn at each site's frequency."""
+    def folded(self, size: int, random: np.random.Generator) -> Folded:
+        """Among as many haplotypes as nearly every site has called, drawn at random from each site's."""
         called, minor, folds = self._listed()
-        filled = (minor + random.binomial((size - called).clip(0), minor / called)).clip(1, size - 1)
-        cells = folds * (size // 2) + np.minimum(filled, size - filled) - 1
-        return np.bincount(cells, minlength=_FOLDS * (size // 2)).reshape(_FOLDS, -1).astype(np.float64)
+        fewer = int(np.clip(np.quantile(called, 0.1), 2, size))
+        enough = called >= fewer
+        drawn = random.hypergeometric(minor[enough], (called - minor)[enough], fewer)
+        cells = folds[enough] * (fewer // 2 + 1) + np.minimum(drawn, fewer - drawn)
+        sites = np.bincount(cells, minlength=_FOLDS * (fewer // 2 + 1)).reshape(_FOLDS, -1)
+        return Folded(sites[:, 1:] / enough.mean(), fewer)
 
     def _listed(self) -> Int64:
         kinds = sorted(self._sites)

@@ -112,6 +112,28 @@ def test_gaps_masks_and_errors_make_no_hotspots_on_a_flat_map(runner, flat):
     assert result.summary["fitted"][0]["switch_errors"] == pytest.approx(0.02, rel=0.4)
 
 
+def test_duplicates_and_the_second_haplotypes_of_inbred_lines_add_nothing(runner, flat):
+    genotypes, expected = flat.haplotypes(), Result(runner, flat, *MU)
+    doubled = Result(runner, flat.with_haplotypes(np.hstack([genotypes, genotypes[:, 2:6, ::-1]])), *MU)
+    lines = Result(runner, flat.with_haplotypes(np.repeat(genotypes.reshape(len(genotypes), -1, 1), 2, axis=2)), *MU)
+    assert doubled.text == lines.text == expected.text
+    assert doubled.summary["counts"]["duplicate_samples_left_out"] == 4
+    assert lines.summary["counts"]["inbred_samples_taken_as_haploid"] == 24
+
+
+def test_half_the_calls_may_be_missing_but_not_nearly_all(runner, flat):
+    genotypes, draws = flat.haplotypes().astype(str), np.random.default_rng(1).random((len(flat.rows), 12, 1))
+    result = Result(runner, flat.with_haplotypes(np.where(draws < 0.5, ".", genotypes)), *MU)
+    assert result.length == pytest.approx(1, rel=0.35)
+    path = flat.with_haplotypes(np.where(draws < 0.8, ".", genotypes)).write(runner.folder / "empty.vcf")
+    assert "of the calls are missing" in runner.run("rho", path, "--method", "pac").messages
+
+
+def test_sites_that_share_no_contig_give_no_map(runner, flat):
+    path = flat.with_rows([replace(row, chrom=f"c{row.pos}") for row in flat.rows[:400]]).write(runner.folder / "a.vcf")
+    assert "0 variants, of 100 needed, are linked" in runner.run("rho", path).messages
+
+
 def test_a_long_chromosome_is_calibrated_on_a_pilot(runner, spiky, mapped, monkeypatch):
     monkeypatch.setattr("csdtools.rho.mapping._PILOT_CELLS", 1000)
     monkeypatch.setattr("csdtools.rho.mapping._PIECE_CELLS", 250)
@@ -125,7 +147,13 @@ def test_scaffolds_are_fitted_together_and_x_by_its_ploidy(runner, flat):
     rows = [replace(row, chrom=f"s%{row.pos // 100_000}") for row in flat.between(0, 500_000)]
     rows += [replace(flat.rows[0], chrom="tiny"), *flat.on("X").between(500_001, 700_000)]
     rows += [replace(r, cells=[r.cells[0][0], *r.cells[1:]]) for r in flat.on("X").between(700_001, LENGTH)]
-    result = Result(runner, flat.with_rows(rows), *MU)
+    result = Result(runner, flat.with_rows(rows), *MU, "--write-map", runner.folder / "out.map")
+    whole = GeneticMap(runner.folder / "out.map").for_contig("X")
+    on_x = (result.cm_per_mb * (result.end - result.start))[result.contigs == "X"].sum() / 1e6
+    assert (whole.centimorgans[-1], np.diff(whole.positions).min()) == (
+        pytest.approx(on_x, rel=1e-3),
+        pytest.approx(250, abs=250),
+    )
     assert list(dict.fromkeys(result.contigs)) == [*(f"s%{i}" for i in range(5)), "tiny", "X"]
     assert [fit["haplotypes"] for fit in result.summary["fitted"][:-1]] == [24, 23]
     assert np.array_equal(result.start[result.contigs == "X"][1:], result.end[result.contigs == "X"][:-1])
@@ -161,8 +189,8 @@ def test_one_rate_is_biased_as_in_the_thesis_until_it_is_calibrated(runner, flat
         (["--plot", "out.jpeg"], 2, "must end in"),
         (["--method", "pac", "--hotspots", "out.bed"], 2, "no hotspots"),
         (["--uncalibrated"], 2, "--method pac"),
-        (["-s", "S1"], 1, "has 2 haplotypes"),
-        (["-r", "chr1:1-20000"], 1, "--method pac"),
+        (["-s", "S1"], 1, "2 haplotypes are in use"),
+        (["-r", "chr1:1-20000"], 1, "longer region, or ask for one rate"),
         (["--hotspots", "out.tsv"], 1, "another output"),
     ],
 )

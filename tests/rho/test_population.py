@@ -8,7 +8,7 @@ from csdtools._core.ancestry import Tree
 from csdtools.rho.history import History, branch_lengths
 from csdtools.rho.population import Population
 from csdtools.rho.segments import Segment
-from csdtools.rho.spectrum import Spectrum
+from csdtools.rho.spectrum import Folded, Spectrum
 from csdtools.rho.switches import switch_rate
 from csdtools.stretches import Stretches
 
@@ -74,7 +74,7 @@ def test_the_noise_of_linked_sites_is_not_taken_for_a_history():
     for random in map(np.random.default_rng, range(10)):
         spectrum = Spectrum()
         spectrum.add(population.simulate(like, np.array([0, like.end]), np.array([0.001]), random)[1])
-        ranges.append(np.ptp(np.log(History.fit(spectrum.folded(30, random), 30, like.end).sizes)))
+        ranges.append(np.ptp(np.log(History.fit(*spectrum.folded(30, random), like.end).sizes)))
     assert np.quantile(ranges, 0.8) < 0.25
 
 
@@ -91,7 +91,7 @@ def test_only_observed_bases_mutate_and_only_hot_ones_recombine():
 def test_an_array_keeps_its_positions_and_its_spectrum():
     spectrum = np.array([0, 2000, 1600, 1600, 800.0])
     like = replace(blank(10**7), positions=np.arange(6000) * 1500)
-    population = Population.fit(spectrum[None], 10, 10**7, is_sequence=False)
+    population = Population.fit(Folded(spectrum[None], 10), 10, 10**7, is_sequence=False)
     positions, alleles = population.simulate(like, np.array([0, 10**7]), np.array([0.01]), np.random.default_rng(1))
     assert positions is like.positions
     np.testing.assert_allclose(folded(alleles), spectrum, rtol=0.25, atol=5)
@@ -105,4 +105,5 @@ def test_errors_of_phase_and_missing_calls_are_measured(switches, missing):
     spectrum = Spectrum()
     spectrum.add(sample[1])
     assert spectrum.missing(30) == pytest.approx(missing, abs=0.005)
-    assert spectrum.folded(30, np.random.default_rng(1)).sum() == spectrum.variants
+    fitted = History.fit(*spectrum.folded(30, np.random.default_rng(1)), like.end)
+    assert fitted.theta == pytest.approx(0.001, rel=0.1)
