@@ -22,6 +22,7 @@ class Study:
     typed_sites: int
     genetic_map: tuple  # positions and cM
     cohort_samples: int = 0  # the first ones, to be phased by themselves: all on every site, or some on an array
+    trees: object = None
 
 
 def hapmap(start, length):
@@ -69,7 +70,7 @@ def simulate(
         if len(variant.alleles) == 2 and np.count_nonzero(variant.genotypes) >= rarest:
             haplotypes[len(sites)] = variant.genotypes
             sites.append((int(variant.site.position) + 1, *variant.alleles))
-    return Study(sites, haplotypes[: len(sites)], reference_samples, typed_sites, genetic_map)
+    return Study(sites, haplotypes[: len(sites)], reference_samples, typed_sites, genetic_map, trees=trees)
 
 
 def real(seed, rng):

@@ -115,6 +115,7 @@ def write(scenario, seed, genetic_map, folder):
     write_sample(
         folder, [site for site, keep in zip(study.sites, kept, strict=True) if keep], genotypes[kept], scenario
     )
+    return study.trees
 
 
 def write_sample(folder, sites, genotypes, scenario):

@@ -91,13 +91,16 @@ class Census:
         """The first position that is called, and the last."""
         return int(self.covered.edges[0]), int(self.covered.edges[-1]) - 1
 
-    def unobserved(self, lists_every_base: bool) -> Stretches:
+    def long_gaps(self) -> Stretches:
+        starts, ends = self.covered.edges[1:-1:2], self.covered.edges[2::2]
+        longest = max(_LONG_GAP[0], _LONG_GAP[1] * np.median(ends - starts)) if len(starts) else 0
+        return Stretches.covering(starts[ends - starts > longest], ends[ends - starts > longest])
+
+    def unobserved(self, lists_every_base: bool, hides_gaps: bool = True) -> Stretches:
         """If these are sequence data."""
         if lists_every_base:
             return ~self.covered
-        starts, ends = self.covered.edges[1:-1:2], self.covered.edges[2::2]
-        longest = max(_LONG_GAP[0], _LONG_GAP[1] * np.median(ends - starts)) if len(starts) else 0
-        gaps = Stretches.covering(starts[ends - starts > longest], ends[ends - starts > longest])
+        gaps = self.long_gaps() if hides_gaps else Stretches()
         return Stretches.union([gaps, ~Stretches.union([~self.uncalled, self.covered])])
 
 

@@ -80,3 +80,9 @@ class RhoMethod(StrEnum):
 class MapOutput(StrEnum):
     PLINK = "plink"
     SHAPEIT = "shapeit"
+
+
+class TmrcaReport(StrEnum):
+    TIMES = "times"
+    SCAN = "scan"
+    SEGMENTS = "segments"

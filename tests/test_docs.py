@@ -16,7 +16,15 @@ def test_man_pages_are_current(name):
 
 
 @pytest.mark.parametrize(
-    "document", ["README.md", "docs/imputation.md", "docs/likelihood.md", "docs/phasing.md", "docs/recombination.md"]
+    "document",
+    [
+        "README.md",
+        "docs/imputation.md",
+        "docs/likelihood.md",
+        "docs/phasing.md",
+        "docs/recombination.md",
+        "docs/times.md",
+    ],
 )
 def test_the_commands_on_the_example_run(tmp_path, document):
     (tmp_path / "data").symlink_to(ROOT / "data")

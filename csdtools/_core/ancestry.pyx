@@ -104,6 +104,12 @@ cdef class Tree:
         self.ranked[rank] = moved
         self.measure()
 
+    cdef void walk(self, double rho) noexcept nogil:
+        cdef double place = 2 * self.wait() / self.length
+        while place < rho:
+            self.recombine()
+            place += 2 * self.wait() / self.length
+
     cdef void mutate(self, const double* chances, int8_t* alleles) noexcept nogil:
         """On a branch by its length, times the chance of a mutation with so many carriers if those are given."""
         cdef Py_ssize_t node, rank
@@ -128,7 +134,7 @@ cdef class Tree:
             alleles[node] = self.carries[node] | self.carries[self.parents[node]]
 
     def sequence(self, const double[::1] thetas, const double[::1] rhos, Py_ssize_t most):
-        """Along cells with these sums of θ and ρ: each mutation's place, in cells, and the alleles [site, haplotype]."""
+        """Along cells with these sums of θ and ρ: each mutation's place, in cells, and alleles [site, haplotype]."""
         places_array, alleles_array = np.empty(most), np.empty((most, self.leaves), np.int8)
         cdef double[::1] places = places_array
         cdef int8_t[:, ::1] alleles = alleles_array
@@ -155,12 +161,47 @@ cdef class Tree:
         alleles_array = np.empty((rhos.shape[0], self.leaves), np.int8)
         cdef int8_t[:, ::1] alleles = alleles_array
         cdef Py_ssize_t site
-        cdef double place
         with nogil:
             for site in range(rhos.shape[0]):
-                place = 2 * self.wait() / self.length
-                while place < rhos[site]:
-                    self.recombine()
-                    place += 2 * self.wait() / self.length
+                self.walk(rhos[site])
                 self.mutate(&chances[0], &alleles[site, 0])
         return alleles_array
+
+    def pair_spectra(self, const double[::1] starts, Py_ssize_t trees):
+        """Over so many trees, by the interval of the second clock in which a pair meets: the pairs; and, as
+        [carriers, carriers in the pair, interval], the sum over pairs of the lengths of the branches with those."""
+        cdef Py_ssize_t intervals = starts.shape[0], _, root, rank, node, parent = 0, i, count
+        pairs_array, spectra_array = np.zeros(intervals), np.zeros((self.leaves + 1, 3, intervals))
+        cdef double[::1] pairs = pairs_array
+        cdef double[:, :, ::1] spectra = spectra_array
+        cdef double[:, ::1] below = np.empty((self.top, intervals)), beside = np.empty((self.top, intervals))
+        cdef int32_t[::1] interval_of = np.empty(self.top, np.int32)
+        cdef double length
+        with nogil:
+            for _ in range(trees):
+                self.walk(20)  # a number of crossovers, in place of a distance, would favour long trees
+                below[:, :], beside[:, :] = 0, 0
+                for node in range(self.top):
+                    self.counts[node], interval_of[node] = node < self.leaves, intervals - 1
+                    while starts[interval_of[node]] > self.real[node]:
+                        interval_of[node] -= 1
+                for rank in range(self.top - 1):
+                    node = rank if rank < self.leaves else self.ranked[rank - self.leaves]
+                    parent = self.parents[node]
+                    below[parent, interval_of[parent]] += self.counts[parent] * self.counts[node]
+                    self.counts[parent] += self.counts[node]
+                    for i in range(intervals):
+                        below[parent, i] += below[node, i]
+                for i in range(intervals):
+                    pairs[i] += below[parent, i]
+                root = parent
+                for rank in range(self.top - 2, -1, -1):
+                    node = rank if rank < self.leaves else self.ranked[rank - self.leaves]
+                    parent, count, length = self.parents[node], self.counts[node], self.branch(node)
+                    beside[node, interval_of[parent]] = self.counts[parent] - count
+                    for i in range(intervals):
+                        beside[node, i] += beside[parent, i]
+                        spectra[count, 0, i] += length * (below[root, i] - below[node, i] - count * beside[node, i])
+                        spectra[count, 1, i] += length * count * beside[node, i]
+                        spectra[count, 2, i] += length * below[node, i]
+        return pairs_array, spectra_array

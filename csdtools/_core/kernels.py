@@ -9,9 +9,20 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import beam, crossovers, forward, hmm, levels, pair, skipping, tracing
+    from . import beam, coalescence, crossovers, forward, hmm, levels, pair, skipping, tracing
 
-__all__ = ["INSTRUCTION_SET", "beam", "crossovers", "forward", "hmm", "levels", "pair", "skipping", "tracing"]
+__all__ = [
+    "INSTRUCTION_SET",
+    "beam",
+    "coalescence",
+    "crossovers",
+    "forward",
+    "hmm",
+    "levels",
+    "pair",
+    "skipping",
+    "tracing",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

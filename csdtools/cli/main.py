@@ -15,6 +15,7 @@ from . import likelihood as likelihood_command
 from . import panel as panel_command
 from . import phase as phase_command
 from . import rho as rho_command
+from . import tmrca as tmrca_command
 from .options import Version
 
 COMMANDS = {
@@ -23,6 +24,7 @@ COMMANDS = {
     "panel": panel_command,
     "phase": phase_command,
     "rho": rho_command,
+    "tmrca": tmrca_command,
 }
 
 
@@ -42,7 +44,7 @@ def build_app(command: str | None) -> typer.Typer:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Phasing, imputation, recombination maps and likelihoods over VCF and BCF."""
+            """Phasing, imputation, recombination maps, coalescence times and likelihoods over VCF and BCF."""
 
     return app
 
@@ -87,3 +89,7 @@ def phase() -> NoReturn:
 
 def rho() -> NoReturn:
     main("rho")
+
+
+def tmrca() -> NoReturn:
+    main("tmrca")

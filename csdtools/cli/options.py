@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 
 from .. import __version__
 from ..choices import DataKind, MapFormat, OutputType
+from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..formats.vcf_file import VcfOptions
@@ -20,6 +21,15 @@ def _show_version(asked: bool) -> None:
     if asked:
         print(f"csdtools {__version__}")
         raise typer.Exit
+
+
+def check_range(option: str, value: float | None, least: float, most: float) -> None:
+    if value is not None and not least <= value <= most:
+        raise UsageError(f"{option} is {value:g}; give a number from {least:g} to {most:g}")
+
+
+def check_mutation_rate(value: float | None) -> None:
+    check_range("--mutation-rate", value, 1e-13, 1e-2)
 
 
 def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":

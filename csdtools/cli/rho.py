@@ -79,9 +79,9 @@ def run(
     from .reporting import Report
 
     with Report("csd-rho", quiet) as report:
-        _check("--mutation-rate", mutation_rate, 1e-13, 1e-2)
-        _check("--ne", effective_size, 1, 1e12)
-        _check("--map-length", map_length, 1e-6, 1e6)
+        options.check_mutation_rate(mutation_rate)
+        options.check_range("--ne", effective_size, 1, 1e12)
+        options.check_range("--map-length", map_length, 1e-6, 1e6)
         if map_format and not write_map:
             raise UsageError("--map-format is the layout for --write-map; give both, or neither")
         choice = SampleChoice.from_options(samples, samples_file)
@@ -94,8 +94,3 @@ def run(
         scale, calibrating = Scale(mutation_rate, effective_size, map_length), not uncalibrated
         job = RhoJob(study, files, method, calibrating, scale, data, mask, callable_bases, most_samples, threads, seed)
         report.close_with(estimate_rho(job, report))
-
-
-def _check(option: str, value: float | None, least: float, most: float) -> None:
-    if value is not None and not least <= value <= most:
-        raise UsageError(f"{option} is {value:g}; give a number from {least:g} to {most:g}")

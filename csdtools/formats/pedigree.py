@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from ..errors import InputError
-from .text import read_text
+from .text import name_cells, read_text, split_cells
 
 _HEADINGS = (
     {"iid", "id", "individual", "sample", "child", "kid", "offspring", "proband", "progeny", "animal"},
@@ -25,9 +25,9 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
     rows: list[_Row] = []
     named, has_data = None, False
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells = _cells(line, places)
+        cells = name_cells(line, places)
         is_data = _names_a_sample(cells, places)
-        if not (is_data or has_data) and (columns := _named_columns(_split(line)) or _named_columns(cells)):
+        if not (is_data or has_data) and (columns := _named_columns(split_cells(line)) or _named_columns(cells)):
             named, rows = columns, []
         elif any(cells) and not (cells[0].startswith("#") and cells[0] not in places):
             rows.append((number, cells))
@@ -60,17 +60,6 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
 
 def _parents_named(parents: Parents) -> int:
     return sum(parent is not None for both in parents.values() for parent in both)
-
-
-def _split(line: str) -> list[str]:
-    separator = next((mark for mark in "\t;," if mark in line), "\t")
-    return [cell.strip(' \xa0"') for cell in line.split(separator)]
-
-
-def _cells(line: str, samples: dict[str, int]) -> list[str]:
-    """Spaces separate too, except within a sample's name. An empty cell between separators counts."""
-    cells = [part for cell in _split(line) for part in ([cell] if cell in samples else cell.split() or [""])]
-    return [cell.strip('"') for cell in cells]
 
 
 def _named_columns(cells: list[str]) -> tuple[int, ...] | None:

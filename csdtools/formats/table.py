@@ -18,6 +18,12 @@ from .variants import as_bytes
 _ROWS_AT_ONCE = 10_000
 
 
+def as_lines(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
 class Table:
     def __init__(self, file: IO[bytes], is_compressed: bool) -> None:
         self._file, self._is_compressed = file, is_compressed
@@ -26,9 +32,7 @@ class Table:
         """The first row of all is the header."""
         remaining = iter(rows)
         while some := list(islice(remaining, _ROWS_AT_ONCE)):
-            text = io.StringIO()
-            csv.writer(text, delimiter="\t", lineterminator="\n").writerows(some)
-            self.write_text(text.getvalue())
+            self.write_text(as_lines(some))
 
     def write_text(self, text: str) -> None:
         data = as_bytes(text)

@@ -30,3 +30,14 @@ def read_text(path: Path) -> str:
 def one_line(text: str) -> str:
     """The text with line breaks and other control characters written as escapes."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def split_cells(line: str) -> list[str]:
+    separator = next((mark for mark in "\t;," if mark in line), "\t")
+    return [cell.strip(' \xa0"') for cell in line.split(separator)]
+
+
+def name_cells(line: str, samples: dict[str, int]) -> list[str]:
+    """Spaces separate too, except within a sample's name. An empty cell between separators counts."""
+    cells = [part for cell in split_cells(line) for part in ([cell] if cell in samples else cell.split() or [""])]
+    return [cell.strip('"') for cell in cells]

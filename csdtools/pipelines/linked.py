@@ -32,7 +32,7 @@ class Observed:
     """What the user says of the bases."""
 
     def __init__(self, kind: DataKind | None, mask: Path | None, callable_bases: Path | None) -> None:
-        self.kind = kind
+        self.kind, self.hides_gaps = kind, True
         self.mask, self.callable = (Bed(path) if path else None for path in (mask, callable_bases))
 
     def hidden(self, contig: str, inputs: Inputs) -> Stretches:
@@ -124,6 +124,7 @@ class LinkedStudy:
         self, inputs: Inputs, target: Target, panel: MatchedPanel | None, observed: Observed, summary: Summary
     ) -> None:
         self._inputs, self._target, self._panel, self._summary = inputs, target, panel, summary
+        self._hides_gaps, self.has_long_gaps = observed.hides_gaps, False
         contigs = [name for name in target.contigs if not panel or name in panel.contigs]
         walks = {
             (name, span): _Walk(target, name, _with_block_before(target, name, span))
@@ -176,7 +177,10 @@ class LinkedStudy:
             variants, unobserved = files[-1][0].variants, Stretches.union([hidden, files[0][0].unobserved(files[0][1])])
         if self.is_sequence:
             variants = np.concatenate([census.variants for census, _ in files])
-            unobserved = Stretches.union([hidden, *(census.unobserved(every) for census, every in files)])
+            unobserved = Stretches.union(
+                [hidden, *(census.unobserved(every, self._hides_gaps) for census, every in files)]
+            )
+            self.has_long_gaps |= any(len(census.long_gaps()) for census, every in files if not every)
             masked = len(hidden.within(first, last + 1))
             counts.update(bases_masked=masked, bases_in_gaps=len(unobserved.within(first, last + 1)) - masked)
         variants = np.unique(variants[(variants >= first) & (variants <= last)])

@@ -10,8 +10,8 @@ from ..choices import DataKind, MapOutput, RhoMethod
 from ..errors import InputError, UsageError
 from ..formats.contigs import name_some
 from ..formats.rate_files import GeneticMapFile, HotspotTable, RateTable
-from ..formats.rate_plot import open_plot
 from ..formats.table import open_table
+from ..formats.track_plot import open_plot
 from ..threads import Workers
 from .inputs import Inputs, Study
 from .linked import LinkedStudy, Observed, phase_where_needed
@@ -19,6 +19,7 @@ from .monitor import Monitor, Summary
 from .rho_runs import Estimated, RunEstimator
 
 MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
+_LEGEND = "95% interval", "estimate", "hotspot"
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class _Writer:
             stack.enter_context(open_table(outputs.genetic_map)), outputs.map_layout
         )
         self._hotspots = outputs.hotspots and HotspotTable(stack.enter_context(open_table(outputs.hotspots)))
-        self._plot = outputs.plot and stack.enter_context(open_plot(outputs.plot))
+        self._plot = outputs.plot and stack.enter_context(open_plot(outputs.plot, *_LEGEND))
         self._rho = self._centimorgans = self._bases = 0.0
 
     def add(self, estimated: Estimated, unit: float | None, summary: Summary) -> None:
@@ -141,8 +142,9 @@ class _Writer:
         if self._hotspots:
             self._hotspots.add(contig, found.hotspots)
         if self._plot:
-            curves = np.array([found.rates, found.lower, found.upper])
-            self._plot.add(contig, found.knots, curves, [(own.start + own.end) / 2 for own in found.hotspots], unit)
+            curves = np.array([found.rates, found.lower, found.upper]) * (unit or 1)
+            middles = [(own.start + own.end) / 2 for own in found.hotspots]
+            self._plot.add(contig, found.knots, curves, middles, "cM/Mb" if unit else "ρ per base")
         length = float(found.rates @ np.diff(found.knots))
         self._rho, self._bases = self._rho + length, self._bases + float(np.ptp(found.knots))
         self._centimorgans += length * (unit or 0) / 1e6

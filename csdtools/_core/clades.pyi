@@ -1,0 +1,3 @@
+from ..arrays import Float32
+
+def clade_means(distances: Float32) -> Float32: ...

@@ -1,0 +1,90 @@
+"""csd-tmrca."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..choices import TmrcaReport
+from . import options
+
+EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o times.tsv.gz --plot times.png"
+
+
+def run(
+    target: options.Input,
+    genetic_map: Annotated[
+        Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, ρ is even.")
+    ] = None,
+    map_format: options.MapFormatOption = None,
+    mutation_rate: Annotated[
+        float | None,
+        Option(
+            "--mutation-rate", metavar="MU", help="Per base and generation. Without it, times are in 2Ne generations."
+        ),
+    ] = None,
+    pairs: Annotated[
+        str,
+        Option(
+            "--pairs",
+            metavar="within|all|FILE",
+            help="The two haplotypes of each sample; all pairs of haplotypes; or the pairs that a file lists.",
+        ),
+    ] = "within",
+    report_kind: Annotated[
+        TmrcaReport,
+        Option(
+            "--report",
+            help="times: each pair at each position. scan: the mean over pairs at each position. "
+            "segments: where a pair is younger than --younger-than.",
+        ),
+    ] = TmrcaReport.TIMES,
+    younger_than: Annotated[
+        float | None,
+        Option("--younger-than", metavar="TIME", help="In the output's unit. A scan gains the share of such pairs."),
+    ] = None,
+    step: Annotated[
+        int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the multiples of this position.")
+    ] = 10_000,
+    data: options.Data = None,
+    mask: options.Mask = None,
+    callable_bases: options.CallableBases = None,
+    output: options.Output = Path("-"),
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the mean time, as .png, .svg or .pdf.")
+    ] = None,
+    regions: options.RegionsOption = None,
+    samples: options.Samples = None,
+    samples_file: options.SamplesFile = None,
+    threads: options.Threads = 1,
+    seed: options.Seed = 1,
+    quiet: options.Quiet = False,
+    log: options.Log = None,
+    summary: options.SummaryFile = None,
+    version: options.Version = False,
+) -> None:
+    """Estimate the time to the common ancestor of pairs of haplotypes along the genome, from sequence data.
+
+    The table of times has #chrom, pos, sample1, hap1, sample2, hap2 and tmrca, and a 95% interval from lower to upper.
+    θ, ρ and the distribution of times are fitted to the data. Samples are phased only if a pair joins two of them.
+    """
+    from ..formats.regions import Regions
+    from ..formats.samples import SampleChoice
+    from ..pipelines.inputs import Study
+    from ..pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
+    from .reporting import Report
+
+    with Report("csd-tmrca", quiet) as report:
+        options.check_mutation_rate(mutation_rate)
+        options.check_range("--younger-than", younger_than, 1e-9, 1e15)
+        choice, listed = (
+            SampleChoice.from_options(samples, samples_file),
+            None if pairs in (WITHIN, ALL) else Path(pairs),
+        )
+        report.open_files(
+            [target, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
+        )
+        study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
+        wanted = listed or pairs, report_kind, step, younger_than, mutation_rate
+        job = TmrcaJob(study, output, *wanted, plot, data, mask, callable_bases, threads, seed)
+        report.close_with(estimate_times(job, report))

@@ -1,0 +1,64 @@
+"""The tables of csd-tmrca. Times come as logs in the table's unit, and are written to three digits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..arrays import Float32, Float64, Int32, Int64
+from .table import Table, as_lines
+
+_PAIR = "sample1", "hap1", "sample2", "hap2"
+_LOG_STEP = 5e-4
+
+
+def _time_text(time: float) -> str:
+    return f"{float(f'{time:.3g}'):.12g}"
+
+
+class TimeTables:
+    """One of the three kinds is written."""
+
+    def __init__(self, table: Table, samples: Sequence[str], in_generations: bool) -> None:
+        self._table, self._suffix, self._is_empty = table, "" if in_generations else "_coalescent", True
+        haplotypes = [as_lines([(name, hap, "")])[:-1] for name in samples for hap in (1, 2)]
+        self._haplotypes = np.array(haplotypes, object)
+        self._times: dict[int, str] = {}
+
+    def add_times(self, contig: str, positions: Int64, pairs: Int32, logs: Float32) -> None:
+        """`logs` is [position, pair, 3]."""
+        self._head("pos", *_PAIR, *(name + self._suffix for name in ("tmrca", "lower", "upper")))
+        cells = np.empty((*logs.shape[:2], 6), object)
+        cells[..., 0] = np.array([f"{contig}\t{position}\t" for position in positions.tolist()], object)[:, None]
+        cells[..., 1:3] = self._haplotypes[pairs]
+        cells[..., 3:5], cells[..., 5] = self._texts(logs[..., :2], "\t"), self._texts(logs[..., 2], "\n")
+        self._table.write_text("".join(cells.ravel().tolist()))
+
+    def add_scan(self, contig: str, positions: Int64, means: Float64, shares: Float64 | None) -> None:
+        self._head("pos", "mean_tmrca" + self._suffix, *["share_younger"] * (shares is not None))
+        layout, columns = ("\t%d\t%.5g", [means]) if shares is None else ("\t%d\t%.5g\t%.4g", [means, shares])
+        self._table.write_numbers(contig, layout, [positions, *columns])
+
+    def add_segments(self, contig: str, starts: Int64, ends: Int64, pairs: Int32, logs: Float64) -> None:
+        self._head("start", "end", *_PAIR, "tmrca" + self._suffix)
+        rows = zip(starts.tolist(), ends.tolist(), self._haplotypes[pairs].tolist(), np.exp(logs).tolist(), strict=True)
+        self._table.write_text(
+            "".join(f"{contig}\t{start}\t{end}\t{''.join(pair)}{_time_text(time)}\n" for start, end, pair, time in rows)
+        )
+
+    def _head(self, *columns: str) -> None:
+        if self._is_empty:
+            self._table.write([("#chrom", *columns)])
+        self._is_empty = False
+
+    def _texts(self, logs: Float32, ending: str) -> NDArray[np.object_]:
+        """Each is formatted once, which is several times faster than formatting each row."""
+        steps = np.rint(logs / _LOG_STEP).astype(np.int32)
+        least = int(steps.min())
+        steps -= least
+        texts = np.empty(steps.max() + 1, object)
+        for step in np.flatnonzero(np.bincount(steps.ravel())).tolist():
+            if step + least not in self._times:
+                self._times[step + least] = _time_text(np.exp((step + least) * _LOG_STEP))
+            texts[step] = self._times[step + least] + ending
+        return np.asarray(texts[steps])

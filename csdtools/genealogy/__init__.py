@@ -1,0 +1,1 @@
+"""Times to common ancestors along the genome."""
