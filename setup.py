@@ -17,7 +17,18 @@ INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mpopcnt"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"]
-PER_INSTRUCTION_SET = {"beam", "coalescence", "crossovers", "forward", "hmm", "levels", "pair", "skipping", "tracing"}
+PER_INSTRUCTION_SET = {
+    "beam",
+    "coalescence",
+    "crossovers",
+    "forward",
+    "hmm",
+    "levels",
+    "pair",
+    "sampling",
+    "skipping",
+    "tracing",
+}
 USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output"}
 SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews, compiled once and not in every module
 DIRECTIVES = {

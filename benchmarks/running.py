@@ -42,5 +42,5 @@ def measure(command, folder, scratch, runs):
     """Wall seconds, CPU seconds and peak MB of the run with the median wall time, and its result."""
     prepare(command, folder)
     costs = sorted(_measure_once(command, folder, scratch) for _ in range(runs))[runs // 2]
-    (result,) = [*scratch.glob("out.vcf.gz"), *scratch.glob("out.bcf"), *scratch.glob("out.tsv")]
+    (result,) = [*scratch.glob("out.vcf.gz"), *scratch.glob("out.bcf"), *scratch.glob("out.t[sr]*")]
     return *costs, result

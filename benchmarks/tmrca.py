@@ -1,4 +1,4 @@
-"""csd-tmrca against the true times: python benchmarks/tmrca.py [--seeds 1,2] [--pairs all|within] [SCENARIO ...]
+"""csd-tmrca against the true times: python benchmarks/tmrca.py [--seeds 2,3] [--pairs all|within] [SCENARIO ...]
 
 Scenarios are those of rho.py. The true map is given, and the figures are of the logs of times, at every 10 kb.
 """
@@ -14,7 +14,7 @@ import tskit
 from running import CACHE, measure
 
 SCENARIOS = rho.SCENARIOS | {"1-sample": replace(rho.FLAT, samples=1, length=30_000_000)}
-USUAL = "flat", "european", "flat-mask", "flat-gaps", "flat-missing", "flat-bottleneck", "flat-unphased", "5-samples"
+USUAL = "european", "flat-mask", "flat-errors", "flat-missing", "flat-bottleneck", "flat-unphased", "1-sample"
 
 
 def true_times(trees, positions):
@@ -37,14 +37,19 @@ def score(result, trees):
     return np.corrcoef(np.log([estimate, truth]))[0, 1] ** 2, np.sqrt(np.mean(errors**2)), errors.mean(), held.mean()
 
 
-def run(name, seed, pairs):
-    scenario, folder = SCENARIOS[name], CACHE / f"tmrca-{name}-{seed}"
+def simulated(name, scenario, seed):
+    folder = CACHE / f"tmrca-{name}-{seed}"
     if not (folder / "true.trees").exists():
         folder.mkdir(parents=True, exist_ok=True)
         positions, centimorgans = scenario.shape(scenario.length, seed)
         genetic_map = positions, centimorgans * scenario.times
         np.savetxt(folder / "true.map", np.transpose(genetic_map), "%.0f 20 %.9f", header="pos chr cM", comments="")
         rho.write(scenario, seed, genetic_map, folder).dump(folder / "true.trees")
+    return folder
+
+
+def run(name, seed, pairs):
+    scenario, folder = SCENARIOS[name], simulated(name, SCENARIOS[name], seed)
     command = f"csd-tmrca sample.bcf --map true.map --mutation-rate 1.25e-8 --data sequence --pairs {pairs}"
     command += " --mask mask.bed" * (scenario.gaps == "masked")
     with tempfile.TemporaryDirectory() as scratch:
@@ -54,7 +59,7 @@ def run(name, seed, pairs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", default="1,2")
+    parser.add_argument("--seeds", default="2,3")
     parser.add_argument("--pairs", default="all")
     parser.add_argument("scenarios", nargs="*", default=USUAL)
     options = parser.parse_args()

@@ -9,6 +9,7 @@ DEFAULT_PASSES, MOST_PASSES = 14, 60  # of phasing; the votes of more would over
 DEFAULT_INTERVALS, MOST_INTERVALS = 16, 1024
 LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses the digits that matter
 DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
+MOST_TREE_SAMPLES = 400
 
 
 class OutputType(StrEnum):
@@ -86,3 +87,8 @@ class TmrcaReport(StrEnum):
     TIMES = "times"
     SCAN = "scan"
     SEGMENTS = "segments"
+
+
+class TreeMethod(StrEnum):
+    PAIRWISE = "pairwise"
+    LEAVE_ONE_OUT = "leave-one-out"

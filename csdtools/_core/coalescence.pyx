@@ -6,7 +6,7 @@ directions.
 """
 
 from libc.math cimport log
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 import numpy as np
 
@@ -58,7 +58,7 @@ cdef class PairDecoder:
 
     cdef const uint32_t[:, ::1] alleles, missing
     cdef const int32_t[::1] site_cells, move_of, wanted
-    cdef const uint8_t[::1] classes
+    cdef const int32_t[::1] classes
     cdef const float[:, ::1] usual
     cdef const float[:, :, ::1] mendings, moves
     cdef const float[::1] prior

@@ -9,7 +9,7 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import beam, coalescence, crossovers, forward, hmm, levels, pair, skipping, tracing
+    from . import beam, coalescence, crossovers, forward, hmm, levels, pair, sampling, skipping, tracing
 
 __all__ = [
     "INSTRUCTION_SET",
@@ -20,6 +20,7 @@ __all__ = [
     "hmm",
     "levels",
     "pair",
+    "sampling",
     "skipping",
     "tracing",
 ]

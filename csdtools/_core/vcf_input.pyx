@@ -62,6 +62,7 @@ cdef class VariantReader:
     cdef bint keeping
     cdef readonly bint finished  # by the last read
     cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
+    cdef public list ancestral  # if it is set, it gains the INFO/AA of each record that is read
     cdef bytes path
     cdef int last_contig, region_contig
     cdef int64_t last_position, region_end
@@ -186,6 +187,9 @@ cdef class VariantReader:
                 sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
                 sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
                 self.describe()
+                if self.ancestral is not None:
+                    with gil:
+                        self.ancestral.append(self.ancestral_allele())
                 field = NULL if self.plain_cells else bcf_get_fmt(self.header, self.record, b"PS")
                 if field:
                     if not has_sets:
@@ -271,6 +275,10 @@ cdef class VariantReader:
             return UNREADABLE
         self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
         return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
+
+    cdef bytes ancestral_allele(self):
+        cdef bcf_info_t* field = bcf_get_info(self.header, self.record, b"AA")
+        return (<char*>field.vptr)[:field.len] if field and field.vptr and field.type == BCF_BT_CHAR else b""
 
     cdef void describe(self) noexcept nogil:
         cdef int i

@@ -16,6 +16,7 @@ from . import panel as panel_command
 from . import phase as phase_command
 from . import rho as rho_command
 from . import tmrca as tmrca_command
+from . import trees as trees_command
 from .options import Version
 
 COMMANDS = {
@@ -25,6 +26,7 @@ COMMANDS = {
     "phase": phase_command,
     "rho": rho_command,
     "tmrca": tmrca_command,
+    "trees": trees_command,
 }
 
 
@@ -44,7 +46,7 @@ def build_app(command: str | None) -> typer.Typer:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Phasing, imputation, recombination maps, coalescence times and likelihoods over VCF and BCF."""
+            """Phasing, imputation, recombination maps, genealogies and likelihoods over VCF and BCF."""
 
     return app
 
@@ -93,3 +95,7 @@ def rho() -> NoReturn:
 
 def tmrca() -> NoReturn:
     main("tmrca")
+
+
+def trees() -> NoReturn:
+    main("trees")

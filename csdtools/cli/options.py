@@ -56,6 +56,15 @@ Map = Annotated[
     Path | None,
     Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, 1 cM/Mb is assumed."),
 ]
+ShapeMap = Annotated[
+    Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, ρ is even.")
+]
+TimeScale = Annotated[
+    float | None,
+    Option("--mutation-rate", metavar="MU", help="Per base and generation. Without it, times are in 2Ne generations."),
+]
+Ancestral = Annotated[bool, Option("--ancestral", help="Take the ancestral alleles from INFO/AA, where it has them.")]
+Step = Annotated[int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the multiples of this.")]
 MapFormatOption = Annotated[
     MapFormat | None, Option("--map-format", help="The map's layout; needed only if the file is ambiguous.")
 ]

@@ -13,16 +13,9 @@ EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o 
 
 def run(
     target: options.Input,
-    genetic_map: Annotated[
-        Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, ρ is even.")
-    ] = None,
+    genetic_map: options.ShapeMap = None,
     map_format: options.MapFormatOption = None,
-    mutation_rate: Annotated[
-        float | None,
-        Option(
-            "--mutation-rate", metavar="MU", help="Per base and generation. Without it, times are in 2Ne generations."
-        ),
-    ] = None,
+    mutation_rate: options.TimeScale = None,
     pairs: Annotated[
         str,
         Option(
@@ -43,9 +36,8 @@ def run(
         float | None,
         Option("--younger-than", metavar="TIME", help="In the output's unit. A scan gains the share of such pairs."),
     ] = None,
-    step: Annotated[
-        int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the multiples of this position.")
-    ] = 10_000,
+    step: options.Step = 10_000,
+    ancestral: options.Ancestral = False,
     data: options.Data = None,
     mask: options.Mask = None,
     callable_bases: options.CallableBases = None,
@@ -71,20 +63,20 @@ def run(
     from ..formats.regions import Regions
     from ..formats.samples import SampleChoice
     from ..pipelines.inputs import Study
+    from ..pipelines.linked import Observed
+    from ..pipelines.pair_runs import Dating
     from ..pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
     from .reporting import Report
 
     with Report("csd-tmrca", quiet) as report:
         options.check_mutation_rate(mutation_rate)
         options.check_range("--younger-than", younger_than, 1e-9, 1e15)
-        choice, listed = (
-            SampleChoice.from_options(samples, samples_file),
-            None if pairs in (WITHIN, ALL) else Path(pairs),
-        )
+        choice = SampleChoice.from_options(samples, samples_file)
+        listed = None if pairs in (WITHIN, ALL) else Path(pairs)
         report.open_files(
             [target, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
         )
         study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
-        wanted = listed or pairs, report_kind, step, younger_than, mutation_rate
-        job = TmrcaJob(study, output, *wanted, plot, data, mask, callable_bases, threads, seed)
+        dating = Dating(study, Observed(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
+        job = TmrcaJob(dating, output, listed or pairs, report_kind, younger_than, plot)
         report.close_with(estimate_times(job, report))

@@ -85,6 +85,13 @@ class VariantFile:
         self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path, self._choice = path, choice
 
+    def with_ancestral(self) -> Iterator[tuple[str, Genotypes, list[bytes]]]:
+        """As `batches`, with each record's INFO/AA."""
+        self._reader.ancestral = waiting = list[bytes]()
+        for contig, batch in self.batches():
+            yield contig, batch, waiting[: len(batch.sites)]
+            del waiting[: len(batch.sites)]
+
     def _wait_for(self, read: Callable[[], Result]) -> Result:
         """htslib goes back to waiting on a pipe after a signal, which would make the run impossible to interrupt."""
         return read() if self._is_file else interruptibly(read)

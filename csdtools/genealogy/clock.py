@@ -22,9 +22,9 @@ class Clock:
     def __init__(self, prior: Float64) -> None:
         self.prior: Float64 = (prior + _LEAST_PRIOR) / (prior + _LEAST_PRIOR).sum()
         self._left = np.cumsum(self.prior[::-1])[::-1]  # the chance of reaching each interval
-        self._rates = np.append(-np.diff(np.log(self._left)) / np.diff(STARTS), 1)
+        self.rates: Float64 = np.append(-np.diff(np.log(self._left)) / np.diff(STARTS), 1)
         self._hazards = -np.log1p(-np.outer(self.prior / self._left, (np.arange(_POINTS) + 0.5) / _POINTS))
-        self._times = STARTS[:, None] + self._hazards / self._rates[:, None]
+        self._times = STARTS[:, None] + self._hazards / self.rates[:, None]
         self.means: Float64 = self._times.mean(axis=1)
         self.log_means: Float64 = np.log(self._times).mean(axis=1)
         self.log_edges: Float64 = np.log([self._times[0, 0], *STARTS[1:], self._times[-1, -1]])
@@ -38,7 +38,7 @@ class Clock:
     def below(self, time: float) -> Float64:
         """The share of each interval that is younger."""
         reached = np.clip(time - STARTS, 0, np.diff(STARTS, append=np.inf))
-        return np.asarray(-np.expm1(-self._rates * reached) * self._left / self.prior)
+        return np.asarray(-np.expm1(-self.rates * reached) * self._left / self.prior)
 
     def moves(self, rhos: Float64) -> Float64:
         """[distance, from, to]."""
@@ -49,7 +49,7 @@ class Clock:
     @cached_property
     def _spectrum(self) -> tuple[Float64, Float64]:
         """Of the generator, made symmetric. A crossover below both times frees a lineage that must escape both."""
-        rates, escaping = self._rates, [0.0]
+        rates, escaping = self.rates, [0.0]
         for rate, width in zip(rates, np.diff(STARTS), strict=False):
             escaping.append(escaping[-1] * np.exp(-2 * rate * width) - np.expm1(-2 * rate * width) / (2 * rate))
         fading = np.exp(-2 * self._hazards)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._core.clades import clade_means
+from .._core.clades import average_linkage, pair_heights
 from .._core.kernels import coalescence
 from ..arrays import Float32, Float64, Int32, Int64
 from ..threads import Workers, per_thread
@@ -44,7 +44,7 @@ def log_times(posteriors: Float32, clock: Clock) -> Float32:
 
 def sharpen(logs: Float32) -> None:
     """Move [position, each of all pairs, 3] halfway to the mean over pairs that join the same two clades (4.4.3)."""
-    logs += (clade_means(logs[..., 0]) - logs[..., 0])[..., None] / 2
+    logs += (pair_heights(*average_linkage(logs[..., 0])) - logs[..., 0])[..., None] / 2
 
 
 def young_segments(posteriors: Float32, clock: Clock, time: float) -> tuple[Int64, Int64, Int64, Float64]:

@@ -1,6 +1,6 @@
 """The sites of a stretch of a chromosome, as they bear on the times of pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +10,8 @@ from ..arrays import Bool, Float64, Int8, Int64, UInt32, UInt64, pack_words
 from ..bits import transposed
 from ..haplotypes import MISSING
 from ..stretches import Stretches
+
+UNKNOWN, DERIVED, ANCESTRAL = range(3)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class PairSites:
     knots: Float64  # [2, knot]: positions, and distances on the genetic map in bases at its mean rate
     positions: Int64
     frequencies: Float64  # of the rarer allele
+    rarer: Int8  # whether it is derived
     patterns: UInt64  # equal where the genotypes are, whatever their phase
     alleles: UInt32  # [haplotype, sites' bits]: it has the rarer
     missing: UInt32 | None
@@ -35,8 +38,9 @@ class PairSites:
         knots: Float64,
         pieces: Iterable[tuple[Int64, Int8]],
         exists: Bool,
+        ancestral: Callable[[Int64], Int8] | None = None,
     ) -> Self:
-        """Each piece is positions and [site, haplotype]."""
+        """Each piece is positions and [site, haplotype]. `ancestral` gives that allele at positions, or MISSING."""
         parts, size = [], 0
         for positions, alleles in pieces:
             size, (ones, zeros) = alleles.shape[1], (np.count_nonzero(alleles == own, axis=1) for own in (1, 0))
@@ -46,13 +50,18 @@ class PairSites:
             # A tie goes by the first homozygote, so that it does not matter which allele is REF.
             alike = (alleles[:, ::2] == alleles[:, 1::2]) & (alleles[:, ::2] >= 0)
             first = alleles[np.arange(len(alleles)), 2 * alike.argmax(axis=1)]
-            carries = alleles == np.where(ones == zeros, first.clip(0), ones < zeros)[:, None]
+            rarer = np.where(ones == zeros, first.clip(0), ones < zeros)
+            carries, known = alleles == rarer[:, None], ancestral(positions[kept]) if ancestral else MISSING
+            origins = np.where(known == MISSING, UNKNOWN, np.where(known == rarer, ANCESTRAL, DERIVED)).astype(np.int8)
             keys = np.random.default_rng(0).integers(2**64, size=size // 2, dtype=np.uint64).repeat(2)
             frequencies = np.minimum(ones, zeros) / (ones + zeros).clip(1)
-            parts.append((positions[kept], frequencies, carries @ keys, pack_words(carries), pack_words(unknown[kept])))
-        positions, frequencies, patterns, carriers, missing = (np.concatenate(own) for own in zip(*parts, strict=True))
+            bits = pack_words(carries), pack_words(unknown[kept])
+            parts.append((positions[kept], frequencies, origins, carries @ keys, *bits))
+        *columns, carriers, missing = (np.concatenate(own) for own in zip(*parts, strict=True))
         lacking = transposed(missing, size) if missing.any() else None
-        return cls(start, end, observed, knots, positions, frequencies, patterns, transposed(carriers, size), lacking)
+        positions, frequencies, origins, patterns = columns
+        carriers = transposed(carriers, size)
+        return cls(start, end, observed, knots, positions, frequencies, origins, patterns, carriers, lacking)
 
     def distances(self, positions: Int64 | Float64) -> Float64:
         return np.asarray(np.interp(positions, *self.knots))

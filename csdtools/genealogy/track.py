@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Float32, Float64, Int32, Int64, UInt8, UInt32
+from ..arrays import Float32, Float64, Int32, Int64, UInt32
 from .clock import Clock
 from .counts import FrequencyClasses
 from .sites import PairSites
@@ -29,7 +29,7 @@ class Track(NamedTuple):
     alleles: UInt32
     missing: UInt32 | None
     site_cells: Int32
-    classes: UInt8
+    classes: Int32
     usual: Float32  # [cell, interval]: the emission of a pair that has the commoner allele everywhere
     mendings: Float32  # [class, kind, interval]: a factor on it where a call is missing, or one or both have the rarer
     moves: Float32
@@ -37,13 +37,15 @@ class Track(NamedTuple):
     prior: Float32
 
 
-def cell_edges(sites: PairSites, cell: int) -> Int64:
-    return np.append(np.arange(sites.start, sites.end, cell), sites.end)
+def lay_track(sites: PairSites, model: PairModel, cell_theta: float, positions: Int64) -> tuple[Track, Int32]:
+    """With cells in which a pair has so many differences on average; and the cells of the positions."""
+    cell = max(round(cell_theta / model.theta), 1)
+    return make_track(sites, model, cell), ((positions - sites.start) // cell).astype(np.int32)
 
 
 def make_track(sites: PairSites, model: PairModel, cell: int) -> Track:
-    edges, count = cell_edges(sites, cell), model.classes.count
-    site_cells, classes = (sites.positions - sites.start) // cell, model.classes.of(sites.frequencies)
+    edges, count = np.append(np.arange(sites.start, sites.end, cell), sites.end), model.classes.count
+    site_cells, classes = (sites.positions - sites.start) // cell, model.classes.of(sites.frequencies, sites.rarer)
     bases = np.diff(sites.observed.count_before(edges))
     levels = np.zeros_like(classes) if model.rates is None else _levels(sites, model.rho)
     per_base, common, mendings = _emissions(model, classes, levels, int(bases.sum()))
@@ -61,7 +63,7 @@ def make_track(sites: PairSites, model: PairModel, cell: int) -> Track:
         sites.alleles,
         sites.missing,
         site_cells.astype(np.int32),
-        classes.astype(np.uint8),
+        classes.astype(np.int32),
         np.exp(usual, out=usual),
         mendings.astype(np.float32),
         moves.astype(np.float32),
@@ -105,4 +107,5 @@ def _chances(classes: FrequencyClasses) -> Float64:
     carriers = np.arange(size // 2 + 1)
     ways = [(size - carriers) * (size - carriers - 1), 2 * carriers * (size - carriers), carriers * (carriers - 1)]
     sums = np.array([np.bincount(classes.of(carriers / size), own / carriers.clip(1)) for own in ways]).T
+    sums = np.concatenate([sums, sums[1:], sums[1:]])
     return np.asarray(sums / sums.sum(axis=1, keepdims=True))

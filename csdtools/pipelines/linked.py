@@ -1,5 +1,6 @@
 """Read a study as runs of linked loci, knowing which bases between them were observed."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -222,9 +223,10 @@ class LinkedStudy:
         rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / unit
         return Layout(self.is_sequence, knots[:-1], rates, run.unobserved)
 
-    def pieces(self, run: Run, most: int, unphased: Bool) -> Iterator[Piece]:
-        """Of about `most` loci or fewer. None is empty."""
-        reader = TwoAlleles(self._target, self._panel, run.contig, self._is_whole, self._summary.counts)
+    def pieces(self, run: Run, most: int, unphased: Bool, counting: bool = True) -> Iterator[Piece]:
+        """Of about `most` loci or fewer. None is empty. A second reading need not be `counting` for the summary."""
+        counts = self._summary.counts if counting else Counter()
+        reader = TwoAlleles(self._target, self._panel, run.contig, self._is_whole, counts)
         step = -(-len(run.variants) // -(-len(run.variants) // most))
         starts = np.union1d(run.variants[::step], run.partial.every(most)[1:])
         for start, end in pairwise([*starts.tolist(), run.span.last + 1]):

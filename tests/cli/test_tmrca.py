@@ -1,27 +1,13 @@
 import csv
 from dataclasses import replace
 
-import msprime
 import numpy as np
 import pytest
 
 from tests.running import Runner
-from tests.vcf_text import DATA, Row, Vcf
+from tests.vcf_text import DATA
 
 MU, LENGTH = ("--mutation-rate", 1.25e-8), 2_000_000
-
-
-@pytest.fixture(scope="module")
-def trees():
-    options = {"population_size": 10_000, "recombination_rate": 1e-8, "sequence_length": LENGTH, "random_seed": 7}
-    return msprime.sim_mutations(msprime.sim_ancestry(6, **options), MU[1], model="binary", random_seed=7)
-
-
-@pytest.fixture(scope="module")
-def sample(trees):
-    rows = [Row("7", int(position) + 1, ".", "A", "G", []) for position in trees.sites_position]
-    vcf = Vcf([], rows).with_haplotypes(trees.genotype_matrix().reshape(len(rows), -1, 2))
-    return replace(vcf, samples=[f"S{i}" for i in range(6)])
 
 
 def table(runner, vcf, *options):
@@ -60,7 +46,7 @@ def test_all_pairs_are_near_the_truth_in_order_and_the_same_on_threads(runner, s
     assert list(every[0]) == ["#chrom", "pos", "sample1", "hap1", "sample2", "hap2", "tmrca", "lower", "upper"]
     assert np.array_equal(column(every, "pos"), np.repeat(np.arange(10_000, LENGTH, 10_000), 66))
     assert_right(every, trees)
-    monkeypatch.setattr("csdtools.pipelines.tmrca_reports._ROWS_AT_ONCE", 500)
+    monkeypatch.setattr("csdtools.pipelines.pair_runs._VALUES_AT_ONCE", 1500)
     monkeypatch.setattr("csdtools.genealogy.decoding._POSTERIORS_AT_ONCE", 199 * 7 * 50)
     assert table(runner, sample, *MU, "--pairs", "all", "--threads", 3) == every
 
@@ -76,6 +62,19 @@ def test_unphased_samples_are_phased_for_pairs_across_them(runner, sample, every
     rows = table(runner, sample.unphased(), *MU, "--pairs", "all")
     means = [np.log(column(own, "tmrca")).reshape(-1, 66).mean(axis=1) for own in (rows, every)]
     assert np.corrcoef(means)[0, 1] > 0.9
+
+
+def test_ancestral_alleles_are_used_when_asked_for_whichever_is_ref(runner, sample, trees, every):
+    assert "INFO/AA" in runner.run("tmrca", sample.write(runner.folder / "a.vcf"), "--ancestral").messages
+    turned = np.arange(len(sample.rows)) % 2 == 1
+    first = sample.with_rows([replace(row, info="AA=a|||") for row in sample.rows])
+    second = replace(sample.with_haplotypes(sample.haplotypes() ^ turned[:, None, None]), samples=sample.samples)
+    second.rows = [replace(row, info="AA=" + "AG"[own]) for row, own in zip(second.rows, turned * 1, strict=True)]
+    rows = table(runner, first, *MU, "--pairs", "all", "--ancestral")
+    assert table(runner, first, *MU, "--pairs", "all") == every != rows
+    assert table(runner, second, *MU, "--pairs", "all", "--ancestral") == rows
+    errors = [np.log(column(own, "tmrca") / truth_of(own, trees)).std() for own in (rows, every)]
+    assert errors[0] < errors[1]
 
 
 def test_listed_pairs_and_awkward_names(runner, sample, trees):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import cophenet, linkage
 
 from csdtools._core.ancestry import Tree
-from csdtools._core.clades import clade_means
+from csdtools._core.clades import average_linkage, pair_heights
 from csdtools.genealogy.clock import STARTS, Clock
 from csdtools.genealogy.counts import FrequencyClasses
 from csdtools.genealogy.decoding import all_pairs, decode, log_times, sharpen, young_segments
@@ -131,7 +131,7 @@ def test_clade_means_are_scipys_average_linkage(seed, leaves):
     distances = np.random.default_rng(seed).random((3, leaves * (leaves - 1) // 2), np.float32)
     distances[2] = 0.5  # ties must not make it circle
     expected = [cophenet(linkage(own.astype(float), "average")) for own in distances]
-    np.testing.assert_allclose(clade_means(distances), expected, rtol=1e-5)
+    np.testing.assert_allclose(pair_heights(*average_linkage(distances)), expected, rtol=1e-5)
 
 
 def test_pairs_that_join_the_same_clades_move_halfway_to_their_mean():

@@ -1,0 +1,144 @@
+"""Local trees of a file, at steps or chosen positions."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Float32, Int64
+from ..choices import MOST_TREE_SAMPLES, TreeMethod
+from ..errors import InputError, UsageError
+from ..formats.contigs import ContigNames, name_some
+from ..formats.regions import Regions
+from ..formats.tree_files import is_tree_sequence, open_trees
+from ..genealogy.decoding import all_pairs, decode, log_times
+from ..genealogy.sites import PairSites
+from ..genealogy.track import lay_track
+from ..genealogy.trees import LeavingOneOut, Trees, draw_pairwise
+from ..threads import Workers, per_thread
+from .inputs import Inputs
+from .linked import Run
+from .monitor import Monitor, Summary
+from .pair_runs import Dating, Fitted, PairRuns, by_position
+
+_CELL_THETA = 0.5
+_DRAWS_FOR_ESTIMATE = 4  # of leave-one-out
+_NODES_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True)
+class TreesJob:
+    dating: Dating
+    output: Path
+    method: TreeMethod = TreeMethod.PAIRWISE
+    draws: int | None = None  # at each position; without them, one estimate
+    at: Regions | None = None
+
+
+def estimate_trees(job: TreesJob, monitor: Monitor) -> Summary:
+    dating, summary = job.dating, job.dating.summary()
+    if is_tree_sequence(job.output) and (job.draws or 1) > 1:
+        raise UsageError("a .trees file has one tree at each position; give --draws 1, or write Newick")
+    summary.facts["method"] = f"{job.method}, {'drawn' if job.draws else 'estimated'}"
+    with ExitStack() as stack:
+        workers, inputs = stack.enter_context(Workers(dating.threads)), Inputs(dating.study, stack)
+        if len(samples := inputs.source.samples) > MOST_TREE_SAMPLES:
+            raise InputError(f"trees take {MOST_TREE_SAMPLES} samples at most; choose some with --samples-file")
+        file = stack.enter_context(open_trees(job.output, samples, bool(dating.mutation_rate)))
+        runs = PairRuns(dating, inputs, True, workers, monitor, summary)
+        target = runs.target
+        if is_tree_sequence(job.output) and len(target.contigs) > 1:
+            raise InputError(
+                f"a .trees file is of one chromosome, and {target.name} has {name_some(target.contigs)}; "
+                "choose with --regions"
+            )
+        for number, fitted in enumerate(runs.fit()):
+            run, haplotypes = fitted.run, np.flatnonzero(fitted.exists)
+            if not len(positions := _positions(job, run, inputs.names)):
+                continue
+            edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
+            spans = np.column_stack([positions, edges[:-1], edges[1:]]).repeat(job.draws or 1, axis=0)
+            maker = _Maker(job, fitted, runs.read(run, fitted.exists), positions, number, workers, monitor)
+            for part, trees in _in_batches(maker.trees()):
+                file.add(run.contig, spans[part], haplotypes, trees.merges, trees.times * fitted.unit)
+            summary.counts["trees"] += len(spans)
+        if not summary.counts["trees"]:
+            where = f"{job.at.text}; check --at" if job.at else f"a multiple of {dating.step:,}; give a smaller --step"
+            raise InputError(f"the records of {target.name} do not reach over {where}")
+    return summary
+
+
+def _positions(job: TreesJob, run: Run, names: ContigNames) -> Int64:
+    if not job.at:
+        return job.dating.positions(run.span.first, run.reach)
+    parts = [np.empty(0, np.int64)]
+    for span in job.at.on(run.contig, names):
+        first, last = max(span.first, run.span.first), min(span.last, run.reach)
+        parts.append(np.arange(first, last + 1) if span.first == span.last else job.dating.positions(first, last))
+    return np.concatenate(parts)
+
+
+def _in_batches(parts: Iterator[Trees]) -> Iterator[tuple[slice, Trees]]:
+    done = 0
+    for first in parts:
+        batch = [first]
+        while len(batch) * first.times.size < _NODES_AT_ONCE and (more := next(parts, None)):
+            batch.append(more)
+        trees = Trees(*map(np.concatenate, zip(*batch, strict=True)))
+        yield slice(done, done := done + len(trees.times)), trees
+
+
+@dataclass(frozen=True)
+class _Maker:
+    job: TreesJob
+    fitted: Fitted
+    sites: PairSites
+    positions: Int64
+    number: int  # of the run
+    workers: Workers
+    monitor: Monitor
+
+    def trees(self) -> Iterator[Trees]:
+        if self.job.method is TreeMethod.PAIRWISE:
+            return self._pairwise()
+        return self._leaving_one_out()
+
+    def _random(self, position: int) -> np.random.Generator:
+        return np.random.default_rng([self.job.dating.seed, self.number, position])
+
+    def _pairwise(self) -> Iterator[Trees]:
+        model, draws, haplotypes = self.fitted.model, self.job.draws, np.flatnonzero(self.fitted.exists)
+        pairs = all_pairs(haplotypes)
+        advance = self.monitor.stage(f"decoding {self.fitted.run.contig}", len(pairs))
+        track, wanted = lay_track(self.sites, model, _CELL_THETA, self.positions)
+
+        def digest(posteriors: Float32) -> Float32:
+            return posteriors if draws else log_times(posteriors, model.clock)[..., :1]
+
+        def decoded() -> Iterator[Float32]:
+            for some, _, values in decode(track, wanted, pairs, self.workers, digest):
+                advance(len(some))
+                yield values
+
+        def build(block: tuple[slice, Float32]) -> list[Trees]:
+            if not draws:
+                return [Trees.nearest(block[1][..., 0])]
+            places = zip(self.positions[block[0]].tolist(), block[1], strict=True)
+            return [draw_pairwise(own, len(haplotypes), model, draws, self._random(at)) for at, own in places]
+
+        for trees in self.workers.map(build, by_position(decoded())):
+            yield from trees
+
+    def _leaving_one_out(self) -> Iterator[Trees]:
+        advance = self.monitor.stage(f"drawing trees on {self.fitted.run.contig}", len(self.positions))
+        sampler = per_thread(lambda: LeavingOneOut(self.sites, np.flatnonzero(self.fitted.exists), self.fitted.model))
+
+        def build(position: int) -> Trees:
+            trees = sampler().draw(position, self.job.draws or _DRAWS_FOR_ESTIMATE, self._random(position))
+            return trees if self.job.draws else trees.summed_up()
+
+        for trees in self.workers.map(build, self.positions.tolist()):
+            advance(1)
+            yield trees
