@@ -1,6 +1,6 @@
 """Expected crossovers of some haplotypes, one in each lane, that copy the same donors. rho/copying.py has the model.
 
-Values are relative to their priors, as in forward.pyx, so one step serves both directions. What a crossover does depends
+Values are relative to their priors, as in forward.pyx, so one step serves both ways. What a crossover does depends
 on the donors only through their mean, and so the counts need no more than each direction's means.
 """
 
@@ -220,7 +220,8 @@ cdef class Counter:
             after = self.outflow(gap, behind) * gap.per_flux
             crossed, exposed, saturation = splat(0), splat(0), 0
             for p in range(M):
-                arriving, leaving = before * behind[p] * gap.flux[p], after * ahead.scale * ahead.values[p] * gap.flux[p]
+                arriving = before * behind[p] * gap.flux[p]
+                leaving = after * ahead.scale * ahead.values[p] * gap.flux[p]
                 times[p] -= arriving
                 # Crossovers less exposure is the derivative of the log-likelihood by the log of the distance.
                 exposed += times[p] * gap.leave[p] - (arriving + leaving) * gap.stay[p]

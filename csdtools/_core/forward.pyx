@@ -249,7 +249,8 @@ cdef inline void cross_site(
     Tile tile, Forward self, Level* level, Py_ssize_t site, const int8_t* alleles
 ) noexcept nogil:
     cdef Py_ssize_t first = self.first_hop[site + self.backward], end = self.first_hop[site + self.backward + 1]
-    cdef Py_ssize_t i, hop, _, code, width = row_width(tile, self), extra_code = self.extra[site] + 1 if self.extra else 1
+    cdef Py_ssize_t i, hop, _, code, width = row_width(tile, self)
+    cdef Py_ssize_t extra_code = self.extra[site] + 1 if self.extra else 1
     cdef const doubles* emissions = <const doubles*>&self.emissions[self.query[site] + 1, 0, 0]
     cdef bint waiting = False
     for i in range(end - first):

@@ -29,7 +29,7 @@ cdef class Sampler:
         self.totals, self.rates = np.empty(leaves), np.zeros((leaves, leaves))
 
     cdef void update(self, Py_ssize_t merged, double uniform) noexcept nogil:
-        """Fill the rates between the lineages, after a merge into one of them or else, if that is -1, in a new interval."""
+        """Fill the rates, after a merge into one of the lineages or else, if that is -1, in a new interval."""
 
     cdef void merge(self, Py_ssize_t kept, Py_ssize_t gone) noexcept nogil:
         cdef Py_ssize_t i
@@ -138,14 +138,16 @@ cdef class LeaveOneOut(Sampler):
 
     def __init__(self, alleles, missing, starts, prior_rates, least_level):
         Sampler.__init__(self, len(alleles), starts, prior_rates)
-        self.alleles, self.missing, self.least_level, self.weights = alleles, missing, least_level, np.empty(self.leaves)
+        self.alleles, self.missing, self.least_level = alleles, missing, least_level
+        self.weights = np.empty(self.leaves)
         self.likelihoods, self.sides = np.empty((self.leaves, self.leaves, M)), np.empty((2, self.leaves, M))
 
     def sample(self, first_sites, thetas, rhos, random):
         """[level, cell] for an odd number of cells around the position: the first site of each, and then the end; its
         θ; and the ρ from its middle to that of the next towards the position. Level l is for times of 2 ** (least + l).
         """
-        if not first_sites[:, 1:].shape == thetas.shape == rhos.shape or first_sites.max() > BLOCK * self.alleles.shape[1]:
+        is_beyond = first_sites.max() > BLOCK * self.alleles.shape[1]
+        if is_beyond or not first_sites[:, 1:].shape == thetas.shape == rhos.shape:
             raise ValueError("the cells must agree with each other, and with the sites")
         self.first_sites, self.thetas, self.rhos, self.level = first_sites, thetas, rhos, -1
         return self.draw(random)

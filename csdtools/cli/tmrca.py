@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..choices import TmrcaReport
+from ..errors import UsageError
 from . import options
 
 EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o times.tsv.gz --plot times.png"
@@ -13,6 +14,15 @@ EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o 
 
 def run(
     target: options.Input,
+    reference: Annotated[
+        Path | None,
+        Option(
+            "--reference",
+            metavar="FILE",
+            help="A phased panel, as .csdp, VCF or BCF. In place of pairs, give each haplotype's time of absorption "
+            "into it, and its closest donors.",
+        ),
+    ] = None,
     genetic_map: options.ShapeMap = None,
     map_format: options.MapFormatOption = None,
     mutation_rate: options.TimeScale = None,
@@ -62,6 +72,7 @@ def run(
     """
     from ..formats.regions import Regions
     from ..formats.samples import SampleChoice
+    from ..pipelines.absorption import estimate_absorptions
     from ..pipelines.inputs import Study
     from ..pipelines.linked import Observed
     from ..pipelines.pair_runs import Dating
@@ -71,12 +82,14 @@ def run(
     with Report("csd-tmrca", quiet) as report:
         options.check_mutation_rate(mutation_rate)
         options.check_range("--younger-than", younger_than, 1e-9, 1e15)
+        if reference and (pairs != WITHIN or report_kind is not TmrcaReport.TIMES or younger_than or plot or ancestral):
+            raise UsageError("--reference takes none of --pairs, --report, --younger-than, --plot and --ancestral")
         choice = SampleChoice.from_options(samples, samples_file)
         listed = None if pairs in (WITHIN, ALL) else Path(pairs)
         report.open_files(
-            [target, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
+            [target, reference, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
         )
-        study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
+        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
         dating = Dating(study, Observed(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
         job = TmrcaJob(dating, output, listed or pairs, report_kind, younger_than, plot)
-        report.close_with(estimate_times(job, report))
+        report.close_with(estimate_absorptions(dating, output, report) if reference else estimate_times(job, report))

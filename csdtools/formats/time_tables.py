@@ -16,22 +16,46 @@ def _time_text(time: float) -> str:
     return f"{float(f'{time:.3g}'):.12g}"
 
 
-class TimeTables:
-    """One of the three kinds is written."""
+def _haplotype_cells(samples: Sequence[str]) -> NDArray[np.object_]:
+    return np.array([as_lines([(name, hap, "")])[:-1] for name in samples for hap in (1, 2)], object)
 
-    def __init__(self, table: Table, samples: Sequence[str], in_generations: bool) -> None:
+
+def _cells(contig: str, positions: Int64, rows: int, columns: int) -> NDArray[np.object_]:
+    """[position, row, column], with the first column filled."""
+    cells = np.empty((len(positions), rows, columns), object)
+    cells[..., 0] = np.array([f"{contig}\t{position}\t" for position in positions.tolist()], object)[:, None]
+    return cells
+
+
+class TimeTables:
+    """One kind is written."""
+
+    def __init__(self, table: Table, samples: Sequence[str], in_generations: bool, donors: Sequence[str] = ()) -> None:
         self._table, self._suffix, self._is_empty = table, "" if in_generations else "_coalescent", True
-        haplotypes = [as_lines([(name, hap, "")])[:-1] for name in samples for hap in (1, 2)]
-        self._haplotypes = np.array(haplotypes, object)
+        self._haplotypes = _haplotype_cells(samples)
+        self._donors = np.append(_haplotype_cells(donors), "NA\tNA\t")
         self._times: dict[int, str] = {}
 
     def add_times(self, contig: str, positions: Int64, pairs: Int32, logs: Float32) -> None:
         """`logs` is [position, pair, 3]."""
         self._head("pos", *_PAIR, *(name + self._suffix for name in ("tmrca", "lower", "upper")))
-        cells = np.empty((*logs.shape[:2], 6), object)
-        cells[..., 0] = np.array([f"{contig}\t{position}\t" for position in positions.tolist()], object)[:, None]
+        cells = _cells(contig, positions, len(pairs), 6)
         cells[..., 1:3] = self._haplotypes[pairs]
         cells[..., 3:5], cells[..., 5] = self._texts(logs[..., :2], "\t"), self._texts(logs[..., 2], "\n")
+        self._table.write_text("".join(cells.ravel().tolist()))
+
+    def add_absorptions(
+        self, contig: str, positions: Int64, haplotypes: Int32, logs: Float32, donors: Int32, shares: Float32
+    ) -> None:
+        """The last three are [position, haplotype, some]. A donor of -1 is none."""
+        count = donors.shape[2]
+        closest = (name.format(i + 1) for i in range(count) for name in ("donor{}", "donor{}_hap", "probability{}"))
+        self._head("pos", "sample", "hap", *(name + self._suffix for name in ("tmrca", "lower", "upper")), *closest)
+        cells = _cells(contig, positions, len(haplotypes), 5 + 2 * count)
+        cells[..., 1], cells[..., 2:5] = self._haplotypes[haplotypes], self._texts(logs, "\t")
+        texts = np.array([[f"{share / 1000:g}{end}" for share in range(1001)] for end in "\t\n"], object)
+        cells[..., 5::2] = self._donors[donors]
+        cells[..., 6::2] = texts[np.arange(count) // (count - 1), np.rint(shares.clip(0) * 1000).astype(int)]
         self._table.write_text("".join(cells.ravel().tolist()))
 
     def add_scan(self, contig: str, positions: Int64, means: Float64, shares: Float64 | None) -> None:

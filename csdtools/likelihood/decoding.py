@@ -70,6 +70,5 @@ class Posterior:
         joint = self._ahead.values(first, first, site + 1) * self._prior
         if site + 1 < self._edges[-1]:
             after = self._behind.values(first, site + 1, end)
-            move = self._behind.tables.moves[self._moves[site + 1], :, : joint.shape[1]]
-            joint *= after * move[0] + self._prior.sum(axis=1) @ after @ move[1:]
+            joint *= self._behind.tables.across(after, self._prior.sum(axis=1), site + 1)
         return np.asarray(joint / joint.sum())

@@ -78,6 +78,11 @@ class Tables:
         moves[:, 1:, : len(prior)] = np.swapaxes(self.moves[:, 1:, : len(prior)], 1, 2) * (prior[:, None] / prior)
         return replace(self, moves=moves, backward=not self.backward)
 
+    def across(self, values: Float64, shares: Float64, site: int) -> Float64:
+        """The values, [donor, interval], after the gap before a site. That gap must be one move."""
+        move = self.moves[self.hops[self.first_hop[site], 0], :, : values.shape[1]]
+        return np.asarray(values * move[0] + shares @ values[:, : self.intervals] @ move[1:])
+
     def start(self, donors: int) -> Float64:
         """The values before the first site."""
         values = aligned((donors, len(self.prior)), np.float64)

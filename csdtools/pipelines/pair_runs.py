@@ -48,6 +48,14 @@ class Dating:
         return np.arange(first + -first % self.step, last + 1, self.step)
 
 
+def refuse_unless_sequence(study: LinkedStudy, name: str, summary: Summary) -> None:
+    if not study.is_sequence:
+        raise InputError(
+            f"{name} was taken for an {summary.facts['data']}, and times need the bases between its records; "
+            "if it is sequence, give --data sequence, and --callable for an exome"
+        )
+
+
 class Fitted(NamedTuple):
     run: Run
     exists: Bool  # per haplotype
@@ -73,11 +81,7 @@ class PairRuns:
         observed, is_alone = dating.observed, len(target.samples) == 1
         observed.hides_gaps = not (is_alone and (observed.kind or observed.mask or observed.callable))
         self._study = study = LinkedStudy(inputs, target, None, observed, summary)
-        if not study.is_sequence:
-            raise InputError(
-                f"{target.name} was taken for an {summary.facts['data']}, and times need the bases between its "
-                "records; if it is sequence, give --data sequence, and --callable for an exome"
-            )
+        refuse_unless_sequence(study, target.name, summary)
         if is_alone and observed.hides_gaps and study.has_long_gaps:
             raise InputError(
                 f"{target.name} has one sample, and long stretches with no record, which may be runs of homozygosity "

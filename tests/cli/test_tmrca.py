@@ -111,6 +111,26 @@ def test_the_scan_and_the_segments_agree_with_the_truth(runner, sample, trees, e
     assert min(np.mean(truth[claimed] < 2000), np.mean(claimed[truth < 2000])) > 0.7
 
 
+def test_a_reference_gives_the_nearest_donors_and_their_times(runner, sample, trees):
+    panel = replace(sample.with_haplotypes(sample.haplotypes()[:, 1:]), samples=sample.samples[1:])
+    target = replace(sample.with_haplotypes(sample.haplotypes()[:, :1]), samples=["S0"])
+    options = *MU, "--reference", panel.write(runner.folder / "panel.vcf")
+    rows = table(runner, target, *options)
+    times = np.array(
+        [[trees.at(int(row["pos"]) - 1).tmrca(int(row["hap"]) - 1, own) for own in range(2, 12)] for row in rows]
+    )
+    named = [2 * int(row["donor1"][1:]) + int(row["donor1_hap"]) - 3 for row in rows]
+    assert np.mean(times[np.arange(len(rows)), named] == times.min(axis=1)) > 0.7
+    assert np.corrcoef(np.log([column(rows, "tmrca"), times.min(axis=1)]))[0, 1] > 0.7
+    assert abs(np.log(column(rows, "tmrca") / times.min(axis=1)).mean()) < 0.3
+    assert table(runner, target, *options, "--threads", 2) == rows
+    means = [
+        np.log(column(own, "tmrca")).reshape(-1, 2).mean(axis=1)
+        for own in (rows, table(runner, target.unphased(), *options))
+    ]
+    assert np.corrcoef(means)[0, 1] > 0.7
+
+
 def test_haploid_samples_have_one_haplotype(runner, sample):
     path = sample.write(runner.folder / "x.vcf")
     lines = path.read_text().splitlines()
