@@ -48,7 +48,8 @@ class Regions:
         self._unreadable: dict[str, str] = {}  # by contig; no fault unless that contig exists
         # Genome browsers group digits with commas, which would otherwise start a new region.
         listed = re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda found: found[0].replace(",", ""), text or "")
-        for region in map(str.strip, listed.split(",")):
+        self.parts = [region.strip() for region in listed.split(",")]
+        for region in self.parts:
             self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # a contig's own name may hold a colon
             if found := _SPAN.fullmatch(region):
                 first = int(found[2])

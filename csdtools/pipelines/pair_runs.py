@@ -116,7 +116,12 @@ class PairRuns:
             self._summary.fits.append({"haplotypes": size, **rates})
             self._summary.counts["sites"] += spectrum.variants
         if not models:
-            raise InputError(f"{self._name} has under {_LEAST_VARIANTS} variants, too few to fit; give a longer region")
+            raise InputError(
+                f"{self._name} has under {_LEAST_VARIANTS} variants that are not masked, too few to fit; "
+                "give a longer region, or check the mask"
+            )
+        called_somewhere = np.any([exists for _, exists in every], axis=0).reshape(-1, 2).any(axis=1)
+        self._summary.counts["samples_with_no_call_left_out"] = int(np.sum(~called_somewhere))
         per_unit = 2 * rate if rate else next(iter(models.values())).theta
         found = ((run, exists, models.get(int(exists.sum()))) for run, exists in every)
         return [Fitted(run, exists, own, own.theta / per_unit) for run, exists, own in found if own]

@@ -52,20 +52,22 @@ def estimate_times(job: TmrcaJob, monitor: Monitor) -> Summary:
         inputs = Inputs(dating.study, stack)
         pairs = _pairs(job.pairs, inputs.source.samples, inputs.source.name)
         runs = PairRuns(dating, inputs, bool(np.any(pairs[:, 0] // 2 != pairs[:, 1] // 2)), workers, monitor, summary)
-        target = runs.target
+        target, has_pairs = runs.target, False
         reporter = _Reporter(job, TimeTables(table, target.samples, bool(dating.mutation_rate)), plot, workers, monitor)
         for fitted in runs.fit():
             own = pairs[fitted.exists[pairs].all(axis=1)]
+            has_pairs |= bool(len(own))
             if len(own) and len(positions := dating.positions(fitted.run.span.first, fitted.run.reach)):
                 reporter.add(fitted, runs.read(fitted.run, fitted.exists), positions, own)
                 summary.counts["pairs"] = max(summary.counts["pairs"], len(own))
             else:
                 summary.counts["regions_with_no_pair_or_position"] += 1
         if not summary.counts["pairs"]:
-            raise InputError(
-                f"{target.name} has none of the pairs at any multiple of {dating.step:,}; for a short region give a "
-                "smaller --step, and for haploid samples give --pairs all"
-            )
+            if has_pairs:
+                raise InputError(
+                    f"{target.name} does not reach over a multiple of {dating.step:,}; give a smaller --step"
+                )
+            raise InputError(f"{target.name} has none of the pairs; for haploid samples give --pairs all")
     return summary
 
 

@@ -54,9 +54,11 @@ def estimate_trees(job: TreesJob, monitor: Monitor) -> Summary:
                 f"a .trees file is of one chromosome, and {target.name} has {name_some(target.contigs)}; "
                 "choose with --regions"
             )
-        for number, fitted in enumerate(runs.fit()):
+        fits = runs.fit()
+        wanted = _positions(job, [own.run for own in fits], inputs.names, target.name)
+        for number, (fitted, positions) in enumerate(zip(fits, wanted, strict=True)):
             run, haplotypes = fitted.run, np.flatnonzero(fitted.exists)
-            if not len(positions := _positions(job, run, inputs.names)):
+            if not len(positions):
                 continue
             edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
             spans = np.column_stack([positions, edges[:-1], edges[1:]]).repeat(job.draws or 1, axis=0)
@@ -64,20 +66,25 @@ def estimate_trees(job: TreesJob, monitor: Monitor) -> Summary:
             for part, trees in _in_batches(maker.trees()):
                 file.add(run.contig, spans[part], haplotypes, trees.merges, trees.times * fitted.unit)
             summary.counts["trees"] += len(spans)
-        if not summary.counts["trees"]:
-            where = f"{job.at.text}; check --at" if job.at else f"a multiple of {dating.step:,}; give a smaller --step"
-            raise InputError(f"the records of {target.name} do not reach over {where}")
     return summary
 
 
-def _positions(job: TreesJob, run: Run, names: ContigNames) -> Int64:
-    if not job.at:
-        return job.dating.positions(run.span.first, run.reach)
-    parts = [np.empty(0, np.int64)]
-    for span in job.at.on(run.contig, names):
-        first, last = max(span.first, run.span.first), min(span.last, run.reach)
-        parts.append(np.arange(first, last + 1) if span.first == span.last else job.dating.positions(first, last))
-    return np.concatenate(parts)
+def _positions(job: TreesJob, runs: list[Run], names: ContigNames, source: str) -> list[Int64]:
+    """For each run. Every part of the request must have some."""
+    found = [[np.empty(0, np.int64)] for _ in runs]
+    for text in filter(None, job.at.parts) if job.at else [None]:
+        region, count = Regions(text), 0
+        for run, parts in zip(runs, found, strict=True):
+            for span in region.on(run.contig, names):
+                first, last = max(span.first, run.span.first), min(span.last, run.reach)
+                parts.append(
+                    np.arange(first, last + 1) if span.first == span.last else job.dating.positions(first, last)
+                )
+                count += len(parts[-1])
+        if not count:
+            where = f"{text}; check --at" if text else f"a multiple of {job.dating.step:,}; give a smaller --step"
+            raise InputError(f"the records of {source} do not reach over {where}")
+    return [np.unique(np.concatenate(parts)) for parts in found]
 
 
 def _in_batches(parts: Iterator[Trees]) -> Iterator[tuple[slice, Trees]]:

@@ -40,7 +40,7 @@ def test_a_tree_sequence_is_near_the_truth_and_names_its_samples(runner, sample,
 
 def test_newick_has_the_same_trees_at_chosen_positions_and_names_stay_text(runner, sample):
     named = replace(sample, samples=["o'b:(1);", "a_b", *sample.samples[2:]])
-    at = "--at", "chr7:123,456,7:500000-520000"
+    at = "--at", "chr7:123,456,7:500000-520000,7:510000"
     lines, sequence = written(runner, named, "out.nwk", *at).splitlines(), written(runner, named, "out.trees", *at)
     assert [line.rpartition(")")[2] for line in lines] == [f"'7:{own}';" for own in (123456, 500000, 510000, 520000)]
     assert all(name in lines[0] for name in ("'o''b:(1);.2':", "'a_b.1':", "S5.2:"))
@@ -57,7 +57,8 @@ def test_a_tree_sequence_is_of_one_chromosome(runner, sample):
 
 
 @pytest.mark.parametrize(
-    ("options", "status", "message"), [(["--draws", 2], 2, "one tree at each"), (["--at", "chr2:5"], 1, "check --at")]
+    ("options", "status", "message"),
+    [(["--draws", 2], 2, "one tree at each"), (["--at", "chr1:500000,chr2:5"], 1, "chr2:5; check --at")],
 )
 def test_refusals_leave_nothing(runner, options, status, message):
     outcome = runner.run("trees", DATA / "truth.vcf.gz", *options, "-o", runner.folder / "out.trees")
