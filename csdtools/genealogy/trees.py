@@ -14,8 +14,8 @@ from .track import PairModel
 
 _LEVELS = np.arange(-10, 3)  # powers of two of the time
 # Cells widen away from the position. Their edges are in units of the distance over which a branch of that time lasts.
-# If they widen much faster, or end much sooner, young merges are misjudged.
-_EDGES = 0.025 + np.append(0, np.cumsum(0.06 * 1.15 ** np.arange(36)))
+# No donor explains a cell that is wider than one, and times would then come out too old.
+_EDGES = 0.025 + np.append(0, np.cumsum(np.minimum(0.06 * 1.3 ** np.arange(30), 1)))
 _FARTHEST = 1000  # in the same units for a time of one; the first interval is no better told by more
 
 
