@@ -175,7 +175,7 @@ def test_one_rate_is_biased_as_in_the_thesis_until_it_is_calibrated(runner, flat
     given = flat, *MU, "--method", method, "--most-samples", 6
     assert least < Result(runner, *given, "--uncalibrated").cm_per_mb.item() < most
     result = Result(runner, *given)
-    assert result.cm_per_mb.item() == pytest.approx(1, rel=0.4)
+    assert 0.6 < result.cm_per_mb.item() < 1 / 0.6  # the error is in the log, and its draws differ between processors
     assert result.lower < 4e-4 < result.upper < 10 * result.lower
 
 
