@@ -10,6 +10,7 @@ DEFAULT_INTERVALS, MOST_INTERVALS = 16, 1024
 LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses the digits that matter
 DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
 MOST_TREE_SAMPLES = 400
+MOST_DEMES, HIGHEST_MIGRATION = 64, 1e7
 
 
 class OutputType(StrEnum):
@@ -56,6 +57,10 @@ class CsdName(StrEnum):
     def is_linear(self) -> bool:
         """In the number of loci."""
         return self in (CsdName.SMC, CsdName.FD, CsdName.LS, CsdName.SD)
+
+    @property
+    def has_demes(self) -> bool:
+        return self not in (CsdName.FD, CsdName.LS, CsdName.SD, CsdName.NC_A)
 
 
 class Method(StrEnum):

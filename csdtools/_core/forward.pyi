@@ -1,4 +1,4 @@
-from ..arrays import Float64, Int8, Int32
+from ..arrays import Float64, Int8, Int32, Int64
 
 class Forward:
     def __init__(self, partition: object, tables: object) -> None: ...  # a Partition and Tables of the model
@@ -12,4 +12,5 @@ class Forward:
         end: int,
         extra: Int8 | None = None,
         trace: Float64 | None = None,
+        edges: Int64 | None = None,
     ) -> tuple[float, float]: ...

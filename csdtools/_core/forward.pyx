@@ -7,6 +7,8 @@ A block's classes are in turn the donors of its children.
 
 Between two sites lie hops, each a move of skipping.pyx. They are gathered into one before the classes see them
 (Algorithms 4 and 5), unless the tables are `eager` (Algorithms 2 and 3).
+
+With demes (3.2.2), each has its own classes and totals, side by side. Only a move mixes them.
 """
 
 from libc.math cimport INFINITY, log
@@ -22,9 +24,11 @@ from .tiles cimport *
 cdef enum:
     MAX_LEVELS = 17
     MAX_CODES = 128  # an allele plus one; zero is unknown
+    MAX_DEMES = 64
 
 cdef struct Level:  # the classes of the present block that have a donor
     Py_ssize_t count
+    int32_t edges[MAX_DEMES + 1]  # where each deme's start
     int32_t* members  # their numbers in the block
     int32_t* places  # theirs among the members of the child that is being crossed
     int32_t* place_of  # by number in the block, and -1 for one that is no member
@@ -46,13 +50,13 @@ cdef class Forward:
     cdef const double[::1] log_scales, prior
     cdef list memory
     cdef Level levels[MAX_LEVELS]
-    cdef Py_ssize_t depth, intervals, width, codes, first, end
+    cdef Py_ssize_t depth, demes, states, intervals, width, codes, first, end  # intervals and width are of one deme
     cdef bint backward, eager
     cdef const int8_t* query
     cdef const int8_t* extra
     cdef double* trace
     cdef double log_scale
-    cdef doubles* totals  # the mean value over the donors: the thesis's Q
+    cdef doubles* totals  # the mean value over each deme's donors: the thesis's Q
     cdef doubles* inflow
     cdef doubles* stay  # with `gain`, the move that the classes have yet to make
     cdef doubles* gain
@@ -65,20 +69,22 @@ cdef class Forward:
         self.moves, self.log_scales, self.emissions = tables.moves, tables.log_scales, tables.emissions
         self.hops, self.first_hop, self.prior = tables.hops, tables.first_hop, tables.prior
         self.backward, self.eager = tables.backward, tables.eager
-        self.intervals, self.codes = self.moves.shape[1] - 1, self.emissions.shape[0]
-        self.width = self.prior.shape[0] // (LANES // 2)
-        if self.depth >= MAX_LEVELS or not partition.alleles < self.codes <= MAX_CODES:
-            raise ValueError("the partition has too many levels or alleles")
+        self.demes, self.intervals, self.states = tables.demes, tables.intervals, self.moves.shape[1] - 1
+        self.width, self.codes = self.prior.shape[0] // (LANES // 2) // self.demes, self.emissions.shape[0]
+        if self.depth >= MAX_LEVELS or not partition.alleles < self.codes <= MAX_CODES or self.demes > MAX_DEMES:
+            raise ValueError("there are too many levels, alleles or demes")
         if self.first_hop.shape[0] != self.incomplete.shape[0] + 2 or self.width % tile_for(self.intervals):
             raise ValueError("the tables do not fit the partition")
         self.memory = []
-        self.totals, self.factors = self.vectors(5), self.vectors(2 * self.codes)
-        self.inflow, self.stay = self.totals + self.width, self.totals + 2 * self.width
-        self.gain, self.unknown = self.totals + 3 * self.width, self.totals + 4 * self.width
+        cdef Py_ssize_t row = self.demes * self.width
+        self.totals, self.factors = self.vectors(4 * self.demes + 1), self.vectors(2 * self.codes)
+        self.inflow, self.stay = self.totals + row, self.totals + 2 * row
+        self.gain, self.unknown = self.totals + 3 * row, self.totals + 4 * row
         cdef Level* level
         cdef int32_t[:, ::1] numbers
         cdef double[::1] shares
-        for depth, size in enumerate(partition.widths):
+        for depth, classes in enumerate(partition.widths):
+            size = min(classes * self.demes, partition.widths[0])
             level, numbers, shares = &self.levels[<int>depth], np.full((3, size + 1), -1, np.int32), np.empty(size)
             self.memory += [numbers, shares]
             level.members, level.places, level.place_of = &numbers[0, 0], &numbers[1, 0], &numbers[2, 0]
@@ -87,26 +93,33 @@ cdef class Forward:
                 level.entering, level.kept, level.gained = self.vectors(size), self.vectors(size), self.vectors(size)
 
     cdef doubles* vectors(self, Py_ssize_t rows) except NULL:
-        cdef double[::1] values = aligned(rows * self.prior.shape[0], np.float64)
+        cdef double[::1] values = aligned(rows * self.width * (LANES // 2), np.float64)
         self.memory.append(values)
         return <doubles*>&values[0]
 
     def advance(
         self, double[:, ::1] values, const int32_t[::1] donors, const double[::1] shares, const int8_t[::1] query,
         Py_ssize_t first, Py_ssize_t end, const int8_t[::1] extra=None, double[:, ::1] trace=None,
+        const int64_t[::1] edges=None,
     ):
         """Take the values, [donor, interval], across the sites from `first` up to `end`. They start as ones.
 
         Returns the log of the factor by which they were scaled down, and the log of their mean after that. `extra` are
         the alleles of one more donor, which has the last share and row. A `trace` gets for each site the mean values,
-        and then the log of the factor so far.
+        and then the log of the factor so far. With demes, the donors come in their order, and the `edges` are where
+        each deme's start. Shares sum to one in each.
         """
         cdef Level* top = &self.levels[0]
         cdef Py_ssize_t i, count = donors.shape[0], sites = self.incomplete.shape[0], tile = tile_for(self.intervals)
         cdef bint sound = 0 < count <= self.blocks[0, 2] and shares.shape[0] == count + (extra is not None)
-        sound &= values.shape[0] == shares.shape[0] and values.shape[1] == self.prior.shape[0]
+        sound &= values.shape[0] == shares.shape[0] and values.shape[1] * self.demes == self.prior.shape[0]
+        sound &= self.demes == 1 or (extra is None and edges is not None and edges.shape[0] == self.demes + 1)
+        top.edges[0] = 0
+        for i in range(1, self.demes * sound + 1):
+            top.edges[i] = edges[i] if i < self.demes else count
+            sound &= top.edges[i - 1] <= top.edges[i]
         sound &= 0 <= first <= end <= sites and query.shape[0] == sites and (extra is None or extra.shape[0] == sites)
-        sound &= trace is None or (trace.shape[0] == sites and trace.shape[1] == self.intervals + 1)
+        sound &= trace is None or (trace.shape[0] == sites and trace.shape[1] == self.states + 1)
         for i in range(count * sound):
             sound &= 0 <= donors[i] < self.blocks[0, 2]
         for i in range(first, end * sound):
@@ -131,14 +144,15 @@ cdef class Forward:
     cdef inline double total(self) noexcept nogil:
         cdef doubles sums = splat_double(0)
         cdef Py_ssize_t v
-        for v in range(self.width):
+        for v in range(self.demes * self.width):
             sums += self.totals[v] * (<const doubles*>&self.prior[0])[v]
         return double_sum(sums)
 
     cdef const doubles* guess_unknown(
-        self, const Level* level, const int8_t* alleles, const doubles* emissions, Py_ssize_t extra_code
+        self, const Level* level, Py_ssize_t deme, const int8_t* alleles, const doubles* emissions,
+        Py_ssize_t extra_code,
     ) noexcept nogil:
-        """A donor that is not called has each allele as often as those that are."""
+        """A donor that is not called has each allele as often as those of its deme that are."""
         cdef double shares[MAX_CODES]
         cdef double called = 0
         cdef Py_ssize_t i
@@ -146,7 +160,7 @@ cdef class Forward:
             shares[i] = 0
         if self.extra:
             shares[extra_code] = self.levels[0].shares[self.levels[0].count]
-        for i in range(level.count):
+        for i in range(level.edges[deme], level.edges[deme + 1]):
             shares[alleles[level.members[i]] + 1] += level.shares[i]
         for i in range(1, self.codes):
             called += shares[i]
@@ -164,9 +178,11 @@ cdef inline Py_ssize_t row_width(Tile tile, Forward self) noexcept nogil:
 
 cdef void run(Tile tile, Forward self) noexcept nogil:
     cdef Level* top = &self.levels[0]
-    cdef Py_ssize_t v
-    combine(tile, top.shares, top.gained, top.count + (self.extra != NULL), self.width, self.totals)
-    for v in range(self.width):
+    cdef Py_ssize_t v, deme, first, count, width = self.width
+    for deme in range(self.demes):
+        first, count = top.edges[deme], top.edges[deme + 1] - top.edges[deme] + (self.extra != NULL)
+        combine(tile, top.shares + first, top.gained + first * width, count, width, self.totals + deme * width)
+    for v in range(self.demes * width):
         self.stay[v], self.gain[v] = splat_double(1), splat_double(0)
     cross_block(tile, self, 0, <const Block*>&self.blocks[0, 0])
 
@@ -183,24 +199,25 @@ cdef void cross_block(Tile tile, Forward self, Py_ssize_t depth, const Block* bl
     for i in range(block.inner_end - block.inner):
         child = <const Block*>&self.blocks[block.inner_end - 1 - i if self.backward else block.inner + i, 0]
         if child.first < end and child.end > first:
-            find_members(level, level + 1, &self.classes[child.classes])
+            find_members(level, level + 1, &self.classes[child.classes], self.demes)
             enter(tile, level, level + 1, row_width(tile, self))
             cross_block(tile, self, depth + 1, child)
             leave(tile, level, level + 1, row_width(tile, self))
 
 
-cdef void find_members(Level* outer, Level* inner, const uint16_t* classes) noexcept nogil:
-    cdef Py_ssize_t i, count = 0
+cdef void find_members(Level* outer, Level* inner, const uint16_t* classes, Py_ssize_t demes) noexcept nogil:
+    cdef Py_ssize_t i, deme, count = 0
     cdef int32_t member, place, is_new
-    for i in range(outer.count):
-        member = inner.members[count] = classes[outer.members[i]]
-        is_new = inner.place_of[member] < 0
-        place = inner.place_of[member] + is_new * (count + 1)
-        outer.places[i] = inner.place_of[member] = place
-        count += is_new
-    inner.count = count
-    for i in range(count):
-        inner.place_of[inner.members[i]], inner.shares[i] = -1, 0
+    for deme in range(demes):
+        for i in range(outer.edges[deme], outer.edges[deme + 1]):
+            member = inner.members[count] = classes[outer.members[i]]
+            is_new = inner.place_of[member] < 0
+            place = inner.place_of[member] + is_new * (count + 1)
+            outer.places[i] = inner.place_of[member] = place
+            count += is_new
+        inner.count = inner.edges[deme + 1] = count
+        for i in range(inner.edges[deme], count):
+            inner.place_of[inner.members[i]], inner.shares[i] = -1, 0
 
 
 cdef inline void enter(Tile tile, const Level* outer, Level* inner, Py_ssize_t width) noexcept nogil:
@@ -249,33 +266,35 @@ cdef inline void cross_site(
     Tile tile, Forward self, Level* level, Py_ssize_t site, const int8_t* alleles
 ) noexcept nogil:
     cdef Py_ssize_t first = self.first_hop[site + self.backward], end = self.first_hop[site + self.backward + 1]
-    cdef Py_ssize_t i, hop, _, code, width = row_width(tile, self)
+    cdef Py_ssize_t i, hop, _, deme, code, width = row_width(tile, self)
     cdef Py_ssize_t extra_code = self.extra[site] + 1 if self.extra else 1
-    cdef const doubles* emissions = <const doubles*>&self.emissions[self.query[site] + 1, 0, 0]
+    cdef const doubles* emissions
     cdef bint waiting = False
     for i in range(end - first):
         hop = end - 1 - i if self.backward else first + i
         for _ in range(self.hops[hop, 1]):
-            if waiting:
+            for deme in range(self.demes * waiting):
                 for code in range(self.codes):
-                    set_factors(self, code, NULL, width)
-                move_classes(tile, self, level, alleles, 0)
+                    set_factors(self, deme, code, NULL, width)
+                move_classes(tile, self, level, deme, alleles, 0)
             take_hop(tile, self, self.hops[hop, 0])
             waiting = self.eager
-    for code in range(1, self.codes):
-        set_factors(self, code, emissions + code * width, width)
-    if self.incomplete[site] or not extra_code:
-        set_factors(self, 0, self.guess_unknown(level, alleles, emissions, extra_code), width)
-    move_classes(tile, self, level, alleles, extra_code)
+    for deme in range(self.demes):
+        emissions = <const doubles*>&self.emissions[self.query[site] + 1, deme * self.codes, 0]
+        for code in range(1, self.codes):
+            set_factors(self, deme, code, emissions + code * width, width)
+        if self.incomplete[site] or not extra_code:
+            set_factors(self, deme, 0, self.guess_unknown(level, deme, alleles, emissions, extra_code), width)
+        move_classes(tile, self, level, deme, alleles, extra_code)
     if self.trace:
-        for i in range(self.intervals):
-            self.trace[site * (self.intervals + 1) + i] = (<double*>self.totals)[i]
-        self.trace[site * (self.intervals + 1) + self.intervals] = self.log_scale
+        for i in range(self.states):
+            self.trace[site * (self.states + 1) + i] = (<double*>self.totals)[i]
+        self.trace[site * (self.states + 1) + self.states] = self.log_scale
 
 
 cdef inline void take_hop(Tile tile, Forward self, Py_ssize_t move) noexcept nogil:
     cdef const doubles* stay = <const doubles*>&self.moves[move, 0, 0]
-    cdef Py_ssize_t v, width = row_width(tile, self)
+    cdef Py_ssize_t v, width = self.demes * row_width(tile, self)
     cdef doubles* totals = self.totals
     cdef doubles* kept = self.stay
     cdef doubles* gain = self.gain
@@ -288,15 +307,17 @@ cdef inline void take_hop(Tile tile, Forward self, Py_ssize_t move) noexcept nog
         for v in range(width):
             totals[v], kept[v], gain[v] = totals[v] * scale, kept[v] * scale, gain[v] * scale
     self.log_scale += self.log_scales[move]
-    combine(tile, <double*>totals, stay + width, self.intervals, width, inflow)
+    combine(tile, <double*>totals, stay + width, self.states, width, inflow)
     for v in range(width):
         totals[v], kept[v], gain[v] = totals[v] * stay[v] + inflow[v], kept[v] * stay[v], gain[v] * stay[v] + inflow[v]
 
 
-cdef inline void set_factors(Forward self, Py_ssize_t code, const doubles* emission, Py_ssize_t width) noexcept nogil:
+cdef inline void set_factors(
+    Forward self, Py_ssize_t deme, Py_ssize_t code, const doubles* emission, Py_ssize_t width
+) noexcept nogil:
     cdef doubles* factors = self.factors + 2 * code * width
-    cdef const doubles* stay = self.stay
-    cdef const doubles* gain = self.gain
+    cdef const doubles* stay = self.stay + deme * width
+    cdef const doubles* gain = self.gain + deme * width
     cdef doubles emitted
     cdef Py_ssize_t v
     for v in range(width):
@@ -305,10 +326,11 @@ cdef inline void set_factors(Forward self, Py_ssize_t code, const doubles* emiss
 
 
 cdef inline void move_classes(
-    Tile tile, Forward self, Level* level, const int8_t* alleles, Py_ssize_t extra_code
+    Tile tile, Forward self, Level* level, Py_ssize_t deme, const int8_t* alleles, Py_ssize_t extra_code
 ) noexcept nogil:
     """Make the waiting move, with each class's emission, and find the new totals."""
-    cdef Py_ssize_t i, part, v, at, width = row_width(tile, self), size = sizeof(Tile), count = level.count
+    cdef Py_ssize_t i, part, v, at, width = row_width(tile, self), size = sizeof(Tile)
+    cdef Py_ssize_t first = level.edges[deme], end = level.edges[deme + 1]
     cdef doubles* kept = level.kept
     cdef doubles* gained = level.gained
     cdef const Level* top = &self.levels[0]
@@ -323,7 +345,7 @@ cdef inline void move_classes(
         factors = self.factors + 2 * width + part * size
         for v in range(size):
             sums[v] = splat_double(0)
-        for i in range(count):
+        for i in range(first, end):
             own, share = factors + 2 * width * alleles[members[i]], splat_double(shares[i])
             for v in range(size):
                 at, factor = i * width + part * size + v, own[v]
@@ -336,7 +358,7 @@ cdef inline void move_classes(
                 else:
                     sums[v] += share * value
         for v in range(size):
-            at = part * size + v
+            at = deme * width + part * size + v
             self.totals[at], self.stay[at], self.gain[at] = sums[v], splat_double(1), splat_double(0)
     if self.extra:
         own = self.factors + 2 * width * extra_code

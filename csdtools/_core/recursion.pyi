@@ -15,6 +15,7 @@ class System:
         self,
         trunk: Float64,
         counts: Float64,
+        demes: object,  # Demes of the model
         rates: tuple[Float64, Float64, Float64, Float64],
         places: Float64,
         coalescence: Coalescence,

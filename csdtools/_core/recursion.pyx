@@ -1,11 +1,12 @@
-"""Solve the recursions over configurations of partly specified haplotypes: 1.20, 1.26, 2.12, 2.20, 2.57 and 2.59.
+"""Solve the recursions over configurations of partly specified haplotypes: 1.20, 1.26, 2.12, 2.20, 2.41, 2.57, 2.59.
 
 Each says that a configuration's probability, times the rate of all events, is the sum over the events that could have
 come last of their rate times the probability of the configuration before. No event adds a specified allele, so
 configurations are solved in order of how many they have, and by Gauss-Seidel among those that have equally many.
 
-A lineage is a word with a field for each locus, which holds the allele plus one. A configuration goes by the sum of its
-lineages' hashes, which an event changes in two or three steps. Two in a million share one with odds of 3e-8.
+A lineage is a word with a field for each locus, which holds the allele plus one, and above them its deme. A
+configuration goes by the sum of its lineages' hashes, which an event changes in two or three steps. Two in a million
+share one with odds of 3e-8.
 """
 
 from libc.math cimport fabs
@@ -39,32 +40,33 @@ cdef class System:
     """The equations of some configurations, and of all that lead to them."""
 
     cdef const double[:, :, ::1] trunk
-    cdef const double[:, ::1] changes
-    cdef const double[::1] counts, blanks, leaving, stationary, places
+    cdef const double[:, ::1] changes, absorbing, migration
+    cdef const double[::1] meeting, absorption, blanks, leaving, stationary, places
     cdef Coalescence coalescence
     cdef int bits, loci
-    cdef uint64_t field, lowest
+    cdef uint64_t field, lowest, fields
     cdef list memory
     cdef State* states
     cdef Event* events
     cdef uint64_t* lineages
     cdef int32_t* table
     cdef Py_ssize_t capacity, state_count, event_count, lineage_count, current
-    cdef double size
     cdef bint full
 
-    def __init__(self, trunk, counts, rates, places, Coalescence coalescence, Py_ssize_t capacity):
+    def __init__(self, trunk, counts, demes, rates, places, Coalescence coalescence, Py_ssize_t capacity):
         """`trunk` is [haplotype, locus, allele]: how likely each is to have it. With none, we get the true sampling
-        probability. `places` are the loci's sums of ρ, and `capacity`, in configurations, is a power of two."""
-        self.trunk, self.counts, self.size, self.places = trunk, counts, np.sum(counts), places
+        probability. Its `counts` are [deme, haplotype]. `places` are the loci's sums of ρ, and `capacity`, in
+        configurations, is a power of two."""
+        self.trunk, self.places, self.meeting, self.migration = trunk, places, 1 / demes.sizes, demes.migration
+        self.absorbing, self.absorption = counts / demes.sizes[:, None], counts.sum(axis=1) / demes.sizes
         self.changes, self.blanks, self.leaving, self.stationary = rates
         self.loci, self.bits, self.coalescence = len(places), len(self.blanks).bit_length(), coalescence
-        if self.loci * self.bits > 64:
+        if self.loci * self.bits + (len(counts) - 1).bit_length() > 64:
             raise ValueError("a lineage must fit a word")
         self.field = (1 << self.bits) - 1
         for locus in range(self.loci):
             self.lowest = self.lowest << self.bits | 1
-        self.memory, self.capacity = [], capacity
+        self.memory, self.capacity, self.fields = [], capacity, self.lowest * self.field
         self.states = <State*>self.allocate((capacity + 2) * sizeof(State))
         self.events = <Event*>self.allocate(EVENTS_PER_STATE * capacity * sizeof(Event))
         self.lineages = <uint64_t*>self.allocate((16 * capacity + MAX_LINEAGES + 2) * sizeof(uint64_t))
@@ -77,8 +79,8 @@ cdef class System:
         return &memory[0]
 
     def solve(self, configurations):
-        """The probabilities of configurations, each [haplotype, locus] with -1 for unspecified. None if there are too
-        many equations, or if they do not settle."""
+        """The probabilities of configurations, each [haplotype, locus and then deme] with -1 for unspecified. None if
+        there are too many equations, or if they do not settle."""
         roots = [self.add_root(configuration) for configuration in configurations]
         with nogil:
             self.current = 1
@@ -104,14 +106,21 @@ cdef class System:
         cdef uint64_t lineages[MAX_LINEAGES]
         cdef uint64_t key = 0
         cdef Py_ssize_t count = 0
-        if np.count_nonzero(configuration >= 0) > MAX_LINEAGES or configuration.shape[1] != self.loci:
+        alleles, demes = configuration[:, : self.loci], configuration[:, self.loci]
+        if np.count_nonzero(alleles >= 0) > MAX_LINEAGES:
             raise ValueError("the configuration is too large")
         shifts = self.bits * np.arange(self.loci, dtype=np.uint64)
-        for lineage in ((configuration + 1).astype(np.uint64) << shifts).sum(axis=1):
+        for lineage, deme in zip(((alleles + 1).astype(np.uint64) << shifts).sum(axis=1), demes):
             if lineage:
-                lineages[count] = lineage
+                lineages[count] = self.in_deme(lineage, deme)
                 key, count = key + hashed(lineages[count]), count + 1
         return self.find(key, lineages, count, -1, -1, 0, 0)
+
+    cdef inline Py_ssize_t deme_of(self, uint64_t lineage) noexcept nogil:
+        return lineage >> 1 >> self.loci * self.bits - 1  # in two steps, since a shift by 64 is undefined
+
+    cdef inline uint64_t in_deme(self, uint64_t lineage, uint64_t deme) noexcept nogil:
+        return lineage & self.fields | deme << 1 << self.loci * self.bits - 1
 
     cdef inline uint64_t specified(self, uint64_t lineage) noexcept nogil:
         """The lowest bit of each field that has an allele."""
@@ -164,7 +173,9 @@ cdef class System:
             event.weight, self.event_count = weight, self.event_count + 1
             if self.coalescence == NONE and also_new:
                 event.beside, also_new = self.find(0, NULL, 0, -1, -1, also_new, 0), 0
-            event.before = self.find(state.key, lineages, count, gone, also_gone, new, also_new)
+            event.before = self.find(
+                state.key, lineages, count, gone, also_gone, new if new & self.fields else 0, also_new
+            )
 
     cdef void expand(self) noexcept nogil:
         cdef State* state = &self.states[self.current]
@@ -174,7 +185,7 @@ cdef class System:
         cdef Py_ssize_t j
         cdef double rate = 0
         state.first_event = self.event_count
-        if not self.size and self.drop_lone_allele(lineages, count):
+        if not self.trunk.shape[0] and self.drop_lone_allele(lineages, count):
             return
         for i in range(count):
             copies[i], j = 0, 0
@@ -205,12 +216,12 @@ cdef class System:
         return True
 
     cdef double add_own_events(self, Py_ssize_t i, uint64_t lineage, int copies) noexcept nogil:
-        """Absorption, mutation and recombination. Returns their rate."""
+        """Absorption, mutation, recombination and migration. Returns their rate."""
         cdef uint64_t left = self.specified(lineage), blank, before
         cdef int shift, allele, other, locus, previous = -1, count = 0
         cdef int offsets[64]
-        cdef double rate = self.size, absorbed = 0, weight
-        cdef Py_ssize_t haplotype
+        cdef Py_ssize_t haplotype, deme = self.deme_of(lineage)
+        cdef double rate = self.absorption[deme], absorbed = 0, weight
         while left:
             shift, left = lowest_bit(left), left & (left - 1)
             locus, allele, blank = shift // self.bits, (lineage >> shift & self.field) - 1, ~(self.field << shift)
@@ -223,10 +234,13 @@ cdef class System:
             if previous >= 0:
                 weight, before = self.places[locus] - self.places[previous], (<uint64_t>1 << shift) - 1
                 rate += weight
-                self.add(copies * weight, i, -1, lineage & before, lineage & ~before)
+                self.add(copies * weight, i, -1, self.in_deme(lineage & before, deme), lineage & ~before)
             previous = locus
-        for haplotype in range(self.counts.shape[0]):
-            weight = self.counts[haplotype]
+        for other in range(self.migration.shape[0]):
+            rate += self.migration[deme, other]
+            self.add(copies * self.migration[deme, other], i, -1, self.in_deme(lineage, other), 0)
+        for haplotype in range(self.trunk.shape[0]):
+            weight = self.absorbing[deme, haplotype]
             for locus in range(count):
                 weight *= (&self.trunk[haplotype, 0, 0])[offsets[locus]]
                 if not weight:
@@ -238,14 +252,15 @@ cdef class System:
     cdef double add_coalescences(
         self, Py_ssize_t i, const uint64_t* lineages, const int* copies, Py_ssize_t count
     ) noexcept nogil:
-        """With the copies of this lineage and of the later ones. Each ordered pair has rate one."""
-        cdef double pairs = copies[i] * (copies[i] - 1), rate = pairs
+        """With the copies of this lineage and of the later ones. An ordered pair's rate is one over its deme's size."""
+        cdef double meeting = self.meeting[self.deme_of(lineages[i])]
+        cdef double pairs = copies[i] * (copies[i] - 1) * meeting, rate = pairs
         cdef uint64_t own = self.specified(lineages[i]), shared
         cdef Py_ssize_t j
         self.add(pairs, i, -1, 0, 0)
         for j in range(i + 1, count):
-            pairs, shared = 2 * copies[i] * copies[j], own & self.specified(lineages[j])
-            if pairs and (shared or self.coalescence == ANY):
+            pairs, shared = 2 * copies[i] * copies[j] * meeting, own & self.specified(lineages[j])
+            if pairs and (shared or self.coalescence == ANY) and not (lineages[i] ^ lineages[j]) & ~self.fields:
                 rate += pairs
                 if not (lineages[i] ^ lineages[j]) & shared * self.field:
                     self.add(pairs, i, j, lineages[i] | lineages[j], 0)

@@ -39,8 +39,8 @@ cdef class _Composer:
     cdef double* whole
     cdef double* product
 
-    def __init__(self, Py_ssize_t intervals, Py_ssize_t digits):
-        self.intervals, self.length = intervals, padded(intervals)
+    def __init__(self, Py_ssize_t intervals, Py_ssize_t length, Py_ssize_t digits):
+        self.intervals, self.length = intervals, length
         self.size = (intervals + 1) * self.length
         self.memory = aligned((2 * digits + 2, self.size), np.float64)
         cdef Py_ssize_t i
@@ -63,7 +63,7 @@ cdef class _Composer:
         return &squares[digit]
 
     cdef void follow(self, const Move* first, const Move* second, Move* out) noexcept nogil:
-        cdef Py_ssize_t row, i, length = self.length, width = length // (LANES // 2), tile = tile_for(self.intervals)
+        cdef Py_ssize_t row, i, length = self.length, width = length // (LANES // 2)
         cdef double* whole = self.whole  # what the first move does to the mean
         cdef double* product = self.product
         cdef const doubles* jump = <const doubles*>(second.values + length)
@@ -76,9 +76,9 @@ cdef class _Composer:
             product[i] = 0
         for row in range(1, self.intervals + 1):
             target = <doubles*>(product + row * length)
-            if tile == 4:
+            if width % 4 == 0:
                 combine(<int32_t>0, whole + row * length, jump, self.intervals, width, target)
-            elif tile == 2:
+            elif width % 2 == 0:
                 combine(<int16_t>0, whole + row * length, jump, self.intervals, width, target)
             else:
                 combine(<int8_t>0, whole + row * length, jump, self.intervals, width, target)
@@ -103,8 +103,8 @@ def compose(
 ):
     """The moves, and their log scales, across gaps that each have the runs from a first up to an end. A run is so many
     bases of a kind, one at least."""
-    cdef _Composer composer = _Composer(bases.shape[1] - 1, int(np.max(lengths)).bit_length())
-    if bases.shape[2] != composer.length or np.min(lengths) < 1:
+    cdef _Composer composer = _Composer(bases.shape[1] - 1, bases.shape[2], int(np.max(lengths)).bit_length())
+    if composer.length % (LANES // 2) or composer.length < composer.intervals or np.min(lengths) < 1:
         raise ValueError("rows must be padded, and runs must not be empty")
     moves_array = aligned((firsts.shape[0], bases.shape[1], bases.shape[2]), np.float64)
     scales_array = np.empty(firsts.shape[0])

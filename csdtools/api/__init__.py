@@ -7,8 +7,9 @@ TooLargeError.
 
 from ..errors import TooLargeError
 from ..likelihood.decoding import Posterior
+from ..model.demes import Demes
 from .genotypes import impute, phase
 from .likelihoods import Panel, likelihood
 from .settings import Loci, Model
 
-__all__ = ["Loci", "Model", "Panel", "Posterior", "TooLargeError", "impute", "likelihood", "phase"]
+__all__ = ["Demes", "Loci", "Model", "Panel", "Posterior", "TooLargeError", "impute", "likelihood", "phase"]

@@ -15,59 +15,81 @@ from ..choices import DEFAULT_ORDERINGS, HIGHEST_RATE, LOWEST_THETA, Method
 from ..haplotypes import MISSING
 from ..likelihood import composite
 from ..likelihood.chains import ChainCsd
-from ..likelihood.data import Rates, Term, Window, Windowing, Work
+from ..likelihood.data import Rates, Structure, Term, Window, Windowing, Work
 from ..likelihood.decoding import Posterior
 from ..likelihood.recursions import SmallCsd
 from ..model.configuration import Configuration
+from ..model.demes import Demes
 from ..model.tables import Skipping
 from ..threads import Workers
-from .checks import as_alleles, as_amounts, as_genotypes, as_haplotypes
+from .checks import as_alleles, as_amounts, as_genotypes, as_haplotypes, whole_numbers
 from .settings import Loci, Model
 
 
 class Panel:
     """Haplotypes to condition on, each with its multiplicity in `counts`. Their partition is built once.
 
-    Results are natural logs, with the shape of the rates first.
+    Results are natural logs, with the shape of the rates first. If the model has demes, `demes` numbers each
+    haplotype's, here and in the methods.
     """
 
     def __init__(
-        self, haplotypes: ArrayLike, loci: Loci, model: Model | None = None, *, counts: ArrayLike | None = None
+        self,
+        haplotypes: ArrayLike,
+        loci: Loci,
+        model: Model | None = None,
+        *,
+        counts: ArrayLike | None = None,
+        demes: ArrayLike | None = None,
     ) -> None:
         self._loci, self._model = loci, _checked(loci, model)
         self._csd = self._model.csd
         self._alleles = as_haplotypes(haplotypes, "the panel", len(loci), self._csd.mutation.alleles)
         size = self._alleles.shape[1]
         self._counts = np.ones(size) if counts is None else as_amounts(counts, "counts", size)
+        self._demes = _labels(self._model.demes, demes, size)
         self._donors = np.flatnonzero(self._counts).astype(np.int32)
         if not len(self._donors) or np.any(self._counts % 1):
             raise ValueError("counts must be whole numbers, and not all zero")
         self._counts = self._counts[self._donors]
         self._windows = list(self._windowing().windows(loci.positions, self._alleles, self._alleles[:, :0]))
 
-    def conditional(self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
+    def conditional(
+        self,
+        haplotypes: ArrayLike,
+        theta: ArrayLike,
+        rho: ArrayLike,
+        *,
+        demes: ArrayLike | None = None,
+        threads: int = 1,
+    ) -> Float64:
         """The probability of each haplotype given the panel. One may be given as a list of alleles."""
         given = as_alleles(haplotypes)
         queries = _queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
         terms = (Term(query, self._donors, self._counts) for query in range(queries.shape[1]))
-        found = self._each(queries, terms, theta, rho, threads)
+        found = self._each(queries, terms, theta, rho, threads, demes)
         return found[..., 0] if given.ndim == 1 else found
 
     def genotypes(self, genotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
         """The probability of each sample's genotypes given the panel, summed over their phasings."""
+        if self._model.demes:
+            raise ValueError("with demes, phase the samples first and give them to conditional")
         pairs = as_genotypes(genotypes, len(self._loci), self._csd.mutation.alleles)
         terms = (Term(query, self._donors, self._counts, paired=True) for query in range(0, pairs.shape[1], 2))
-        return self._each(_queries(pairs, self._loci, self._model), terms, theta, rho, threads)
+        return self._each(_queries(pairs, self._loci, self._model), terms, theta, rho, threads, None)
 
-    def joint(self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike) -> Float64:
+    def joint(
+        self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, demes: ArrayLike | None = None
+    ) -> Float64:
         """The probability of all the haplotypes together given the panel, by ps, lc, nc, nc-a or true."""
         if not isinstance(self._csd, SmallCsd):
             raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
-        dense = self._csd.dense(self._with(_queries(haplotypes, self._loci, self._model)))
-        (grid, shape), donors = _grid(theta, rho), Configuration(dense.donors[self._donors], self._counts)
-        return self._csd.over_phasings(dense.queries, [], donors, dense.places, grid).reshape(shape)
+        queries, (grid, shape) = _queries(haplotypes, self._loci, self._model), _grid(theta, rho)
+        dense = self._csd.dense(Work(self._with(queries), grid, structure=self._structure(demes, queries)))
+        donors = Configuration(dense.donors[self._donors], self._counts)
+        return self._csd.over_phasings(dense.queries, [], donors, dense, grid).reshape(shape)
 
-    def decode(self, haplotype: ArrayLike, theta: float, rho: float) -> Posterior:
+    def decode(self, haplotype: ArrayLike, theta: float, rho: float, *, deme: int | None = None) -> Posterior:
         """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Those of count zero are left out."""
         if not isinstance(self._csd, ChainCsd):
             raise ValueError("only smc, fd, ls and sd have hidden states to decode")
@@ -75,7 +97,13 @@ class Panel:
             raise ValueError("decode takes one haplotype as a list of alleles, one theta and one rho")
         query = _queries(as_alleles(haplotype)[:, None], self._loci, self._model)
         window, (rates,) = replace(self._whole, queries=query.T), _grid(theta, rho)[0]
-        return Posterior(replace(self._csd, skipping=Skipping.GAPS), window, Term(0, self._donors, self._counts), rates)
+        term, structure = Term(0, self._donors, self._counts), self._structure(deme, query)
+        term = structure.place(term) if structure else term
+        return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(window, term.sizes, rates), window, term)
+
+    def _structure(self, demes: ArrayLike | None, queries: Int8) -> Structure | None:
+        labels = _labels(self._model.demes, demes, queries.shape[1])
+        return Structure(self._model.demes, self._demes, labels) if self._model.demes else None
 
     @cached_property
     def _whole(self) -> Window:
@@ -90,10 +118,19 @@ class Panel:
         parts = np.split(queries, offsets([len(window.gaps) for window in self._windows])[1:-1])
         return [replace(w, queries=np.ascontiguousarray(part.T)) for w, part in zip(self._windows, parts, strict=True)]
 
-    def _each(self, queries: Int8, terms: Iterable[Term], theta: ArrayLike, rho: ArrayLike, threads: int) -> Float64:
+    def _each(
+        self,
+        queries: Int8,
+        terms: Iterable[Term],
+        theta: ArrayLike,
+        rho: ArrayLike,
+        threads: int,
+        demes: ArrayLike | None,
+    ) -> Float64:
         grid, shape = _grid(theta, rho)
         with Workers(threads) as workers:
-            found = list(self._csd.log_probabilities(Work(self._with(queries), grid, workers), terms))
+            work = Work(self._with(queries), grid, workers, structure=self._structure(demes, queries))
+            found = list(self._csd.log_probabilities(work, terms))
         return np.transpose(found).reshape(*shape, -1)
 
 
@@ -106,11 +143,15 @@ def likelihood(
     model: Model | None = None,
     *,
     panel: ArrayLike | None = None,
+    demes: ArrayLike | None = None,
     orderings: int = DEFAULT_ORDERINGS,
     seed: int = 1,
     threads: int = 1,
 ) -> Float64:
-    """The log-likelihood of a sample, with the shape of the rates. pac and exact can be conditioned on a panel."""
+    """The log-likelihood of a sample, with the shape of the rates. pac and exact can be conditioned on a panel.
+
+    If the model has demes, `demes` numbers those of the panel's haplotypes, and then of the sample's.
+    """
     model, (grid, shape) = _checked(loci, model), _grid(theta, rho)
     queries = donors = _queries(haplotypes, loci, model)
     count = queries.shape[1]
@@ -122,8 +163,10 @@ def likelihood(
         donors = np.hstack([as_haplotypes(panel, "the panel", len(loci), model.csd.mutation.alleles), queries])
     cast = composite.Cast.of(count, donors.shape[1] - count)
     windowing = Windowing(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
+    labels = _labels(model.demes, demes, donors.shape[1])
+    structure = Structure(model.demes, labels, labels[-count:]) if model.demes else None
     with Workers(threads) as workers:
-        work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers)
+        work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
         drawn = composite.draw_orderings(cast.queries, orderings, seed)
         return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
 
@@ -132,6 +175,15 @@ def _checked(loci: object, model: object) -> Model:
     if not isinstance(loci, Loci) or not isinstance(model, Model | None):
         raise TypeError('loci must be as Loci(positions, sequence=True), and a model as Model("ls")')
     return model or Model()
+
+
+def _labels(demes: Demes | None, given: ArrayLike | None, count: int) -> Int8:
+    if (demes is None) != (given is None):
+        raise ValueError("the demes of haplotypes are needed if, and only if, the model has demes")
+    labels = whole_numbers(0 if given is None else given, "demes")
+    if labels.shape not in ((), (count,)) or labels.min() < 0 or labels.max() >= (len(demes) if demes else 1):
+        raise ValueError(f"demes must be one deme of the model or a list of {count:,}, numbered from zero")
+    return np.broadcast_to(labels, count).astype(np.int8)
 
 
 def _queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:

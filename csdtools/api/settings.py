@@ -13,6 +13,7 @@ from ..arrays import Float64
 from ..choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
 from ..likelihood.chains import ChainCsd
 from ..likelihood.family import make_csd
+from ..model.demes import Demes
 from ..model.loci import Layout
 from ..model.mutation import Mutation
 from ..model.tables import Skipping
@@ -57,6 +58,7 @@ class Model:
     `intervals` is their number, or for smc and nc-a the times at which they start, in units of the mean absorption
     time. `mutation` is the matrix [from allele, to allele]. `algorithm` is the thesis's number, and `limits` are those
     of the partition: none for the trivial one, one for C_s, and by default the cheapest. These two change only speed.
+    smc, ps, lc, nc and true can have `demes`.
     """
 
     def __init__(
@@ -65,11 +67,15 @@ class Model:
         *,
         intervals: int | Sequence[float] | Float64 = DEFAULT_INTERVALS,
         mutation: ArrayLike = ((0, 1), (1, 0)),
+        demes: Demes | None = None,
         algorithm: Literal[2, 3, 4, 5] = 5,
         limits: Sequence[int] | None = None,
     ) -> None:
         if csd not in list(CsdName) or algorithm not in _SKIPPING:
             raise ValueError(f"csd must be one of {', '.join(CsdName)}, and algorithm from 2 to 5")
+        if demes is not None and not (isinstance(demes, Demes) and CsdName(csd).has_demes):
+            raise ValueError("demes must be as Demes(sizes, migration), and the CSD smc, ps, lc, nc or true")
+        self.demes = demes
         self.csd = make_csd(CsdName(csd), Mutation(mutation), _times(intervals))
         if isinstance(self.csd, ChainCsd):
             self.csd = replace(self.csd, skipping=_SKIPPING[algorithm])

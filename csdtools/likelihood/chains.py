@@ -10,8 +10,10 @@ import numpy as np
 
 from .._core.kernels import forward
 from ..arrays import Float64
-from ..model.family import ChainModel
+from ..model.demes import Setting
+from ..model.family import ChainModel, SequentiallyMarkov
 from ..model.mutation import Mutation
+from ..model.structured import StructuredMarkov
 from ..model.tables import SLOWEST_RECOMBINATION, Skipping, Tables
 from .data import Rates, Term, Window, Work
 from .walks import HYPOTHESES, Kernel, PairWalk, UnlinkedWalk, Walk
@@ -31,12 +33,22 @@ class ChainCsd:
     def intervals(self) -> int:
         return len(self.model.prior)
 
-    def tables(self, window: Window, size: float, rates: Rates, slowest: float = SLOWEST_RECOMBINATION) -> Tables:
-        recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / size), slowest)
-        return Tables.build(self.model, self.mutation, window.gaps, rates.theta / size, recombination, self.skipping)
+    def tables(
+        self, window: Window, sizes: float | Setting, rates: Rates, slowest: float = SLOWEST_RECOMBINATION
+    ) -> Tables:
+        """For a number of donors, or for those of each deme."""
+        model, demes = self.model, 1
+        if isinstance(sizes, Setting):
+            if not isinstance(model, SequentiallyMarkov):
+                raise ValueError("of the hidden Markov models, only smc has demes")
+            model = StructuredMarkov(sizes, model.grid)
+            demes, sizes = model.demes, model.pace
+        recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
+        return Tables.build(model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping)
 
     def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
         """As many terms and rates as memory allows go through the windows together."""
+        terms = map(work.structure.place, terms) if work.structure else terms
         tasks = (_Task(self, group, rates) for group in self._groups(work, terms) for rates in work.grid)
         finished: list[list[float]] = []
         while batch := _fill(tasks):
@@ -51,7 +63,7 @@ class ChainCsd:
 
     def _groups(self, work: Work, terms: Iterable[Term]) -> Iterator[list[Term]]:
         """Terms that share tables, in groups small enough to keep every thread busy."""
-        for _, alike in groupby(terms, attrgetter("size")):
+        for _, alike in groupby(terms, attrgetter("sizes")):
             for term in alike:
                 most = int(np.clip(_VALUES_IN_TASK // _values(term, self.intervals), 1, _TERMS_IN_TASK))
                 shares = -(-work.workers.count // len(work.grid))
@@ -64,17 +76,17 @@ class _Task:
     """Terms of one size, at one pair of rates."""
 
     def __init__(self, csd: ChainCsd, terms: list[Term], rates: Rates) -> None:
-        self._csd, self._size, self._rates = csd, terms[0].size, rates
+        self._csd, self._rates = csd, rates
         self._is_linked = csd.recombines and rates.rho > 0
-        self._has_pairs = any(term.paired for term in terms)
+        self._sizes = [terms[0].sizes, terms[0].size + 1][: 1 + any(term.paired for term in terms)]
         single = Walk if self._is_linked else UnlinkedWalk
         self.walks = [PairWalk(term, self._is_linked) if term.paired else single(term) for term in terms]
         self.values = sum(_values(term, csd.intervals) for term in terms)
 
     def cross(self, window: Window) -> int:
         kernels = []
-        for size in [self._size, self._size + 1][: 1 + self._has_pairs]:
-            tables = self._csd.tables(window, size, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
+        for sizes in self._sizes:
+            tables = self._csd.tables(window, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
             kernels.append(Kernel(tables, forward.Forward(window.donors, tables)))
         for walk in self.walks:
             walk.cross(window.queries, kernels)

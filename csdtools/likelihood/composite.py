@@ -41,13 +41,13 @@ def draw_orderings(haplotypes: Int32, count: int, seed: int) -> Int64:
     return np.random.default_rng(seed).permuted(np.tile(haplotypes.astype(np.int64), (count, 1)), axis=1)
 
 
-def term_count(method: Method, cast: Cast, orderings: int, csd: Csd) -> int:
+def term_count(method: Method, cast: Cast, orderings: int, has_demes: bool) -> int:
     """For showing progress."""
     count = len(cast.queries)
     if method is Method.PAC:
         return orderings * (count - (not len(cast.panel)))
     if method is Method.PCL:
-        return count * (count - 1) // (1 + csd.mutation.is_reversible)
+        return count * (count - 1) // (2 - has_demes)
     return count - int(cast.paired[cast.queries].sum())
 
 
@@ -97,10 +97,11 @@ def lcl(csd: Csd, work: Work, cast: Cast) -> Float64:
 
 def pcl(csd: Csd, work: Work, cast: Cast) -> Float64:
     """4.29, as the mean over ordered pairs of different haplotypes."""
-    queries, pairs = cast.queries.tolist(), combinations if csd.mutation.is_reversible else permutations
+    is_reversible = csd.mutation.is_reversible and not work.structure
+    queries, pairs = cast.queries.tolist(), combinations if is_reversible else permutations
     terms = (Term(query, np.array([donor], np.int32)) for query, donor in pairs(queries, 2))
     total = sum(csd.log_probabilities(work, terms), np.zeros(len(work.grid)))
-    if csd.mutation.is_reversible:  # then π(i | j) q(j) = π(j | i) q(i)
+    if is_reversible:  # then π(i | j) q(j) = π(j | i) q(i)
         total = 2 * total + _unconditional(csd.mutation, work)[queries] @ np.arange(1 - len(queries), len(queries), 2)
     return np.asarray(total / (len(queries) * (len(queries) - 1)))
 
@@ -108,10 +109,10 @@ def pcl(csd: Csd, work: Work, cast: Cast) -> Float64:
 def exact(mutation: Mutation, work: Work, cast: Cast) -> Float64:
     """The probability of the queries in their order, given the panel if there is one."""
     csd = RecursionCsd(CsdName.TRUE, mutation)
-    dense = csd.dense(work.windows)
+    dense = csd.dense(work)
     donors = Configuration(dense.donors[cast.panel], np.ones(len(cast.panel)))
     pairs, sample = np.flatnonzero(cast.paired[cast.queries]).tolist(), dense.queries[cast.queries]
-    solved = work.workers.map(lambda rates: csd.over_phasings(sample, pairs, donors, dense.places, [rates]), work.grid)
+    solved = work.workers.map(lambda rates: csd.over_phasings(sample, pairs, donors, dense, [rates]), work.grid)
     return np.concatenate(list(solved))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import Float64, Int8, Int32, Int64
 from ..haplotypes import MISSING
+from ..model.demes import Demes, Setting
 from ..model.loci import Gaps, Layout
 from ..model.mutation import Mutation
 from ..model.partition import Partition, best_limits
@@ -36,6 +37,7 @@ class Term(NamedTuple):
     donors: Int32
     counts: Float64 | None = None  # the donors' multiplicities; one each by default
     paired: bool = False  # it and the next query are the haplotypes of genotypes whose phase is not known
+    setting: Setting | None = None  # with demes; the donors then come in their order
 
     @property
     def multiplicities(self) -> Float64:
@@ -44,6 +46,32 @@ class Term(NamedTuple):
     @property
     def size(self) -> float:
         return len(self.donors) if self.counts is None else float(self.counts.sum())
+
+    @property
+    def sizes(self) -> float | Setting:
+        """All that its tables depend on."""
+        return self.setting or self.size
+
+    def shares(self) -> tuple[Float64, Int64]:
+        """Each donor's share of its deme, and where each deme that has any starts."""
+        totals = [count for count in self.setting.counts if count] if self.setting else [self.size]
+        edges = np.searchsorted(np.append(0, np.cumsum(self.multiplicities)), np.append(0, np.cumsum(totals)))
+        return self.multiplicities / np.repeat(totals, np.diff(edges)), edges
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The deme of each haplotype."""
+
+    demes: Demes
+    of_donors: Int8
+    of_queries: Int8
+
+    def place(self, term: Term) -> Term:
+        own = self.of_donors[term.donors]
+        order, counts = np.argsort(own, kind="stable"), np.bincount(own, term.counts, len(self.demes))
+        setting = Setting(self.demes, int(self.of_queries[term.query]), tuple(counts.tolist()))
+        return Term(term.query, term.donors[order], term.multiplicities[order], setting=setting)
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,7 @@ class Work:
     grid: Sequence[Rates]
     workers: Workers = field(default_factory=Workers)
     advance: Callable[[int], None] = lambda amount: None  # told of sites times terms times rates
+    structure: Structure | None = None
 
 
 class Csd(Protocol):

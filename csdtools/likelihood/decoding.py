@@ -7,8 +7,7 @@ import numpy as np
 from .._core.kernels import forward
 from ..arrays import Float64
 from ..model.tables import Tables
-from .chains import ChainCsd
-from .data import Rates, Term, Window
+from .data import Term, Window
 
 _LONGEST_BLOCK = 4096  # sites between cached values
 
@@ -18,12 +17,13 @@ class _Pass:
 
     def __init__(self, window: Window, term: Term, tables: Tables, edges: list[int]) -> None:
         self.tables, self._kernel = tables, forward.Forward(window.donors, tables)
-        self._given = term.donors, term.multiplicities / term.size, window.queries[term.query]
+        shares, self._edges = term.shares()
+        self._given = term.donors, shares, window.queries[term.query]
         self._entering: dict[int, Float64] = {}
-        values, trace, log_scale = tables.start(len(term.donors)), np.empty((edges[-1], tables.intervals + 1)), 0.0
+        values, trace, log_scale = tables.start(len(term.donors)), np.empty((edges[-1], tables.states + 1)), 0.0
         for first, end in list(pairwise(edges))[:: -1 if tables.backward else 1]:
             self._entering[first] = values.copy()
-            more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace)
+            more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace, edges=self._edges)
             trace[first:end, -1] += log_scale
             log_scale += more
         self.means, self.log_scales, self.log_probability = trace[:, :-1], trace[:, -1], log_scale + log_mean
@@ -31,38 +31,44 @@ class _Pass:
     def values(self, block: int, first: int, end: int) -> Float64:
         """After crossing a part of the block that starts at a site, from its edge."""
         values = self._entering[block].copy()
-        self._kernel.advance(values, *self._given, first, end)
+        self._kernel.advance(values, *self._given, first, end, edges=self._edges)
         return values[:, : self.tables.intervals]
 
 
 class Posterior:
     """Where a haplotype is absorbed, given all its alleles.
 
-    `log_probability` is the haplotype's. `intervals` is [site, interval]: the posterior of the time. `recombination`
-    is, for each site, the posterior of at least one recombination since the site before.
+    `log_probability` is the haplotype's. `intervals` is [site, interval]: the posterior of the time. `demes` is
+    [site, deme]. `recombination` is, for each site, the posterior of at least one recombination since the site before.
     """
 
-    def __init__(self, csd: ChainCsd, window: Window, term: Term, rates: Rates) -> None:
-        tables, sites = csd.tables(window, term.size, rates), len(window.gaps)
+    def __init__(self, tables: Tables, window: Window, term: Term) -> None:
+        sites, (shares, edges) = len(window.gaps), term.shares()
         self._edges = np.union1d(window.donors.outer_edges, np.arange(0, sites, _LONGEST_BLOCK)).tolist()
         self._ahead = ahead = _Pass(window, term, tables, self._edges)
         self._behind = behind = _Pass(window, term, tables.reversed(), self._edges)
-        self._prior = np.outer(term.multiplicities / term.size, tables.prior[: tables.intervals])
+        self._prior = shares[:, None] * np.repeat(tables.by_deme(tables.prior), np.diff(edges), axis=0)
         self.log_probability: float = ahead.log_probability
         # Only a recombination changes the time, and what it does depends on the donors through their mean alone.
-        prior, self._moves = self._prior.sum(axis=0), tables.hops[tables.first_hop[:sites], 0]
+        prior, self._moves = tables.prior[: tables.states], tables.hops[tables.first_hop[:sites], 0]
         changes, self.recombination = np.empty((sites, len(prior))), np.zeros(sites)
         log_scales = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[self._moves]
         after = behind.means * prior * np.exp(log_scales - self.log_probability)[:, None]
         for part in np.array_split(np.arange(1, sites), sites // 1024 + 1):
-            jumps = tables.moves[self._moves[part], 1:, : len(prior)]
-            flows = ahead.means[part - 1, :, None] * jumps * after[part, None]
-            changes[part], self.recombination[part] = flows.sum(axis=1) - flows.sum(axis=2), flows.sum(axis=(1, 2))
+            jumps, before = tables.moves[self._moves[part], 1:, : len(prior)], ahead.means[part - 1]
+            arriving = np.einsum("si,sij->sj", before, jumps) * after[part]
+            changes[part] = arriving - before * np.einsum("sij,sj->si", jumps, after[part])
+            self.recombination[part] = arriving.sum(axis=1)
         changes[0] = after[0] * (tables.moves[self._moves[0], :, : len(prior)]).sum(axis=0)
-        self.intervals: Float64 = np.cumsum(changes, axis=0).clip(0, 1)
+        states = tables.by_deme(np.cumsum(changes, axis=0).clip(0, 1))
+        self.intervals: Float64 = states.sum(axis=1)
+        self.demes: Float64 = np.zeros((sites, len(term.setting.counts) if term.setting else 1))
+        self.demes[:, np.flatnonzero(term.setting.counts) if term.setting else [0]] = states.sum(axis=2)
 
     def donors(self, site: int) -> Float64:
         """[donor, interval] at a site. It takes as long as one block of the forward algorithm."""
+        if self.demes.shape[1] > 1:
+            raise ValueError("donors are decoded only without demes")
         if not 0 <= site < self._edges[-1]:
             raise IndexError(f"sites are numbered from 0 to {self._edges[-1] - 1}")
         block = int(np.searchsorted(self._edges, site, side="right"))

@@ -24,7 +24,7 @@ class Kernel(NamedTuple):
 class Walk:
     def __init__(self, term: Term) -> None:
         self.log_probability = 0.0
-        self._term, self._shares = term, term.multiplicities / term.size
+        self._term, (self._shares, self._edges) = term, term.shares()
         self._values: Float64 | None = None
         self._log_scale = 0.0
 
@@ -34,7 +34,9 @@ class Walk:
         if self._values is None:
             self._values = tables.start(len(self._shares))
         query = queries[self._term.query]
-        log_scale, log_mean = kernel.advance(self._values, self._term.donors, self._shares, query, 0, len(query))
+        log_scale, log_mean = kernel.advance(
+            self._values, self._term.donors, self._shares, query, 0, len(query), edges=self._edges
+        )
         self._log_scale += log_scale
         self.log_probability = self._log_scale + log_mean
 
@@ -46,11 +48,13 @@ class UnlinkedWalk(Walk):
     def cross(self, queries: Int8, kernels: Sequence[Kernel]) -> None:
         (tables, kernel), query = kernels[0], queries[self._term.query]
         if self._values is None:
-            self._values = np.log(np.outer(self._shares, tables.prior[: tables.intervals]))
+            priors = np.repeat(tables.by_deme(tables.prior), np.diff(self._edges), axis=0)
+            with np.errstate(divide="ignore"):
+                self._values = np.log(self._shares[:, None] * priors)
         first, step = 0, 64
         while first < len(query):
             values, end = tables.start(len(self._shares)), min(first + step, len(query))
-            log_scale, _ = kernel.advance(values, self._term.donors, self._shares, query, first, end)
+            log_scale, _ = kernel.advance(values, self._term.donors, self._shares, query, first, end, edges=self._edges)
             values = values[:, : tables.intervals]
             least = values.min(where=self._values > -np.inf, initial=1)
             if least > 1e-280 or step == 1:

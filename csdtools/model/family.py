@@ -14,6 +14,8 @@ from .times import TimeGrid, laguerre
 
 
 class ChainModel(Protocol):
+    """With demes, read "deme and interval" for "interval"."""
+
     @property
     def prior(self) -> Float64:
         """[interval]."""

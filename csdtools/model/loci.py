@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -39,12 +40,29 @@ class Gaps:
         _, examples, sorts = np.unique(keys, return_index=True, return_inverse=True)
         return examples, sorts
 
+    def totals(self) -> tuple[Int64, Float64]:
+        """Each gap's observed loci, and its length in multiples of ρ."""
+        loci, distances = self.lengths * self.observed[self.kinds], self.lengths * self.rates[self.kinds]
+        return np.add.reduceat(loci, self.first_run[:-1]), np.add.reduceat(distances, self.first_run[:-1])
+
+    @classmethod
+    def rounded(cls, loci: Int64, distances: Float64) -> Self:
+        """Gaps with about these totals, to within an eighth either way. So few are distinct that tables cost little."""
+        lengths = _three_bits(loci.astype(np.float64)).astype(np.int64)
+        rates, kinds = np.unique(_three_bits(distances / loci), return_inverse=True)
+        return cls(np.arange(len(loci) + 1), lengths, kinds, rates, np.ones(len(rates), bool))
+
     def spelt_out(self) -> tuple[Float64, Int64]:
         """Each observed locus's distance from the start, in multiples of ρ, and which of those loci are the sites."""
         observed, rates = self.observed[self.kinds], self.rates[self.kinds]
         counts = np.where(observed, self.lengths, 1)
         places = np.cumsum(np.repeat(np.where(observed, rates, rates * self.lengths), counts))
         return places[np.repeat(observed, counts)], np.cumsum(counts * observed)[self.first_run[1:] - 1] - 1
+
+
+def _three_bits(values: Float64) -> Float64:
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(np.round(fractions * 8) / 8, exponents))
 
 
 @dataclass(frozen=True)

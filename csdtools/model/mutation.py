@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Float64
+from .markov import evolve
 
 MAX_ALLELES = 64
 
@@ -53,17 +54,8 @@ class Mutation:
         return np.asarray(np.linalg.solve(balance.T, np.ones(self.alleles)), np.float64)
 
     def after(self, amounts: Float64) -> Float64:
-        """[amount, from, to], given the mean number of mutations. All terms are positive, so small ones are exact."""
-        halvings = int(np.ceil(np.log2(max(amounts.max(), 1))))
-        part = amounts[:, None, None] / 2**halvings
-        series = identity = np.eye(self.alleles)
-        terms = self.alleles + int(np.ceil(18 / max(-np.log10(part.max() + 1e-18), 1)))
-        for term in range(terms, 0, -1):
-            series = identity + part / term * (series @ self.matrix)
-        for _ in range(halvings):
-            series = series / series.sum(axis=-1, keepdims=True)
-            series = series @ series
-        return np.asarray(series / series.sum(axis=-1, keepdims=True))
+        """[amount, from, to], given the mean number of mutations."""
+        return evolve(self.matrix, amounts)
 
     def backward_rates(self, theta: float) -> BackwardRates:
         """As parent-independent mutation wherever the new allele does not depend on the old, as with two (1.27)."""

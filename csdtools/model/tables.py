@@ -27,11 +27,13 @@ class Skipping(Enum):
 
 @dataclass(frozen=True)
 class Tables:
-    """Rows over the intervals are padded with zeros to fill the kernel's vectors."""
+    """Rows have each deme's intervals in turn, padded with zeros to fill the kernel's vectors."""
 
+    demes: int
+    intervals: int
     prior: Float64
-    # [allele + 1, the donor's + 1, interval]; zero is unknown. Each is divided by that of an observed locus between
-    # sites, which the last move of its gap has made already.
+    # [allele + 1, deme and the donor's allele + 1, interval]; zero is unknown. Each is divided by that of an observed
+    # locus between sites, which the last move of its gap has made already.
     emissions: Float64
     moves: Float64  # see skipping.pyx
     log_scales: Float64
@@ -42,22 +44,22 @@ class Tables:
 
     @classmethod
     def build(
-        cls, model: ChainModel, mutation: Mutation, gaps: Gaps, theta: float, rates: Float64, way: Skipping
+        cls, model: ChainModel, demes: int, mutation: Mutation, gaps: Gaps, theta: float, rates: Float64, way: Skipping
     ) -> Self:
         """`theta` and the `rates` of the gaps' kinds are scaled."""
-        prior = model.prior
-        count, length = len(prior), skipping.padded(len(prior))
-        known = model.emissions(mutation, theta).T
-        emissions = np.zeros((mutation.alleles + 1, mutation.alleles + 1, length))
-        emissions[0, :, :count], emissions[1:, 1:, :count] = 1, known
-        emissions[1:, 0, :count] = mutation.stationary @ known
-        emissions[..., :count] /= known[0, 0]
+        count, codes = len(model.prior) // demes, mutation.alleles + 1
+        length, known = skipping.padded(count), model.emissions(mutation, theta).T
+        emissions = np.ones((codes, codes, demes * count))
+        emissions[1:, 1:], emissions[1:, 0] = known, mutation.stationary @ known
+        emissions = _padded(emissions / known[0, 0], demes, length).reshape(codes, codes, demes, length)
+        emissions = np.ascontiguousarray(emissions.swapaxes(1, 2)).reshape(codes, -1, length)
 
         stay, jump = model.transitions(rates)
-        moves = aligned((len(rates), count + 1, length), np.float64)
         # Values are relative to the prior, so by reversibility they flow against the transitions.
-        moves[:, 0, :count], moves[:, 1:, :count], moves[..., count:] = stay, np.swapaxes(jump, 1, 2), 0
-        moves[..., :count] *= np.where(gaps.observed[:, None, None], known[0, 0], 1)
+        flows = _padded(jump, demes, length)[..., : (demes - 1) * length + count] if demes > 1 else jump
+        moves = np.concatenate([stay[:, None], flows.swapaxes(1, 2)], axis=1)
+        moves *= np.where(gaps.observed[:, None, None], known[0, 0], 1)
+        moves = _padded(moves, demes, length)
         log_scales, hops, first_hop = np.zeros(len(moves)), np.column_stack([gaps.kinds, gaps.lengths]), gaps.first_run
         if way is Skipping.GAPS and gaps.lengths.sum() > len(gaps):
             examples, sorts = gaps.distinct
@@ -65,26 +67,39 @@ class Tables:
                 moves, gaps.kinds, gaps.lengths, first_hop[examples], first_hop[examples + 1]
             )
             hops, first_hop = np.column_stack([sorts, np.ones_like(sorts)]), np.arange(len(gaps) + 1)
-        prior = np.append(prior, np.zeros(length - count))
-        return cls(prior, emissions, moves, log_scales, hops, np.append(first_hop, len(hops)), way is Skipping.NONE)
+        prior, first_hop = _padded(model.prior, demes, length), np.append(first_hop, len(hops))
+        return cls(demes, count, prior, emissions, moves, log_scales, hops, first_hop, way is Skipping.NONE)
 
     @property
-    def intervals(self) -> int:
+    def states(self) -> int:
+        """The length of a row without its last padding."""
         return int(self.moves.shape[1] - 1)
+
+    def by_deme(self, rows: Float64) -> Float64:
+        """[..., deme, interval] of rows, whose last padding may be missing."""
+        starts = np.arange(0, len(self.prior), len(self.prior) // self.demes)
+        return rows[..., starts[:, None] + np.arange(self.intervals)]
 
     def reversed(self) -> Self:
         """For the backward algorithm, whose values at a site include its emission too."""
-        prior, moves = self.prior[: self.intervals], self.moves.copy()
-        moves[:, 1:, : len(prior)] = np.swapaxes(self.moves[:, 1:, : len(prior)], 1, 2) * (prior[:, None] / prior)
+        prior, moves = self.prior[: self.states], self.moves.copy()
+        ratios = prior[:, None] / np.where(prior, prior, np.inf)
+        moves[:, 1:, : len(prior)] = np.swapaxes(self.moves[:, 1:, : len(prior)], 1, 2) * ratios
         return replace(self, moves=moves, backward=not self.backward)
 
     def across(self, values: Float64, shares: Float64, site: int) -> Float64:
-        """The values, [donor, interval], after the gap before a site. That gap must be one move."""
+        """The values, [donor, interval], after the gap before a site. That must be one move, within one deme."""
         move = self.moves[self.hops[self.first_hop[site], 0], :, : values.shape[1]]
         return np.asarray(values * move[0] + shares @ values[:, : self.intervals] @ move[1:])
 
     def start(self, donors: int) -> Float64:
         """The values before the first site."""
-        values = aligned((donors, len(self.prior)), np.float64)
-        values[:] = self.prior > 0
+        values = aligned((donors, len(self.prior) // self.demes), np.float64)
+        values[:] = np.arange(values.shape[1]) < self.intervals
         return values
+
+
+def _padded(rows: Float64, demes: int, length: int) -> Float64:
+    result, count = aligned((*rows.shape[:-1], demes, length), np.float64), rows.shape[-1] // demes
+    result[..., :count], result[..., count:] = rows.reshape(*rows.shape[:-1], demes, count), 0
+    return result.reshape(*rows.shape[:-1], -1)

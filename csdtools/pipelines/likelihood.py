@@ -171,7 +171,7 @@ class _Likelihoods:
     def rows(self) -> Iterator[Sequence[object]]:
         job, grid = self._job, self._grid()
         orderings = composite.draw_orderings(self._exists(), job.orderings, job.seed)
-        terms = [composite.term_count(job.method, part.cast, len(orderings), self._csd) for part in self._parts]
+        terms = [composite.term_count(job.method, part.cast, len(orderings), False) for part in self._parts]
         total = len(grid) * sum(count * part.windows.sites for count, part in zip(terms, self._parts, strict=True))
         advance = self._monitor.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
         found: Float64 = np.zeros(1)

@@ -20,9 +20,8 @@ def test_windows_give_the_posteriors_of_the_whole(seed, count, size):
     windows = [windowing.window(positions[part], panel[part], queries[part]) for part in parts]
     wanted = [np.flatnonzero(is_wanted[part]) for part in parts]
     (found,) = absorption.absorptions(windows, wanted, np.int32([0, 1]), donors, rates, Workers())
-    whole = Posterior(
-        absorption.CSD, Windowing(Layout(True), 16).window(positions, panel, queries), Term(1, donors), rates
-    )
+    window = Windowing(Layout(True), 16).window(positions, panel, queries)
+    whole = Posterior(absorption.CSD.tables(window, size, rates), window, Term(1, donors))
     for row, site in zip(found[1], np.flatnonzero(is_wanted), strict=True):
         shares, named = whole.donors(site).sum(axis=1), row[3:6][:size].astype(int)
         np.testing.assert_allclose([row[6:][:size], shares[named]], [np.sort(shares)[::-1][:3]] * 2, atol=1e-5)

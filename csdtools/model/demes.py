@@ -1,0 +1,47 @@
+"""Demes, and migration between them (thesis, 1.2.3)."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Bool, Float64
+from ..choices import HIGHEST_MIGRATION, MOST_DEMES
+
+
+class Demes:
+    """`sizes` are relative. `migration` is v = 4Ne·m, backward in time, with the Ne of all the demes together.
+
+    It is [from, to], whose diagonal is ignored, or one rate for every pair.
+    """
+
+    def __init__(self, sizes: ArrayLike, migration: ArrayLike) -> None:
+        given, rates = np.asarray(sizes, np.float64), np.asarray(migration, np.float64)
+        if given.ndim != 1 or not 0 < len(given) <= MOST_DEMES or not np.all(np.isfinite(given) & (given > 0)):
+            raise ValueError(f"sizes must be a list of up to {MOST_DEMES} numbers above zero")
+        if rates.shape not in ((), (len(given),) * 2):
+            raise ValueError(f"migration must be one rate, or a matrix of {len(given)} by {len(given)}")
+        self.sizes: Float64 = given / given.sum()
+        self.migration: Float64 = np.where(np.eye(len(given)), 0.0, rates)
+        if not np.all((self.migration >= 0) & (self.migration <= HIGHEST_MIGRATION)):
+            raise ValueError(f"rates of migration must lie from 0 to {HIGHEST_MIGRATION:g}")
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def reaches(self) -> Bool:
+        """[from, to]: a lineage can get there."""
+        return np.asarray(np.linalg.matrix_power((self.migration > 0) + np.eye(len(self)), len(self)) > 0)
+
+
+ONE_DEME = Demes([1], 0)
+
+
+class Setting(NamedTuple):
+    """Of one conditional probability."""
+
+    demes: Demes
+    home: int  # the deme in which the haplotype is sampled
+    counts: tuple[float, ...]  # of the donors in each deme
