@@ -11,6 +11,7 @@ LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses
 DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
 MOST_TREE_SAMPLES = 400
 MOST_DEMES, HIGHEST_MIGRATION = 64, 1e7
+MOST_FITTED_DEMES, MOST_DEMES_IN_PAIRS = 32, 6
 
 
 class OutputType(StrEnum):
@@ -81,6 +82,17 @@ class RhoMethod(StrEnum):
     PAC = "pac"
     LCL = "lcl"
     PCL = "pcl"
+
+
+class CompositeMethod(StrEnum):
+    PAC = "pac"
+    LCL = "lcl"
+    PCL = "pcl"
+
+
+class MigrationReport(StrEnum):
+    RATES = "rates"
+    ANCESTRY = "ancestry"
 
 
 class MapOutput(StrEnum):

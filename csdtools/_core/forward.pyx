@@ -139,12 +139,12 @@ cdef class Forward:
             else:
                 run(<int8_t>0, self)
             restore_denormals(mode)
-        return self.log_scale, log(self.total())
+        return self.log_scale, log(self.total(self.demes * self.width))
 
-    cdef inline double total(self) noexcept nogil:
+    cdef inline double total(self, Py_ssize_t width) noexcept nogil:
         cdef doubles sums = splat_double(0)
         cdef Py_ssize_t v
-        for v in range(self.demes * self.width):
+        for v in range(width):
             sums += self.totals[v] * (<const doubles*>&self.prior[0])[v]
         return double_sum(sums)
 
@@ -191,10 +191,15 @@ cdef void cross_block(Tile tile, Forward self, Py_ssize_t depth, const Block* bl
     cdef Level* level = &self.levels[depth]
     cdef const Block* child
     cdef Py_ssize_t i, site, first = max(block.first, self.first), end = min(block.end, self.end)
+    cdef const int8_t* alleles
     if depth == self.depth:
         for i in range(end - first):
             site = end - 1 - i if self.backward else first + i
-            cross_site(tile, self, level, site, &self.cells[block.inner + (site - block.first) * block.size])
+            alleles = &self.cells[block.inner + (site - block.first) * block.size]
+            if self.demes == 1:  # so that the compiler makes a copy without the loops over them
+                cross_site(tile, self, 1, level, site, alleles)
+            else:
+                cross_site(tile, self, self.demes, level, site, alleles)
         return
     for i in range(block.inner_end - block.inner):
         child = <const Block*>&self.blocks[block.inner_end - 1 - i if self.backward else block.inner + i, 0]
@@ -263,7 +268,7 @@ cdef inline void leave(Tile tile, Level* outer, const Level* inner, Py_ssize_t w
 
 
 cdef inline void cross_site(
-    Tile tile, Forward self, Level* level, Py_ssize_t site, const int8_t* alleles
+    Tile tile, Forward self, Py_ssize_t demes, Level* level, Py_ssize_t site, const int8_t* alleles
 ) noexcept nogil:
     cdef Py_ssize_t first = self.first_hop[site + self.backward], end = self.first_hop[site + self.backward + 1]
     cdef Py_ssize_t i, hop, _, deme, code, width = row_width(tile, self)
@@ -273,13 +278,13 @@ cdef inline void cross_site(
     for i in range(end - first):
         hop = end - 1 - i if self.backward else first + i
         for _ in range(self.hops[hop, 1]):
-            for deme in range(self.demes * waiting):
+            for deme in range(demes * waiting):
                 for code in range(self.codes):
                     set_factors(self, deme, code, NULL, width)
                 move_classes(tile, self, level, deme, alleles, 0)
-            take_hop(tile, self, self.hops[hop, 0])
+            take_hop(tile, self, self.hops[hop, 0], demes * width)
             waiting = self.eager
-    for deme in range(self.demes):
+    for deme in range(demes):
         emissions = <const doubles*>&self.emissions[self.query[site] + 1, deme * self.codes, 0]
         for code in range(1, self.codes):
             set_factors(self, deme, code, emissions + code * width, width)
@@ -292,14 +297,14 @@ cdef inline void cross_site(
         self.trace[site * (self.states + 1) + self.states] = self.log_scale
 
 
-cdef inline void take_hop(Tile tile, Forward self, Py_ssize_t move) noexcept nogil:
+cdef inline void take_hop(Tile tile, Forward self, Py_ssize_t move, Py_ssize_t width) noexcept nogil:
     cdef const doubles* stay = <const doubles*>&self.moves[move, 0, 0]
-    cdef Py_ssize_t v, width = self.demes * row_width(tile, self)
+    cdef Py_ssize_t v
     cdef doubles* totals = self.totals
     cdef doubles* kept = self.stay
     cdef doubles* gain = self.gain
     cdef doubles* inflow = self.inflow
-    cdef double total = self.total()
+    cdef double total = self.total(width)
     cdef doubles scale
     if not 1e-20 < total < 1e20:
         self.log_scale += log(total) if total else -INFINITY

@@ -5,7 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, HIGHEST_RATE, LOWEST_THETA, MOST_INTERVALS, CsdName, Method
+from ..choices import (
+    DEFAULT_INTERVALS,
+    DEFAULT_ORDERINGS,
+    HIGHEST_MIGRATION,
+    LOWEST_THETA,
+    MOST_INTERVALS,
+    CsdName,
+    Method,
+)
 from ..errors import UsageError
 from . import options
 
@@ -50,6 +58,18 @@ def run(
     orderings: Annotated[
         int, Option("--orderings", metavar="N", min=1, max=MOST_ORDERINGS, help="Of the haplotypes, for pac.")
     ] = DEFAULT_ORDERINGS,
+    demes: Annotated[
+        Path | None,
+        Option("--demes", metavar="FILE", help="Table of the deme of each sample, of the reference too."),
+    ] = None,
+    deme_column: options.DemeColumn = None,
+    migration: Annotated[
+        str | None,
+        Option("--migration", metavar="V,...", help="4Ne·m between each two demes, with the Ne of all together."),
+    ] = None,
+    sizes: Annotated[
+        str | None, Option("--sizes", metavar="DEME=SIZE,...", help="Relative sizes. By default they are equal.")
+    ] = None,
     genetic_map: Annotated[
         Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout, for how ρ varies.")
     ] = None,
@@ -71,34 +91,30 @@ def run(
     """Give the log-likelihood of a sample, or of each haplotype given a panel, at every pair of θ and ρ.
 
     The output is a table of theta, rho and log_likelihood. The conditional method adds sample and hap, which is 1, 2,
-    or both for an unphased sample.
+    or both for an unphased sample. With demes, the last column is migration.
     """
+    from ..formats.demes import DemeTable
     from ..formats.regions import Regions
     from ..formats.samples import SampleChoice
     from ..pipelines.inputs import Study
     from ..pipelines.likelihood import LikelihoodJob, compute_likelihoods
+    from ..pipelines.linked import Observed
     from .reporting import Report
 
     with Report("csd-likelihood", quiet) as report:
-        rates = _rates("--theta", theta, LOWEST_THETA), _rates("--rho", rho, 0)
+        rates = options.numbers("--theta", theta, LOWEST_THETA), options.numbers("--rho", rho, 0)
+        migrations = options.numbers("--migration", migration, 0, HIGHEST_MIGRATION)
+        if bool(demes) != bool(migrations) or (not demes and (sizes or deme_column)):
+            raise UsageError("give both --demes and --migration, or neither; csd-migration estimates the rate")
         choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files([target, reference, genetic_map, mask, callable_bases, choice.file], [output], log, summary)
+        report.open_files(
+            [target, reference, demes, genetic_map, mask, callable_bases, choice.file], [output], log, summary
+        )
         study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
         method = method or (Method.CONDITIONAL if reference else Method.PAC)
+        table = DemeTable(demes, deme_column, sizes) if demes else None
+        observed = Observed(data, mask, callable_bases)
         job = LikelihoodJob(
-            study, output, method, csd, intervals, *rates, orderings, data, mask, callable_bases, threads, seed
+            study, output, method, observed, csd, intervals, *rates, orderings, table, migrations, threads, seed
         )
         report.close_with(compute_likelihoods(job, report))
-
-
-def _rates(option: str, text: str | None, lowest: float) -> list[float]:
-    from ..formats.number_table import as_number
-
-    cells = [] if text is None else text.replace(",", " ").split() or [text]
-    for cell in cells:
-        if not lowest <= as_number(cell) <= HIGHEST_RATE or (len(cell) > 1 and cell[0] == "0" and cell.isdigit()):
-            raise UsageError(
-                f"{option} has {cell!r}; give numbers from {lowest:g} to {HIGHEST_RATE:g} with commas between, "
-                "as in 0.001,2e-3"
-            )
-    return [float(cell) + 0 for cell in cells]

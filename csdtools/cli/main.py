@@ -4,30 +4,17 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from types import FrameType
 from typing import NoReturn
 
 import typer
 
-from . import impute as impute_command
-from . import likelihood as likelihood_command
-from . import panel as panel_command
-from . import phase as phase_command
-from . import rho as rho_command
-from . import tmrca as tmrca_command
-from . import trees as trees_command
 from .options import Version
 
-COMMANDS = {
-    "impute": impute_command,
-    "likelihood": likelihood_command,
-    "panel": panel_command,
-    "phase": phase_command,
-    "rho": rho_command,
-    "tmrca": tmrca_command,
-    "trees": trees_command,
-}
+COMMANDS = "impute", "likelihood", "migration", "panel", "phase", "rho", "tmrca", "trees"
 
 
 def build_app(command: str | None) -> typer.Typer:
@@ -39,14 +26,14 @@ def build_app(command: str | None) -> typer.Typer:
         no_args_is_help=True,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name, module in COMMANDS.items():
-        if command in (name, None):
-            app.command(name, epilog=f"\b\nExample:\n  {module.EXAMPLE}", no_args_is_help=True)(module.run)
+    for name in [command] if command else COMMANDS:
+        module = import_module(f".{name}", __package__)
+        app.command(name, epilog=f"\b\nExample:\n  {module.EXAMPLE}", no_args_is_help=True)(module.run)
     if command is None:
 
         @app.callback()
         def suite(version: Version = False) -> None:
-            """Phasing, imputation, recombination maps, genealogies and likelihoods over VCF and BCF."""
+            """Phasing, imputation, recombination maps, genealogies, migration and likelihoods over VCF and BCF."""
 
     return app
 
@@ -73,29 +60,8 @@ def main(command: str | None = None) -> NoReturn:
         gc.freeze()  # and as much again at exit
 
 
-def impute() -> NoReturn:
-    main("impute")
-
-
-def likelihood() -> NoReturn:
-    main("likelihood")
-
-
-def panel() -> NoReturn:
-    main("panel")
-
-
-def phase() -> NoReturn:
-    main("phase")
-
-
-def rho() -> NoReturn:
-    main("rho")
-
-
-def tmrca() -> NoReturn:
-    main("tmrca")
-
-
-def trees() -> NoReturn:
-    main("trees")
+def __getattr__(command: str) -> Callable[[], NoReturn]:
+    """The entry point of each csd-NAME."""
+    if command not in COMMANDS:
+        raise AttributeError(command)
+    return partial(main, command)

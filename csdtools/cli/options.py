@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Context, Option
 
 from .. import __version__
-from ..choices import DataKind, MapFormat, OutputType
+from ..choices import HIGHEST_RATE, DataKind, MapFormat, OutputType
 from ..errors import UsageError
 
 if TYPE_CHECKING:
@@ -30,6 +30,19 @@ def check_range(option: str, value: float | None, least: float, most: float) -> 
 
 def check_mutation_rate(value: float | None) -> None:
     check_range("--mutation-rate", value, 1e-13, 1e-2)
+
+
+def numbers(option: str, text: str | None, lowest: float, highest: float = HIGHEST_RATE) -> list[float]:
+    from ..formats.number_table import as_number
+
+    cells = [] if text is None else text.replace(",", " ").split() or [text]
+    for cell in cells:
+        if not lowest <= as_number(cell) <= highest or (len(cell) > 1 and cell[0] == "0" and cell.isdigit()):
+            raise UsageError(
+                f"{option} has {cell!r}; give numbers from {lowest:g} to {highest:g} with commas between, "
+                "as in 0.001,2e-3"
+            )
+    return [float(cell) + 0 for cell in cells]
 
 
 def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":
@@ -95,6 +108,15 @@ SamplesFile = Annotated[
     str | None,
     Option(
         "--samples-file", "-S", metavar="FILE", help="Only the samples in this file, one a line; ^FILE leaves them out."
+    ),
+]
+DemeColumn = Annotated[
+    str | None,
+    Option(
+        "--deme-column",
+        metavar="NAME|N",
+        help="The column of --demes that has the demes. By default it is the one headed deme or population, or else "
+        "the one after the samples.",
     ),
 ]
 Threads = Annotated[

@@ -1,7 +1,9 @@
 """Small text files, as people and spreadsheets save them."""
 
+import csv
 import gzip
 import io
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -33,8 +35,11 @@ def one_line(text: str) -> str:
 
 
 def split_cells(line: str) -> list[str]:
-    separator = next((mark for mark in "\t;," if mark in line), "\t")
-    return [cell.strip(' \xa0"') for cell in line.split(separator)]
+    separator = next((mark for mark in "\t;," if mark in re.sub('"[^"]*"', "", line)), "\t")
+    cells = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
+    )
+    return [cell.strip(' \xa0"') for cell in cells]
 
 
 def name_cells(line: str, samples: dict[str, int]) -> list[str]:

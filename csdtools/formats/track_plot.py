@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import Float64, Int64
-from ..errors import UsageError
-from .outputs import open_output
+from .figures import open_figure
 from .text import one_line
 
-_FORMATS = "png", "svg", "pdf"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MOST_STEPS, _MOST_PANELS = 2500, 24
 
 
@@ -29,13 +30,11 @@ class TrackPlot:
         self._pieces.setdefault(contig, []).append((knots[kept] / 1e6, means, [place / 1e6 for place in marks]))
         self._quantity = quantity
 
-    def draw(self, file: IO[bytes], kind: str) -> None:
-        from matplotlib.figure import Figure
-
+    def draw(self, figure: "Figure") -> None:
         lengths = {name: sum(np.ptp(edges) for edges, _, _ in own) for name, own in self._pieces.items()}
         longest = sorted(lengths, key=lambda name: -lengths[name])[:_MOST_PANELS]
         shown = [name for name in self._pieces if name in longest]
-        figure = Figure(figsize=(12, 0.6 + 2.4 * len(shown)), layout="constrained")
+        figure.set_size_inches(12, 0.6 + 2.4 * len(shown))
         for axes, name in zip(figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True):
             for edges, (line, lower, upper), marks in self._pieces[name]:
                 axes.stairs(upper, edges, baseline=lower, fill=True, color="#c6dbef")
@@ -46,13 +45,10 @@ class TrackPlot:
             axes.set_xlabel(f"{one_line(name)} (Mb)", parse_math=False)
         handles = [*figure.axes[0].patches[:2], figure.axes[0].lines[0]][: len(self._legend)]
         figure.legend(handles, self._legend, loc="outside upper right", ncols=3, frameon=False)
-        figure.savefig(file, format=kind, dpi=110)
 
 
 @contextmanager
 def open_plot(path: Path, *legend: str) -> Iterator[TrackPlot]:
-    if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
-        raise UsageError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
-    with open_output(path) as output:
+    with open_figure(path) as figure:
         yield (plot := TrackPlot(legend))
-        plot.draw(output.file, kind)
+        plot.draw(figure)

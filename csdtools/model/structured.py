@@ -27,7 +27,7 @@ class StructuredMarkov:
     def __init__(self, setting: Setting, grid: TimeGrid) -> None:
         absorption, count = np.array(setting.counts) / setting.demes.sizes, len(setting.demes)
         held, migration = np.flatnonzero(absorption), setting.demes.migration.copy()
-        stranded = ~setting.demes.reaches[:, held].any(axis=1)
+        stranded = np.asarray(~setting.demes.reaches[:, held].any(axis=1))
         migration[stranded, held[0]] = _RESCUE * max(migration.max(), 1)
         leaving = np.diag(absorption + migration.sum(axis=1)) - migration
         waits = np.linalg.solve(leaving, np.ones(count))

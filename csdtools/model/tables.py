@@ -49,7 +49,7 @@ class Tables:
         """`theta` and the `rates` of the gaps' kinds are scaled."""
         count, codes = len(model.prior) // demes, mutation.alleles + 1
         length, known = skipping.padded(count), model.emissions(mutation, theta).T
-        emissions = np.ones((codes, codes, demes * count))
+        emissions: Float64 = np.ones((codes, codes, demes * count))
         emissions[1:, 1:], emissions[1:, 0] = known, mutation.stationary @ known
         emissions = _padded(emissions / known[0, 0], demes, length).reshape(codes, codes, demes, length)
         emissions = np.ascontiguousarray(emissions.swapaxes(1, 2)).reshape(codes, -1, length)

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import Int64
 from ..errors import InputError
+from ..formats.haplotype_tables import TimeTables
 from ..formats.table import open_table
-from ..formats.time_tables import TimeTables
 from ..genealogy.absorption import CSD, absorptions
 from ..haplotypes import MISSING
 from ..likelihood.composite import Cast

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -11,17 +12,19 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from ..arrays import Bool, Float64, Int32
-from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, CsdName, DataKind, Method
+from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, CsdName, Method
 from ..errors import InputError, UsageError
+from ..formats.demes import DemeTable, Membership
 from ..formats.table import open_table
 from ..formats.target import Target
 from ..formats.variants import Header
 from ..likelihood import composite
 from ..likelihood.composite import Cast
-from ..likelihood.data import Rates, Windowing, Work
+from ..likelihood.data import Rates, Structure, Windowing, Work
 from ..likelihood.family import make_csd
 from ..likelihood.fitting import likeliest_rho, watterson_sum
 from ..likelihood.recursions import MOST_LOCI, too_large
+from ..model.demes import Demes
 from ..model.mutation import Mutation
 from ..sites import Genotypes
 from ..threads import Workers
@@ -39,14 +42,14 @@ class LikelihoodJob:
     study: Study
     output: Path
     method: Method
+    observed: Observed
     csd: CsdName = CsdName.SMC
     intervals: int = DEFAULT_INTERVALS
     thetas: Sequence[float] = ()  # fitted if there are none
     rhos: Sequence[float] = ()
     orderings: int = DEFAULT_ORDERINGS
-    data: DataKind | None = None
-    mask: Path | None = None
-    callable_bases: Path | None = None
+    demes: DemeTable | None = None
+    migrations: Sequence[float] = ()
     threads: int = 1
     seed: int = 1
 
@@ -57,7 +60,9 @@ class LikelihoodJob:
     @property
     def takes_genotypes(self) -> bool:
         """As they are, and not phased first. Donors must be haplotypes."""
-        return self.method is Method.EXACT or (self.method is Method.CONDITIONAL and bool(self.study.reference))
+        return self.method is Method.EXACT or (
+            self.method is Method.CONDITIONAL and bool(self.study.reference) and not self.demes
+        )
 
 
 class _Part(NamedTuple):
@@ -71,20 +76,24 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
         raise UsageError(
             f"--method {job.method} is of one sample alone; leave out --reference, or use conditional or pac"
         )
+    if job.demes and not job.model.has_demes:
+        raise UsageError(f"--csd {job.csd} has no demes; use smc, ps, lc, nc or true")
     summary = Summary(facts={"method": str(job.method), "csd": str(job.model)})
     summary.facts["map"] = str(job.study.genetic_map or "none given, so ρ is even")
     with ExitStack() as stack:
         table, workers = stack.enter_context(open_table(job.output)), stack.enter_context(Workers(job.threads))
-        observed, inputs = Observed(job.data, job.mask, job.callable_bases), Inputs(job.study, stack)
+        observed, inputs = job.observed, Inputs(job.study, stack)
         target = inputs.read_target(monitor, None if job.model.is_linear else _SmallSource(inputs, observed, job.model))
         panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
+        everyone = [*(panel.panel.samples if panel else []), *target.samples]
+        membership = job.demes.read(everyone, target.name, complete=True) if job.demes else None
         if not job.takes_genotypes:
             phase_where_needed(inputs, target, panel, workers, job.seed, monitor, summary)
         study = LinkedStudy(inputs, target, panel, observed, summary)
         file = stack.enter_context(tempfile.SpooledTemporaryFile(_WINDOW_BYTES_IN_MEMORY))
         run = _Likelihoods(job, study, target, workers, monitor, summary)
         run.read(file, 2 * len(panel.panel.samples) if panel else 0)
-        table.write(run.rows())
+        table.write(run.structured_rows(membership) if membership else run.rows())
     return summary
 
 
@@ -168,15 +177,25 @@ class _Likelihoods:
         queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
         return _Part(windows, Cast(queries, panel, panel_size, paired), watterson)
 
-    def rows(self) -> Iterator[Sequence[object]]:
-        job, grid = self._job, self._grid()
+    def structured_rows(self, membership: Membership) -> Iterator[Sequence[object]]:
+        """Donors are the panel's haplotypes, and then any of the target's."""
+        labels = np.repeat(membership.demes, 2)
+        self._summary.counts["demes"] = len(membership.names)
+        for number, rate in enumerate(self._job.migrations):
+            structure = Structure(Demes(membership.sizes, rate), labels, labels[-2 * len(self._target.samples) :])
+            header = next(rows := self.rows(structure))
+            yield from [(*header, "migration")] * (number == 0)
+            yield from ((*row, rate) for row in rows)
+
+    def rows(self, structure: Structure | None = None) -> Iterator[Sequence[object]]:
+        job, grid = self._job, self._grid
         orderings = composite.draw_orderings(self._exists(), job.orderings, job.seed)
-        terms = [composite.term_count(job.method, part.cast, len(orderings), False) for part in self._parts]
+        terms = [composite.term_count(job.method, part.cast, len(orderings), bool(structure)) for part in self._parts]
         total = len(grid) * sum(count * part.windows.sites for count, part in zip(terms, self._parts, strict=True))
         advance = self._monitor.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
         found: Float64 = np.zeros(1)
         for windows, cast, _ in self._parts:
-            work = Work(windows, grid, self._workers, advance)
+            work = Work(windows, grid, self._workers, advance, structure)
             found = found + composite.log_likelihood(job.method, self._csd, work, cast, orderings)
         if job.method is not Method.CONDITIONAL:
             yield "theta", "rho", "log_likelihood"
@@ -193,6 +212,7 @@ class _Likelihoods:
     def _exists(self) -> Int32:
         return np.unique(np.concatenate([part.cast.queries for part in self._parts]))
 
+    @cached_property
     def _grid(self) -> list[Rates]:
         job, fitted = self._job, dict[str, str | float]()
         thetas, rhos = job.thetas, job.rhos

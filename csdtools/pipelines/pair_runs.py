@@ -48,10 +48,10 @@ class Dating:
         return np.arange(first + -first % self.step, last + 1, self.step)
 
 
-def refuse_unless_sequence(study: LinkedStudy, name: str, summary: Summary) -> None:
+def refuse_unless_sequence(study: LinkedStudy, name: str, summary: Summary, what: str = "times") -> None:
     if not study.is_sequence:
         raise InputError(
-            f"{name} was taken for an {summary.facts['data']}, and times need the bases between its records; "
+            f"{name} was taken for an {summary.facts['data']}, and {what} need the bases between its records; "
             "if it is sequence, give --data sequence, and --callable for an exome"
         )
 

@@ -15,10 +15,10 @@ from ..errors import InputError
 from ..formats.genetic_map import ONE_CM_PER_MB
 from ..formats.target import Target
 from ..haplotypes import MISSING
+from ..repeats import inbred_and_duplicates
 from ..rho import constant, mapping
 from ..rho.mapping import RateMap
 from ..rho.population import Population
-from ..rho.repeats import inbred_and_duplicates
 from ..rho.segments import Segment
 from ..rho.spectrum import Spectrum
 from ..rho.switches import switch_rate

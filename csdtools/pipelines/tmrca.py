@@ -11,9 +11,9 @@ import numpy as np
 from ..arrays import Float32, Int32, Int64
 from ..choices import TmrcaReport
 from ..errors import InputError, UsageError
+from ..formats.haplotype_tables import TimeTables
 from ..formats.pairs import read_pairs
 from ..formats.table import open_table
-from ..formats.time_tables import TimeTables
 from ..formats.track_plot import TrackPlot, open_plot
 from ..genealogy.decoding import all_pairs, decode, log_times, sharpen, young_segments
 from ..genealogy.sites import PairSites

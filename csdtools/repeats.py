@@ -1,8 +1,8 @@
-"""Haplotypes that only repeat others, and would pass for a history without recombination."""
+"""Haplotypes that only repeat others, and would pass for a history that the sample does not have."""
 
 import numpy as np
 
-from ..arrays import Bool, Int8
+from .arrays import Bool, Int8
 
 _ALIKE = 0.1  # of the usual differences
 # In a short region, haplotypes are alike by chance. These are the usual differences that it takes to tell.

@@ -1,4 +1,4 @@
-"""The tables of csd-tmrca. Times come as logs in the table's unit, and are written to three digits."""
+"""Tables with a row for each position and haplotype, or pair of them."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def _cells(contig: str, positions: Int64, rows: int, columns: int) -> NDArray[np
 
 
 class TimeTables:
-    """One kind is written."""
+    """One kind is written. Times come as logs in the table's unit, and are written to three digits."""
 
     def __init__(self, table: Table, samples: Sequence[str], in_generations: bool, donors: Sequence[str] = ()) -> None:
         self._table, self._suffix, self._is_empty = table, "" if in_generations else "_coalescent", True
@@ -86,3 +86,17 @@ class TimeTables:
                 self._times[step + least] = _time_text(np.exp((step + least) * _LOG_STEP))
             texts[step] = self._times[step + least] + ending
         return np.asarray(texts[steps])
+
+
+class AncestryTable:
+    def __init__(self, table: Table, samples: Sequence[str], demes: Sequence[str]) -> None:
+        self._table, self._haplotypes = table, _haplotype_cells(samples)
+        self._texts = np.array([[f"{share / 1000:g}{end}" for share in range(1001)] for end in "\t\n"], object)
+        table.write([("#chrom", "pos", "sample", "hap", *demes)])
+
+    def add(self, contig: str, positions: Int64, haplotypes: Int32, shares: Float32) -> None:
+        """`shares` is [position, haplotype, deme]."""
+        cells = _cells(contig, positions, len(haplotypes), 2 + shares.shape[2])
+        cells[..., 1], is_last = self._haplotypes[haplotypes], np.arange(shares.shape[2]) // (shares.shape[2] - 1)
+        cells[..., 2:] = self._texts[is_last, np.round(1000 * shares.clip(0, 1)).astype(int)]
+        self._table.write_text("".join(cells.ravel().tolist()))

@@ -1,0 +1,113 @@
+"""csd-migration."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ..choices import LOWEST_THETA, MOST_DEMES_IN_PAIRS, CompositeMethod, Method, MigrationReport
+from ..errors import UsageError
+from . import options
+
+EXAMPLE = "csd-migration sample.vcf.gz --demes populations.panel -o migration.tsv --plot surface.png"
+
+
+def run(
+    target: options.Input,
+    demes: Annotated[
+        Path, Option("--demes", metavar="FILE", help="Table of samples and their demes, such as a 1000 Genomes panel.")
+    ],
+    deme_column: options.DemeColumn = None,
+    report_kind: Annotated[
+        MigrationReport,
+        Option(
+            "--report",
+            help="rates: migration between each two demes. ancestry: each haplotype's probability of each deme at each "
+            "position; a sample with no deme is taken to be admixed.",
+        ),
+    ] = MigrationReport.RATES,
+    method: Annotated[
+        CompositeMethod,
+        Option("--method", help="pac: the product of approximate conditionals. lcl, pcl: leave-one-out and pairwise."),
+    ] = CompositeMethod.PAC,
+    theta: Annotated[
+        float | None, Option("--theta", metavar="X", help="4Ne·μ per base. By default it is fitted.")
+    ] = None,
+    rho: Annotated[
+        float | None,
+        Option("--rho", metavar="X", help="4Ne·r per base; with a map, its mean. By default it is fitted."),
+    ] = None,
+    sizes: Annotated[
+        str | None,
+        Option("--sizes", metavar="fit|DEME=SIZE,...", help="Relative sizes of the demes. By default they are equal."),
+    ] = None,
+    one_rate: Annotated[
+        bool,
+        Option("--one-rate", help=f"Fit one rate for all pairs, as is done with over {MOST_DEMES_IN_PAIRS} demes."),
+    ] = False,
+    uncalibrated: Annotated[
+        bool, Option("--uncalibrated", help="Give the likeliest rates as they are, with their bias.")
+    ] = False,
+    haplotypes: Annotated[
+        int | None,
+        Option("--haplotypes", metavar="N", min=2, max=500, help="To use of each deme: 20, or with many demes fewer."),
+    ] = None,
+    sites: Annotated[
+        int | None,
+        Option("--sites", metavar="N", min=1000, max=10**7, help="To use in all: 100,000, or with many demes fewer."),
+    ] = None,
+    step: options.Step = 10_000,
+    genetic_map: options.ShapeMap = None,
+    map_format: options.MapFormatOption = None,
+    data: options.Data = None,
+    mask: options.Mask = None,
+    callable_bases: options.CallableBases = None,
+    output: options.Output = Path("-"),
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the likelihood, as .png, .svg or .pdf.")
+    ] = None,
+    regions: options.RegionsOption = None,
+    samples: options.Samples = None,
+    samples_file: options.SamplesFile = None,
+    threads: options.Threads = 1,
+    seed: options.Seed = 1,
+    quiet: options.Quiet = False,
+    log: options.Log = None,
+    summary: options.SummaryFile = None,
+    version: options.Version = False,
+) -> None:
+    """Estimate rates of migration between demes from sequence data, or local ancestry.
+
+    The table of rates has source, destination, rate and a 95% interval from lower to upper. A rate is 4Ne·m, backward
+    in time, with the Ne of all the demes together. Unphased samples are phased first.
+    """
+    from ..formats.demes import DemeTable
+    from ..formats.regions import Regions
+    from ..formats.samples import SampleChoice
+    from ..pipelines.ancestry import infer_ancestry
+    from ..pipelines.inputs import Study
+    from ..pipelines.linked import Observed
+    from ..pipelines.migration import MigrationJob, estimate_migration
+    from ..pipelines.structured import Structured
+    from .reporting import Report
+
+    with Report("csd-migration", quiet) as report:
+        options.check_range("--theta", theta, LOWEST_THETA, 1)
+        options.check_range("--rho", rho, 0, 10)
+        fits_sizes, is_ancestry = sizes == "fit", report_kind is MigrationReport.ANCESTRY
+        if is_ancestry and any([plot, fits_sizes, one_rate, uncalibrated, haplotypes, sites, method != "pac"]):
+            raise UsageError(
+                "--plot, --method, --sizes fit, --one-rate, --uncalibrated, --haplotypes and --sites are for "
+                "--report rates; leave them out"
+            )
+        choice = SampleChoice.from_options(samples, samples_file)
+        report.open_files([target, demes, genetic_map, mask, callable_bases, choice.file], [output, plot], log, summary)
+        study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
+        table = DemeTable(demes, deme_column, None if fits_sizes else sizes)
+        given = Structured(study, Observed(data, mask, callable_bases), table, theta, rho, threads, seed)
+        job = MigrationJob(
+            given, output, Method(method), fits_sizes, one_rate, not uncalibrated, haplotypes, sites, plot
+        )
+        report.close_with(
+            infer_ancestry(given, output, step, report) if is_ancestry else estimate_migration(job, report)
+        )

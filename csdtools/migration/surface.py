@@ -1,0 +1,99 @@
+"""Sums of conditional log probabilities, block by block along the genome, and their peaks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.kernels import forward
+from ..arrays import Float64, Int8
+from ..choices import Method
+from ..likelihood.chains import ChainCsd
+from ..likelihood.data import Rates, Structure, Term, Window
+from ..model.demes import Demes, Setting
+from ..model.family import SequentiallyMarkov
+from ..model.mutation import Mutation
+from ..model.times import TimeGrid
+from ..threads import Workers
+
+# Eight intervals fill a vector. Those of the quadrature would spend half of them on times that are never reached.
+CSD = ChainCsd(SequentiallyMarkov(TimeGrid(np.array([0, 0.1, 0.3, 0.7, 1.4, 2.6, 4.5, 8]))), Mutation())
+BLOCKS = 32
+STEP = 0.02  # for derivatives, in parameters whose scale is one
+_ORDERINGS, _MOST_PAIRS = 4, 200
+
+
+class Point(NamedTuple):
+    demes: Demes
+    rates: Rates
+
+
+class Surface:
+    def __init__(self, window: Window, labels: Int8, demes: int, terms: Iterable[Term], workers: Workers) -> None:
+        """`labels` are the haplotypes' demes, among so many."""
+        self._window, self._workers, sites = window, workers, len(window.gaps)
+        self._ends = np.unique(np.linspace(0, sites, BLOCKS + 1).astype(int))[1:] - 1
+        structure = Structure(Demes(np.ones(demes), 0), labels, labels)
+        self._groups = defaultdict[Setting, list[Term]](list)
+        for term in map(structure.place, terms):
+            assert term.setting
+            self._groups[term.setting].append(term)
+
+    def at(self, points: Sequence[Point]) -> Float64:
+        """[point, block]."""
+        found = list(self._workers.map(self._sum, product(points, self._groups)))
+        return np.diff(np.reshape(found, (len(points), len(self._groups), -1)).sum(axis=1), prepend=0).astype(float)
+
+    def _sum(self, task: tuple[Point, Setting]) -> Float64:
+        (point, setting), window, total = task, self._window, np.zeros(len(self._ends))
+        tables = CSD.tables(window, setting._replace(demes=point.demes), point.rates)
+        kernel, trace = forward.Forward(window.donors, tables), np.empty((len(window.gaps), tables.states + 1))
+        for term in self._groups[setting]:
+            (shares, edges), query = term.shares(), window.queries[term.query]
+            kernel.advance(tables.start(len(shares)), term.donors, shares, query, 0, len(query), None, trace, edges)
+            total += np.log(trace[self._ends, :-1] @ tables.prior[: tables.states]) + trace[self._ends, -1]
+        return total
+
+
+def terms_of(method: Method, labels: Int8, random: np.random.Generator) -> tuple[list[Term], int]:
+    """And how often they hold the likelihood. The mean is of logs, or one ordering would outweigh the rest."""
+    every = np.arange(len(labels), dtype=np.int32)
+    if method is Method.LCL:
+        return [Term(query, np.delete(every, query)) for query in every.tolist()], len(every)
+    if method is Method.PCL:
+        return (terms := pairs_of(combinations(every.tolist(), 2), random)), len(terms)
+    # Demes take turns, so that orderings share their tables. Shuffling them too gave the same estimates.
+    members, terms = [every[labels == deme] for deme in range(labels.max() + 1)], []
+    for number in range(_ORDERINGS):
+        turns = np.empty(len(labels))
+        for deme, own in enumerate(members):
+            turns[random.permutation(own)] = np.arange(len(own)) + (deme + number % 2) % len(members) / len(members)
+        order = np.argsort(turns).astype(np.int32)
+        terms += [Term(int(order[place]), order[:place]) for place in range(1, len(order))]
+    return terms, _ORDERINGS
+
+
+def pairs_of(pairs: Iterable[tuple[int, int]], random: np.random.Generator) -> list[Term]:
+    """Some of them, each in either order."""
+    chosen = random.permuted(random.permutation(np.array(list(pairs), np.int32))[:_MOST_PAIRS], axis=1)
+    return [Term(int(pair[0]), pair[1:]) for pair in chosen]
+
+
+def climb(function: Callable[[Float64], Float64], start: Float64, lowest: Float64, highest: Float64) -> Float64:
+    """The peak of a function of [point, parameter]. Each parameter is scaled by the curvature at the start."""
+    from scipy.optimize import minimize
+
+    start, steps = np.clip(start, lowest, highest), STEP * np.eye(len(start))
+    level, *around = function(np.vstack([start, start + steps, start + 2 * steps]))
+    near, far = np.reshape(around, (2, -1)) - level
+    scales = np.sqrt(np.abs(far - 2 * near) / STEP**2 + np.abs(near) / STEP + 1)
+
+    def descent(scaled: Float64) -> tuple[float, Float64]:
+        here, *beside = function(np.vstack([scaled / scales, scaled / scales + steps / 20]))
+        return level - here, (here - np.array(beside)) / (STEP / 20 * scales)
+
+    bounds, options = np.column_stack([lowest, highest]) * scales[:, None], {"gtol": 0.1, "maxfun": 25}
+    found = minimize(descent, start * scales, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return np.asarray(found.x / scales)

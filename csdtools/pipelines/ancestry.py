@@ -1,0 +1,83 @@
+"""Local ancestry of a file, a window at a time."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Int32, Int64
+from ..errors import InputError
+from ..formats.demes import NO_DEME
+from ..formats.haplotype_tables import AncestryTable
+from ..formats.table import open_table
+from ..likelihood.fitting import watterson_sum
+from ..migration.ancestry import Ancestry
+from ..migration.excerpt import Sites, join, sites_of
+from ..migration.surface import CSD
+from .linked import Run
+from .monitor import Monitor, Summary
+from .structured import Structured, StructuredStudy
+
+_CORE, _FLANK = 2**15, 2**12  # sites
+_CALLS_IN_CORE = 2**27
+
+
+class _Window(NamedTuple):
+    positions: Int64
+    sites: Sites
+    present: Int32
+    last: int  # the last position that it reports
+
+
+def infer_ancestry(job: Structured, output: Path, step: int, monitor: Monitor) -> Summary:
+    with ExitStack() as stack:
+        table = stack.enter_context(open_table(output))
+        study = StructuredStudy(job, stack, monitor)
+        (names, demes, sizes), summary = study.membership, study.summary
+        labels = np.repeat(np.where(demes == NO_DEME, np.int8(len(names)), demes), 2)
+        ancestry, rows = Ancestry(labels, sizes, study.workers), AncestryTable(table, study.samples, names)
+
+        def has_donors(window: _Window) -> bool:
+            return len(np.unique(window.present[labels[window.present] < len(names)] // 2)) > 1
+
+        monitor.stage("fitting the rates")
+        _, sites, present, _ = pilot = next(_windows(study, study.longest, counting=False))
+        if not has_donors(pilot) or not (diversity := watterson_sum(sites.alleles) / int(sites.loci.sum())):
+            raise InputError(f"{study.name} lacks variants in samples that have demes; check {job.demes.path}")
+        point = ancestry.fit(sites.window(CSD.intervals), present, diversity, job.theta, job.rho)
+        fitted = {**point.rates._asdict(), "migration": point.demes.migration[0, 1]}
+        summary.fits.append({name: float(f"{value:.2g}") for name, value in fitted.items()})
+        for run in study.linked.runs:
+            first, advance = run.span.first, monitor.stage(f"decoding {run.contig}", run.reach - run.span.first + 1)
+            for window in filter(has_donors, _windows(study, run)):
+                if len(wanted := np.arange(first + -first % step, window.last + 1, step)):
+                    nearest = np.interp(wanted, window.positions, np.arange(len(window.positions))).round().astype(int)
+                    found = ancestry.decode(point, window.sites.window(CSD.intervals), window.present, nearest)
+                    rows.add(run.contig, wanted, window.present, np.stack(list(found), axis=1))
+                    summary.counts["positions"] += len(wanted)
+                advance(window.last + 1 - first)
+                first = window.last + 1
+        if not summary.counts["positions"]:
+            raise InputError(f"{study.name} does not reach over a multiple of {step:,}; give a smaller --step")
+    return summary
+
+
+def _windows(study: StructuredStudy, run: Run, counting: bool = True) -> Iterator[_Window]:
+    """Each has flanks that it shares with its neighbours."""
+    core = int(np.clip(_CALLS_IN_CORE // (2 * len(study.samples)), _FLANK, _CORE))
+    layout, positions, parts = study.linked.layout(run, study.unit), np.empty(0, np.int64), list[Sites]()
+    for piece in study.pieces(run, counting):
+        if len(positions) >= core + _FLANK * 2:
+            whole = join(parts)
+            yield _Window(positions, whole, _present(whole), int(positions[-_FLANK]))
+            positions, parts = positions[-2 * _FLANK :], [whole.take(slice(-2 * _FLANK, None))]
+        parts.append(sites_of(layout, piece.positions, piece.target, int(positions[-1]) if parts else None))
+        positions = np.append(positions, piece.positions)
+    if parts:
+        yield _Window(positions, whole := join(parts), _present(whole), run.reach)
+
+
+def _present(sites: Sites) -> Int32:
+    return np.flatnonzero(sites.alleles.max(axis=0) >= 0).astype(np.int32)

@@ -1,0 +1,57 @@
+"""Open a study whose samples have demes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..choices import MOST_FITTED_DEMES
+from ..errors import InputError
+from ..formats.contigs import name_some
+from ..formats.demes import NO_DEME, DemeTable
+from ..threads import Workers
+from .inputs import Inputs, Study
+from .linked import LinkedStudy, Observed, Run, phase_where_needed
+from .monitor import Monitor, Summary
+from .two_alleles import Piece
+
+_CALLS_AT_ONCE, _SITES_AT_ONCE = 2**25, 8192
+
+
+@dataclass(frozen=True)
+class Structured:
+    """The settings of both reports."""
+
+    study: Study
+    observed: Observed
+    demes: DemeTable
+    theta: float | None = None
+    rho: float | None = None
+    threads: int = 1
+    seed: int = 1
+
+
+class StructuredStudy:
+    def __init__(self, job: Structured, stack: ExitStack, monitor: Monitor) -> None:
+        self.workers, inputs = stack.enter_context(Workers(job.threads)), Inputs(job.study, stack)
+        self.name, self.samples = inputs.source.name, inputs.source.samples
+        self.membership = names, demes, _ = job.demes.read(self.samples, self.name)
+        if not 2 <= len(names) <= MOST_FITTED_DEMES:
+            raise InputError(
+                f"{job.demes.path} puts the samples in {len(names)} demes ({name_some(names)}), and there must be from "
+                f"2 to {MOST_FITTED_DEMES}; correct it, or name another column with --deme-column"
+            )
+        self.summary = Summary(facts={"map": str(job.study.genetic_map or "none given, so ρ is even")})
+        self.summary.counts.update(
+            samples=len(demes), samples_with_no_deme=int(np.sum(demes == NO_DEME)), demes=len(names)
+        )
+        target = inputs.read_target(monitor)
+        phase_where_needed(inputs, target, None, self.workers, job.seed, monitor, self.summary)
+        self.linked = LinkedStudy(inputs, target, None, job.observed, self.summary)
+        self.unit = self.linked.mean_centimorgans() if job.study.genetic_map else None
+        self.longest = max(self.linked.runs, key=lambda run: len(run.variants))
+
+    def pieces(self, run: Run, counting: bool = True) -> Iterator[Piece]:
+        most = int(np.clip(_CALLS_AT_ONCE // (2 * len(self.samples)), 1, _SITES_AT_ONCE))
+        return self.linked.pieces(run, most, np.zeros(len(self.samples), bool), counting)
