@@ -23,6 +23,7 @@ PER_INSTRUCTION_SET = {
     "crossovers",
     "forward",
     "hmm",
+    "importance",
     "levels",
     "pair",
     "sampling",

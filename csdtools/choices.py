@@ -11,6 +11,8 @@ LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses
 DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
 MOST_TREE_SAMPLES = 400
 MOST_DEMES, HIGHEST_MIGRATION = 64, 1e7
+IMPORTANCE_ESS, HISTORY_ESS, TRUSTED_ESS = 1000, 10_000, 100
+MOST_SEQUENCES, MOST_SEGREGATING = 20_000, 5000  # of a locus under infinite sites
 MOST_FITTED_DEMES, MOST_DEMES_IN_PAIRS = 32, 6
 
 
@@ -70,6 +72,15 @@ class Method(StrEnum):
     LCL = "lcl"
     PCL = "pcl"
     EXACT = "exact"
+    IMPORTANCE = "importance"
+
+
+class HistoryMethod(StrEnum):
+    EXACT = "exact"
+    GT = "gt"
+    SD = "sd"
+    COMBINATORIAL = "combinatorial"
+    GT_CORRECTED = "gt-corrected"
 
 
 class DataKind(StrEnum):

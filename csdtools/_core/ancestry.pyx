@@ -9,7 +9,7 @@ from libc.stdint cimport int8_t, int32_t, uint64_t
 
 import numpy as np
 
-from .machine cimport mix
+from .draws cimport draw
 
 
 cdef class Tree:
@@ -38,16 +38,12 @@ cdef class Tree:
         for node in range(leaves, self.top):
             self.place(node, self.scaled[node - 1] + self.wait() * 2 / (len(lineages) * (len(lineages) - 1)))
             for _ in range(2):
-                self.parents[<Py_ssize_t>lineages.pop(int(self.uniform() * len(lineages)))] = node
+                self.parents[<Py_ssize_t>lineages.pop(int(draw(&self.state) * len(lineages)))] = node
             lineages.append(node)
         self.measure()
 
-    cdef inline double uniform(self) noexcept nogil:
-        self.state += <uint64_t>0x9E3779B97F4A7C15
-        return ((mix(self.state) >> 12) + 0.5) / (<uint64_t>1 << 52)
-
     cdef inline double wait(self) noexcept nogil:
-        return -log(self.uniform())
+        return -log(draw(&self.state))
 
     cdef void place(self, Py_ssize_t node, double time) noexcept nogil:
         cdef Py_ssize_t epoch = self.starts.shape[0] - 1
@@ -66,7 +62,7 @@ cdef class Tree:
             self.length += self.real[self.ranked[rank]]
 
     cdef void recombine(self) noexcept nogil:
-        cdef double left = self.uniform() * self.length, time, hazard = self.wait()
+        cdef double left = draw(&self.state) * self.length, time, hazard = self.wait()
         cdef Py_ssize_t node = 0, rank = 0, epoch = self.starts.shape[0] - 1, target = -1, sibling = 0, moved, choice
         while left > self.branch(node) and node + 1 < self.top:
             node, left = node + 1, left - self.branch(node)
@@ -82,7 +78,7 @@ cdef class Tree:
             hazard -= (self.scaled[self.ranked[rank]] - time) * (self.leaves - rank)
             time, rank = self.scaled[self.ranked[rank]], rank + 1
         time += hazard / (self.leaves - rank)
-        choice = <Py_ssize_t>(self.uniform() * (self.leaves - rank))
+        choice = <Py_ssize_t>(draw(&self.state) * (self.leaves - rank))
         while choice >= 0 and target + 1 < self.top:
             target += 1
             choice -= (self.scaled[target] <= time) & (time < self.scaled[self.parents[target]])
@@ -123,7 +119,7 @@ cdef class Tree:
             left = 0
             for node in range(self.top):
                 left += self.branch(node) * chances[self.counts[node]]
-        left *= self.uniform()
+        left *= draw(&self.state)
         for node in range(self.top):
             self.carries[node] = left > 0
             left -= self.branch(node) * (chances[self.counts[node]] if chances else 1)
@@ -147,7 +143,7 @@ cdef class Tree:
                     place += 2 * self.wait() / (self.length * (thetas[cell] + rhos[cell]) + 1e-300)
                     if place >= 1:
                         break
-                    if self.uniform() * (thetas[cell] + rhos[cell]) < rhos[cell]:
+                    if draw(&self.state) * (thetas[cell] + rhos[cell]) < rhos[cell]:
                         self.recombine()
                     else:
                         self.mutate(NULL, &alleles[count, 0])

@@ -3,6 +3,7 @@
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+from .draws cimport random_word
 from .machine cimport *
 
 cdef struct Locus:  # a run of markers, within one word, with no recombination among them
@@ -67,6 +68,4 @@ cdef inline void widen(float* values, const Locus* locus) noexcept nogil:
 
 
 cdef inline float uniform(uint64_t* state) noexcept nogil:
-    """SplitMix64."""
-    state[0] += <uint64_t>0x9E3779B97F4A7C15
-    return (mix(state[0]) >> 40) * <float>(1.0 / 16777216)
+    return (random_word(state) >> 40) * <float>(1.0 / 16777216)

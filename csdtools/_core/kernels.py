@@ -9,7 +9,7 @@ from .cpu import instruction_sets
 INSTRUCTION_SET = instruction_sets()[0]
 
 if TYPE_CHECKING:
-    from . import beam, coalescence, crossovers, forward, hmm, levels, pair, sampling, skipping, tracing
+    from . import beam, coalescence, crossovers, forward, hmm, importance, levels, pair, sampling, skipping, tracing
 
 __all__ = [
     "INSTRUCTION_SET",
@@ -18,6 +18,7 @@ __all__ = [
     "crossovers",
     "forward",
     "hmm",
+    "importance",
     "levels",
     "pair",
     "sampling",

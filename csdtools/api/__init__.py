@@ -8,8 +8,23 @@ TooLargeError.
 from ..errors import TooLargeError
 from ..likelihood.decoding import Posterior
 from ..model.demes import Demes
+from ..sampling import Estimates
 from .genotypes import impute, phase
 from .likelihoods import Panel, likelihood
+from .sampled import Genealogy, importance
 from .settings import Loci, Model
 
-__all__ = ["Demes", "Loci", "Model", "Panel", "Posterior", "TooLargeError", "impute", "likelihood", "phase"]
+__all__ = [
+    "Demes",
+    "Estimates",
+    "Genealogy",
+    "Loci",
+    "Model",
+    "Panel",
+    "Posterior",
+    "TooLargeError",
+    "importance",
+    "impute",
+    "likelihood",
+    "phase",
+]

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Float64, Int8, Int64
+from ..choices import HIGHEST_RATE, LOWEST_THETA
 from ..formats.regions import LAST_POSITION
+from ..likelihood.data import Rates
 
 
 def as_alleles(values: ArrayLike) -> NDArray[Any]:
@@ -56,3 +58,12 @@ def as_genotypes(values: ArrayLike, sites: int, alleles: int) -> Int8:
     if given.ndim != 3 or given.shape[::2] != (sites, 2):
         raise ValueError(f"genotypes must be [site, sample, 2] with {sites:,} sites, and not {list(given.shape)}")
     return as_haplotypes(given.reshape(sites, -1), "genotypes", sites, alleles)
+
+
+def as_grid(theta: ArrayLike, rho: ArrayLike) -> tuple[list[Rates], tuple[int, ...]]:
+    thetas, rhos = np.broadcast_arrays(np.asarray(theta, np.float64), np.asarray(rho, np.float64))
+    if not thetas.size or not np.all(
+        (thetas >= LOWEST_THETA) & (rhos >= 0) & (np.maximum(thetas, rhos) <= HIGHEST_RATE)
+    ):
+        raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}, and rho from 0 to as much")
+    return list(map(Rates, thetas.ravel().tolist(), rhos.ravel().tolist())), thetas.shape

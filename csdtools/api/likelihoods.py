@@ -11,19 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Float64, Int8, offsets
-from ..choices import DEFAULT_ORDERINGS, HIGHEST_RATE, LOWEST_THETA, Method
-from ..haplotypes import MISSING
+from ..choices import DEFAULT_ORDERINGS, Method
 from ..likelihood import composite
 from ..likelihood.chains import ChainCsd
-from ..likelihood.data import Rates, Structure, Term, Window, Windowing, Work
+from ..likelihood.data import Structure, Term, Window, Windowing, Work
 from ..likelihood.decoding import Posterior
 from ..likelihood.recursions import SmallCsd
 from ..model.configuration import Configuration
 from ..model.demes import Demes
 from ..model.tables import Skipping
 from ..threads import Workers
-from .checks import as_alleles, as_amounts, as_genotypes, as_haplotypes, whole_numbers
-from .settings import Loci, Model
+from .checks import as_alleles, as_amounts, as_genotypes, as_grid, as_haplotypes, whole_numbers
+from .settings import Loci, Model, as_queries, checked
 
 
 class Panel:
@@ -42,7 +41,7 @@ class Panel:
         counts: ArrayLike | None = None,
         demes: ArrayLike | None = None,
     ) -> None:
-        self._loci, self._model = loci, _checked(loci, model)
+        self._loci, self._model = loci, checked(loci, model)
         self._csd = self._model.csd
         self._alleles = as_haplotypes(haplotypes, "the panel", len(loci), self._csd.mutation.alleles)
         size = self._alleles.shape[1]
@@ -65,7 +64,7 @@ class Panel:
     ) -> Float64:
         """The probability of each haplotype given the panel. One may be given as a list of alleles."""
         given = as_alleles(haplotypes)
-        queries = _queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
+        queries = as_queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
         terms = (Term(query, self._donors, self._counts) for query in range(queries.shape[1]))
         found = self._each(queries, terms, theta, rho, threads, demes)
         return found[..., 0] if given.ndim == 1 else found
@@ -76,7 +75,7 @@ class Panel:
             raise ValueError("with demes, phase the samples first and give them to conditional")
         pairs = as_genotypes(genotypes, len(self._loci), self._csd.mutation.alleles)
         terms = (Term(query, self._donors, self._counts, paired=True) for query in range(0, pairs.shape[1], 2))
-        return self._each(_queries(pairs, self._loci, self._model), terms, theta, rho, threads, None)
+        return self._each(as_queries(pairs, self._loci, self._model), terms, theta, rho, threads, None)
 
     def joint(
         self, haplotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, demes: ArrayLike | None = None
@@ -84,7 +83,7 @@ class Panel:
         """The probability of all the haplotypes together given the panel, by ps, lc, nc, nc-a or true."""
         if not isinstance(self._csd, SmallCsd):
             raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
-        queries, (grid, shape) = _queries(haplotypes, self._loci, self._model), _grid(theta, rho)
+        queries, (grid, shape) = as_queries(haplotypes, self._loci, self._model), as_grid(theta, rho)
         dense = self._csd.dense(Work(self._with(queries), grid, structure=self._structure(demes, queries)))
         donors = Configuration(dense.donors[self._donors], self._counts)
         return self._csd.over_phasings(dense.queries, [], donors, dense, grid).reshape(shape)
@@ -95,8 +94,8 @@ class Panel:
             raise ValueError("only smc, fd, ls and sd have hidden states to decode")
         if np.ndim(haplotype) != 1 or np.ndim(theta) or np.ndim(rho):
             raise ValueError("decode takes one haplotype as a list of alleles, one theta and one rho")
-        query = _queries(as_alleles(haplotype)[:, None], self._loci, self._model)
-        window, (rates,) = replace(self._whole, queries=query.T), _grid(theta, rho)[0]
+        query = as_queries(as_alleles(haplotype)[:, None], self._loci, self._model)
+        window, (rates,) = replace(self._whole, queries=query.T), as_grid(theta, rho)[0]
         term, structure = Term(0, self._donors, self._counts), self._structure(deme, query)
         term = structure.place(term) if structure else term
         return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(window, term.sizes, rates), window, term)
@@ -127,7 +126,7 @@ class Panel:
         threads: int,
         demes: ArrayLike | None,
     ) -> Float64:
-        grid, shape = _grid(theta, rho)
+        grid, shape = as_grid(theta, rho)
         with Workers(threads) as workers:
             work = Work(self._with(queries), grid, workers, structure=self._structure(demes, queries))
             found = list(self._csd.log_probabilities(work, terms))
@@ -152,8 +151,8 @@ def likelihood(
 
     If the model has demes, `demes` numbers those of the panel's haplotypes, and then of the sample's.
     """
-    model, (grid, shape) = _checked(loci, model), _grid(theta, rho)
-    queries = donors = _queries(haplotypes, loci, model)
+    model, (grid, shape) = checked(loci, model), as_grid(theta, rho)
+    queries = donors = as_queries(haplotypes, loci, model)
     count = queries.shape[1]
     if method not in ("pac", "lcl", "pcl", "exact") or orderings < 1:
         raise ValueError("method must be pac, lcl, pcl or exact, and there must be an ordering at least")
@@ -171,12 +170,6 @@ def likelihood(
         return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
 
 
-def _checked(loci: object, model: object) -> Model:
-    if not isinstance(loci, Loci) or not isinstance(model, Model | None):
-        raise TypeError('loci must be as Loci(positions, sequence=True), and a model as Model("ls")')
-    return model or Model()
-
-
 def _labels(demes: Demes | None, given: ArrayLike | None, count: int) -> Int8:
     if (demes is None) != (given is None):
         raise ValueError("the demes of haplotypes are needed if, and only if, the model has demes")
@@ -184,17 +177,3 @@ def _labels(demes: Demes | None, given: ArrayLike | None, count: int) -> Int8:
     if labels.shape not in ((), (count,)) or labels.min() < 0 or labels.max() >= (len(demes) if demes else 1):
         raise ValueError(f"demes must be one deme of the model or a list of {count:,}, numbered from zero")
     return np.broadcast_to(labels, count).astype(np.int8)
-
-
-def _queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:
-    alleles = as_haplotypes(haplotypes, "haplotypes", len(loci), model.csd.mutation.alleles)
-    return np.where(loci.layout.unobserved.hold(loci.positions)[:, None], np.int8(MISSING), alleles)
-
-
-def _grid(theta: ArrayLike, rho: ArrayLike) -> tuple[list[Rates], tuple[int, ...]]:
-    thetas, rhos = np.broadcast_arrays(np.asarray(theta, np.float64), np.asarray(rho, np.float64))
-    if not thetas.size or not np.all(
-        (thetas >= LOWEST_THETA) & (rhos >= 0) & (np.maximum(thetas, rhos) <= HIGHEST_RATE)
-    ):
-        raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}, and rho from 0 to as much")
-    return list(map(Rates, thetas.ravel().tolist(), rhos.ravel().tolist())), thetas.shape

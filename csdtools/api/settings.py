@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64
+from ..arrays import Float64, Int8
 from ..choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
+from ..haplotypes import MISSING
 from ..likelihood.chains import ChainCsd
 from ..likelihood.family import make_csd
 from ..model.demes import Demes
@@ -19,7 +20,7 @@ from ..model.mutation import Mutation
 from ..model.tables import Skipping
 from ..model.times import OLDEST, TimeGrid
 from ..stretches import Stretches
-from .checks import as_amounts, as_positions, whole_numbers
+from .checks import as_amounts, as_haplotypes, as_positions, whole_numbers
 
 Name = Literal["smc", "fd", "ls", "sd", "ps", "lc", "nc", "nc-a", "true"]
 _SKIPPING = {2: Skipping.NONE, 3: Skipping.NONE, 4: Skipping.TOTALS, 5: Skipping.GAPS}
@@ -75,7 +76,7 @@ class Model:
             raise ValueError(f"csd must be one of {', '.join(CsdName)}, and algorithm from 2 to 5")
         if demes is not None and not (isinstance(demes, Demes) and CsdName(csd).has_demes):
             raise ValueError("demes must be as Demes(sizes, migration), and the CSD smc, ps, lc, nc or true")
-        self.demes = demes
+        self.name, self.demes = CsdName(csd), demes
         self.csd = make_csd(CsdName(csd), Mutation(mutation), _times(intervals))
         if isinstance(self.csd, ChainCsd):
             self.csd = replace(self.csd, skipping=_SKIPPING[algorithm])
@@ -96,3 +97,14 @@ def _times(intervals: int | Sequence[float] | Float64) -> int | TimeGrid:
     if not np.all(np.diff(starts) >= 1e-4):
         raise ValueError("the starts of the intervals must rise, each by 0.0001 at least")
     return TimeGrid(starts)
+
+
+def checked(loci: object, model: object) -> Model:
+    if not isinstance(loci, Loci) or not isinstance(model, Model | None):
+        raise TypeError('loci must be as Loci(positions, sequence=True), and a model as Model("ls")')
+    return model or Model()
+
+
+def as_queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:
+    alleles = as_haplotypes(haplotypes, "haplotypes", len(loci), model.csd.mutation.alleles)
+    return np.where(loci.layout.unobserved.hold(loci.positions)[:, None], np.int8(MISSING), alleles)

@@ -9,6 +9,7 @@ from ..choices import (
     DEFAULT_INTERVALS,
     DEFAULT_ORDERINGS,
     HIGHEST_MIGRATION,
+    IMPORTANCE_ESS,
     LOWEST_THETA,
     MOST_INTERVALS,
     CsdName,
@@ -32,7 +33,8 @@ def run(
             "--method",
             help="conditional: each haplotype given the panel, or else the others. pac: the product of approximate "
             "conditionals. lcl, pcl: the leave-one-out and pairwise composites. exact: the true probability, of a tiny "
-            "input. The default is conditional with --reference, and otherwise pac.",
+            "input. importance: the same by sampling histories, with the CSD as the proposal. The default "
+            "is conditional with --reference, and otherwise pac.",
         ),
     ] = None,
     csd: Annotated[
@@ -70,6 +72,9 @@ def run(
     sizes: Annotated[
         str | None, Option("--sizes", metavar="DEME=SIZE,...", help="Relative sizes. By default they are equal.")
     ] = None,
+    ess: options.Ess = IMPORTANCE_ESS,
+    most_histories: options.MostHistories = None,
+    seconds: options.Seconds = None,
     genetic_map: Annotated[
         Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout, for how ρ varies.")
     ] = None,
@@ -91,7 +96,8 @@ def run(
     """Give the log-likelihood of a sample, or of each haplotype given a panel, at every pair of θ and ρ.
 
     The output is a table of theta, rho and log_likelihood. The conditional method adds sample and hap, which is 1, 2,
-    or both for an unphased sample. With demes, the last column is migration.
+    or both for an unphased sample. Importance sampling adds std_error, ess and trusted.
+    With demes, the last column is migration.
     """
     from ..formats.demes import DemeTable
     from ..formats.regions import Regions
@@ -115,6 +121,18 @@ def run(
         table = DemeTable(demes, deme_column, sizes) if demes else None
         observed = Observed(data, mask, callable_bases)
         job = LikelihoodJob(
-            study, output, method, observed, csd, intervals, *rates, orderings, table, migrations, threads, seed
+            study,
+            output,
+            method,
+            observed,
+            csd,
+            intervals,
+            *rates,
+            orderings,
+            options.stopping(ess, most_histories, seconds),
+            table,
+            migrations,
+            threads,
+            seed,
         )
         report.close_with(compute_likelihoods(job, report))

@@ -14,7 +14,7 @@ import typer
 
 from .options import Version
 
-COMMANDS = "impute", "likelihood", "migration", "panel", "phase", "rho", "tmrca", "trees"
+COMMANDS = "histories", "impute", "likelihood", "migration", "panel", "phase", "rho", "tmrca", "trees"
 
 
 def build_app(command: str | None) -> typer.Typer:

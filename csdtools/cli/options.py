@@ -13,6 +13,7 @@ from ..errors import UsageError
 
 if TYPE_CHECKING:
     from ..formats.vcf_file import VcfOptions
+    from ..sampling import Stopping
 
 MAX_THREADS = 1024
 
@@ -43,6 +44,13 @@ def numbers(option: str, text: str | None, lowest: float, highest: float = HIGHE
                 "as in 0.001,2e-3"
             )
     return [float(cell) + 0 for cell in cells]
+
+
+def stopping(ess: int, histories: int | None, seconds: float | None) -> "Stopping":
+    from ..sampling import Stopping
+
+    check_range("--seconds", seconds, 1e-3, 1e9)
+    return Stopping(ess, histories, seconds)
 
 
 def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":
@@ -118,6 +126,14 @@ DemeColumn = Annotated[
         help="The column of --demes that has the demes. By default it is the one headed deme or population, or else "
         "the one after the samples.",
     ),
+]
+Ess = Annotated[int, Option("--ess", metavar="N", min=1, help="Sample until this effective sample size.")]
+MostHistories = Annotated[
+    int | None,
+    Option("--most-histories", metavar="N", min=1, help="Or until so many; by default, about a minute's worth."),
+]
+Seconds = Annotated[
+    float | None, Option("--seconds", metavar="S", help="Or for so long. The result then depends on the machine.")
 ]
 Threads = Annotated[
     int, Option("--threads", metavar="N", min=1, max=MAX_THREADS, help="Threads to use. Results do not depend on it.")

@@ -1,6 +1,5 @@
 """Local trees as Newick, or as a tree sequence. tskit writes both."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +9,9 @@ import numpy as np
 import tskit
 
 from ..arrays import Float64, Int32, Int64
+from .newick import label
 from .outputs import open_output
 from .table import Table, open_table
-from .text import one_line
 
 _SHORTEST = 1e-4  # of a branch, over the time of its child; tskit allows none of no length
 
@@ -37,14 +36,10 @@ def _add_trees(tables: tskit.TableCollection, spans: Int64, leaves: Int64, merge
     tables.edges.append_columns(left, right, parents.repeat(2).astype(np.int32), children.ravel())
 
 
-def _label(text: str) -> str:
-    return text if re.fullmatch(r"[A-Za-z0-9.-]+", text) else "'" + one_line(text).replace("'", "''") + "'"
-
-
 class _Newick:
     def __init__(self, table: Table, samples: Sequence[str], in_generations: bool) -> None:
         self._table, self._decimals = table, 4 if in_generations else 8
-        self._labels = [_label(f"{name}.{hap}") for name in samples for hap in (1, 2)]
+        self._labels = [label(f"{name}.{hap}") for name in samples for hap in (1, 2)]
 
     def add(self, contig: str, spans: Int64, haplotypes: Int64, merges: Int32, times: Float64) -> None:
         tables = tskit.TableCollection(len(spans))
@@ -53,7 +48,7 @@ class _Newick:
         tables.sort()
         labels = {node: self._labels[haplotype] for node, haplotype in enumerate(haplotypes.tolist())}
         lines = (
-            tree.as_newick(precision=self._decimals, node_labels=labels | {tree.root: _label(f"{contig}:{position}")})
+            tree.as_newick(precision=self._decimals, node_labels=labels | {tree.root: label(f"{contig}:{position}")})
             for tree, position in zip(tables.tree_sequence().trees(), spans[:, 0].tolist(), strict=True)
         )
         self._table.write_text("".join(line + "\n" for line in lines))

@@ -15,7 +15,8 @@ from ..likelihood.data import Rates, Structure, Term, Window
 from ..likelihood.decoding import Posterior
 from ..model.demes import Demes
 from ..threads import Workers
-from .surface import CSD, Point, Surface, climb
+from .peaks import climb
+from .surface import CSD, Point, Surface
 
 _QUERIES = 6  # of each kind, for the fit
 _REACH = np.log([1e3, 1e4, 1e3, 1e3])
@@ -46,7 +47,7 @@ class Ancestry:
             return Point(Demes(np.append(self.sizes, 1e-9 * self.sizes.sum()), migration), Rates(*values[:2].tolist()))
 
         def height(points: Float64) -> Float64:
-            return np.asarray(surface.at(list(map(point, points))).sum(axis=1) / 10)
+            return surface.at(list(map(point, points))) / 10
 
         return point(climb(height, np.zeros(free.sum()), -_REACH[free], _REACH[free]))
 

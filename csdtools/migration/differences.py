@@ -8,13 +8,20 @@ from .excerpt import Sites
 from .parameters import Parameters
 
 
-def observed(sites: Sites, labels: Int8) -> Float64:
-    """[deme, deme], per locus. Each deme must have two haplotypes."""
+def counted(sites: Sites, labels: Int8) -> Float64:
+    """[deme, deme]: the mean over pairs. Each deme must have two haplotypes."""
     members = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
     zeros, ones = (((sites.alleles == allele) @ members).astype(np.float64) for allele in (0, 1))
     sizes = members.sum(axis=0)
     pairs = np.outer(sizes, sizes) - np.diag(sizes)
-    return np.asarray((zeros.T @ ones + ones.T @ zeros + 0.5) / pairs / sites.loci.sum())
+    return np.asarray((zeros.T @ ones + ones.T @ zeros) / pairs)
+
+
+def doubts(sites: Sites, labels: Int8, count: int) -> Float64:
+    """What each of so many runs of sites adds to the log of the diversity within demes."""
+    parts = [sites.take(slice(own[0], own[-1] + 1)) for own in np.array_split(np.arange(len(sites.loci)), count)]
+    within, loci = np.array([(counted(part, labels).trace() + 1e-3, part.loci.sum()) for part in parts]).T
+    return np.asarray(within / within.sum() - loci / loci.sum())
 
 
 def expected(demes: Demes, theta: float) -> Float64:
@@ -24,7 +31,7 @@ def expected(demes: Demes, theta: float) -> Float64:
 
 
 def match(differences: Float64, parameters: Parameters, theta: float | None) -> tuple[Float64, float]:
-    """The parameters, and θ if it is not given."""
+    """From the differences per locus: the parameters, and θ if it is not given."""
     from scipy.optimize import least_squares
 
     guess = theta or float(np.diag(differences).mean())

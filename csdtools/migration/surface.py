@@ -1,7 +1,7 @@
-"""Sums of conditional log probabilities, block by block along the genome, and their peaks."""
+"""Sums of conditional log probabilities, block by block along the genome."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -21,7 +21,6 @@ from ..threads import Workers
 # Eight intervals fill a vector. Those of the quadrature would spend half of them on times that are never reached.
 CSD = ChainCsd(SequentiallyMarkov(TimeGrid(np.array([0, 0.1, 0.3, 0.7, 1.4, 2.6, 4.5, 8]))), Mutation())
 BLOCKS = 32
-STEP = 0.02  # for derivatives, in parameters whose scale is one
 _ORDERINGS, _MOST_PAIRS = 4, 200
 
 
@@ -44,7 +43,7 @@ class Surface:
     def at(self, points: Sequence[Point]) -> Float64:
         """[point, block]."""
         found = list(self._workers.map(self._sum, product(points, self._groups)))
-        return np.diff(np.reshape(found, (len(points), len(self._groups), -1)).sum(axis=1), prepend=0).astype(float)
+        return np.asarray(np.diff(np.reshape(found, (len(points), len(self._groups), -1)).sum(axis=1), prepend=0))
 
     def _sum(self, task: tuple[Point, Setting]) -> Float64:
         (point, setting), window, total = task, self._window, np.zeros(len(self._ends))
@@ -79,21 +78,3 @@ def pairs_of(pairs: Iterable[tuple[int, int]], random: np.random.Generator) -> l
     """Some of them, each in either order."""
     chosen = random.permuted(random.permutation(np.array(list(pairs), np.int32))[:_MOST_PAIRS], axis=1)
     return [Term(int(pair[0]), pair[1:]) for pair in chosen]
-
-
-def climb(function: Callable[[Float64], Float64], start: Float64, lowest: Float64, highest: Float64) -> Float64:
-    """The peak of a function of [point, parameter]. Each parameter is scaled by the curvature at the start."""
-    from scipy.optimize import minimize
-
-    start, steps = np.clip(start, lowest, highest), STEP * np.eye(len(start))
-    level, *around = function(np.vstack([start, start + steps, start + 2 * steps]))
-    near, far = np.reshape(around, (2, -1)) - level
-    scales = np.sqrt(np.abs(far - 2 * near) / STEP**2 + np.abs(near) / STEP + 1)
-
-    def descent(scaled: Float64) -> tuple[float, Float64]:
-        here, *beside = function(np.vstack([scaled / scales, scaled / scales + steps / 20]))
-        return level - here, (here - np.array(beside)) / (STEP / 20 * scales)
-
-    bounds, options = np.column_stack([lowest, highest]) * scales[:, None], {"gtol": 0.1, "maxfun": 25}
-    found = minimize(descent, start * scales, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return np.asarray(found.x / scales)

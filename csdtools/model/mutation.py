@@ -57,11 +57,17 @@ class Mutation:
         """[amount, from, to], given the mean number of mutations."""
         return evolve(self.matrix, amounts)
 
-    def backward_rates(self, theta: float) -> BackwardRates:
-        """As parent-independent mutation wherever the new allele does not depend on the old, as with two (1.27)."""
+    def decomposed(self, theta: float) -> BackwardRates:
+        """With as much as can be as parent-independent mutation (4.16 to 4.19). With two alleles that is all (1.27)."""
         own = np.eye(self.alleles, dtype=bool)
-        changes = np.where(own, 0, self.matrix)
-        blanks = changes.max(axis=0)
-        if not np.all(own | (changes == blanks)):
-            return BackwardRates(theta * changes, 0 * blanks, theta * changes.sum(axis=1), self.stationary)
-        return BackwardRates(0 * changes, theta * blanks, theta * (blanks + changes.sum(axis=1)), self.stationary)
+        blanks, changes = np.where(own, 1, self.matrix).min(axis=0), np.where(own, 0, self.matrix)
+        rest = np.where(own, 0, changes - blanks)
+        return BackwardRates(theta * rest, theta * blanks, theta * (blanks + changes.sum(axis=1)), self.stationary)
+
+    def undecomposed(self, theta: float) -> BackwardRates:
+        changes = theta * np.where(np.eye(self.alleles), 0, self.matrix)
+        return BackwardRates(changes, np.zeros(self.alleles), changes.sum(axis=1), self.stationary)
+
+    def backward_rates(self, theta: float) -> BackwardRates:
+        """For a recursion, to which a partial decomposition would only add equations."""
+        return self.undecomposed(theta) if (rates := self.decomposed(theta)).changes.any() else rates

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import product
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -12,13 +12,13 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from ..arrays import Bool, Float64, Int32
-from ..choices import DEFAULT_INTERVALS, DEFAULT_ORDERINGS, CsdName, Method
+from ..choices import CsdName, Method
 from ..errors import InputError, UsageError
 from ..formats.demes import DemeTable, Membership
 from ..formats.table import open_table
 from ..formats.target import Target
 from ..formats.variants import Header
-from ..likelihood import composite
+from ..likelihood import composite, importance
 from ..likelihood.composite import Cast
 from ..likelihood.data import Rates, Structure, Windowing, Work
 from ..likelihood.family import make_csd
@@ -26,11 +26,13 @@ from ..likelihood.fitting import likeliest_rho, watterson_sum
 from ..likelihood.recursions import MOST_LOCI, too_large
 from ..model.demes import Demes
 from ..model.mutation import Mutation
+from ..sampling import Estimates, Stopping
 from ..sites import Genotypes
 from ..threads import Workers
 from .inputs import Inputs, Study
 from .linked import LinkedStudy, Observed, Run, phase_where_needed
 from .monitor import Monitor, Summary
+from .sampled import estimate_cells, note_trust
 from .window_store import WindowStore
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
@@ -43,11 +45,12 @@ class LikelihoodJob:
     output: Path
     method: Method
     observed: Observed
-    csd: CsdName = CsdName.SMC
-    intervals: int = DEFAULT_INTERVALS
-    thetas: Sequence[float] = ()  # fitted if there are none
-    rhos: Sequence[float] = ()
-    orderings: int = DEFAULT_ORDERINGS
+    csd: CsdName
+    intervals: int
+    thetas: Sequence[float]  # fitted if there are none
+    rhos: Sequence[float]
+    orderings: int
+    stopping: Stopping
     demes: DemeTable | None = None
     migrations: Sequence[float] = ()
     threads: int = 1
@@ -55,7 +58,7 @@ class LikelihoodJob:
 
     @property
     def model(self) -> CsdName:
-        return CsdName.TRUE if self.method is Method.EXACT else self.csd
+        return CsdName.TRUE if self.method in (Method.EXACT, Method.IMPORTANCE) else self.csd
 
     @property
     def takes_genotypes(self) -> bool:
@@ -76,6 +79,8 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
         raise UsageError(
             f"--method {job.method} is of one sample alone; leave out --reference, or use conditional or pac"
         )
+    if job.method is Method.IMPORTANCE and (job.demes or not job.csd.is_linear):
+        raise UsageError("--method importance takes no demes, and --csd smc, fd, ls or sd as its proposal")
     if job.demes and not job.model.has_demes:
         raise UsageError(f"--csd {job.csd} has no demes; use smc, ps, lc, nc or true")
     summary = Summary(facts={"method": str(job.method), "csd": str(job.model)})
@@ -93,7 +98,8 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
         file = stack.enter_context(tempfile.SpooledTemporaryFile(_WINDOW_BYTES_IN_MEMORY))
         run = _Likelihoods(job, study, target, workers, monitor, summary)
         run.read(file, 2 * len(panel.panel.samples) if panel else 0)
-        table.write(run.structured_rows(membership) if membership else run.rows())
+        rows = run.sampled_rows() if job.method is Method.IMPORTANCE else run.rows()
+        table.write(run.structured_rows(membership) if membership else rows)
     return summary
 
 
@@ -143,7 +149,7 @@ class _Likelihoods:
         for run in runs:
             part = self._read_run(run, unit, WindowStore(file), panel_size)
             advance(run.span.last - run.span.first + 1)
-            needed = 1 if panel_size or job.method in (Method.PAC, Method.EXACT) else 2
+            needed = 1 if panel_size or job.method in (Method.PAC, Method.EXACT, Method.IMPORTANCE) else 2
             if len(part.cast.queries) >= needed and bool(len(part.cast.panel)) == bool(panel_size):
                 self._parts.append(part)
             else:
@@ -176,6 +182,19 @@ class _Likelihoods:
         paired = np.column_stack([self._unphased & in_target[::2] & in_target[1::2], 0 * self._unphased]).ravel() > 0
         queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
         return _Part(windows, Cast(queries, panel, panel_size, paired), watterson)
+
+    def sampled_rows(self) -> Iterator[Sequence[object]]:
+        job, grid, parts = self._job, self._grid, []
+        advance = self._monitor.stage("sampling histories", len(grid) * len(self._parts))
+        for number, (windows, cast, _) in enumerate(self._parts):
+            work, procedure = Work(windows, grid, self._workers, advance), importance.Procedure(job.csd)
+            parts.append(
+                importance.likelihoods(procedure, self._csd.mutation, work, cast, job.stopping, [job.seed, number])
+            )
+        note_trust(found := reduce(Estimates.times, parts), self._summary)
+        self._summary.facts["proposal"] = str(job.csd)
+        yield "theta", "rho", "log_likelihood", "std_error", "ess", "trusted"
+        yield from ((*rates, *cells) for rates, cells in zip(grid, estimate_cells(found), strict=True))
 
     def structured_rows(self, membership: Membership) -> Iterator[Sequence[object]]:
         """Donors are the panel's haplotypes, and then any of the target's."""

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Int64
+from ..arrays import Float64, Int64
 from ..choices import MOST_DEMES_IN_PAIRS, Method
 from ..errors import InputError
 from ..formats.demes import NO_DEME
 from ..formats.figures import open_figure
 from ..formats.surface_plot import Slice, draw_slices
 from ..formats.table import open_table
+from ..migration.differences import counted
 from ..migration.estimator import Estimate, Estimator
 from ..migration.excerpt import Excerpt, Sites, sites_of, varies
 from ..migration.parameters import HIGHEST, LOWEST, Parameters, from_rates, to_rates
@@ -49,12 +50,12 @@ def estimate_migration(job: MigrationJob, monitor: Monitor) -> Summary:
         refuse_unless_sequence(study.linked, study.name, summary, "rates of migration")
         most_sites = job.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
         chosen = _choose(study, job.haplotypes or int(np.clip(60 // len(names), 4, 20)), job.given.seed)
-        sites = _excerpt(study, chosen, most_sites)
+        sites, seen = _excerpt(study, chosen, most_sites)
         shared = job.one_rate or len(names) > MOST_DEMES_IN_PAIRS
         parameters = Parameters.symmetric(len(names), None if job.fits_sizes else sizes, shared)
         labels = demes[chosen // 2]
         estimator = Estimator(job.method, labels, parameters, most_sites, study.workers, job.given.seed, monitor.stage)
-        found = estimator.estimate(sites, job.given.theta, job.given.rho, job.calibrating)
+        found = estimator.estimate(sites, seen, job.given.theta, job.given.rho, job.calibrating)
         rates = to_rates(np.array([found.values, found.upper, found.lower])[:, : parameters.rates])
         table.write([("source", "destination", "rate", "lower", "upper")])
         table.write(
@@ -95,21 +96,24 @@ def _choose(study: StructuredStudy, most: int, seed: int) -> Int64:
     return np.concatenate(chosen)
 
 
-def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> Sites:
-    excerpt, counts = Excerpt(most), study.summary.counts
+def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> tuple[Sites, Float64]:
+    """And the differences per locus over all the sites."""
+    excerpt, counts, labels = Excerpt(most), study.summary.counts, study.membership.demes[chosen // 2]
+    seen, loci = np.full(1, 1 / len(chosen) ** 2), 0  # a trace, since logs are taken
     for run in study.linked.runs:
         layout, previous = study.linked.layout(run, study.unit), None
         for piece in study.pieces(run):
             if not piece.exists[chosen].all():
                 counts["sites_of_other_ploidy_left_out"] += len(piece.positions)
             elif (kept := varies(alleles := piece.target[:, chosen])).any():
-                excerpt.add(sites_of(layout, piece.positions[kept], alleles[kept], previous))
+                excerpt.add(sites := sites_of(layout, piece.positions[kept], alleles[kept], previous))
+                seen, loci = seen + counted(sites, labels), loci + int(sites.loci.sum())
                 previous = int(piece.positions[kept][-1])
     if excerpt.offered < _LEAST_VARIANTS:
         raise InputError(f"{study.name} has {excerpt.offered} variants; give a region with {_LEAST_VARIANTS} at least")
     sites = excerpt.sites()
     counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
-    return sites
+    return sites, seen / loci
 
 
 def _text(rate: float) -> str:

@@ -1,0 +1,97 @@
+"""Full likelihoods: with recombination by importance sampling, and under infinite sites."""
+
+from __future__ import annotations  # or help() spells out ArrayLike
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..choices import HIGHEST_RATE, HISTORY_ESS, IMPORTANCE_ESS, LOWEST_THETA, HistoryMethod
+from ..histories import counting, curve, graph
+from ..histories.tree import GeneTree
+from ..likelihood.composite import Cast
+from ..likelihood.data import Windowing, Work
+from ..likelihood.importance import Procedure, likelihoods
+from ..sampling import Estimates, Stopping
+from ..threads import Workers
+from .checks import as_alleles, as_grid, as_haplotypes
+from .settings import Loci, Model, as_queries, checked
+
+
+def importance(
+    haplotypes: ArrayLike,
+    loci: Loci,
+    theta: ArrayLike,
+    rho: ArrayLike,
+    model: Model | None = None,
+    *,
+    ess: float = IMPORTANCE_ESS,
+    samples: int | None = None,
+    seconds: float | None = None,
+    seed: int = 1,
+    threads: int = 1,
+) -> Estimates:
+    """The true log-likelihood of a sample at each pair of rates, with the model's CSD as the proposal.
+
+    Each estimate runs until it reaches the `ess`, or has taken so many `samples` or `seconds`.
+    """
+    model, (grid, shape) = checked(loci, model), as_grid(theta, rho)
+    if not model.name.is_linear or model.demes:
+        raise ValueError("the proposal must be smc, fd, ls or sd, with no demes")
+    queries, stopping = as_queries(haplotypes, loci, model), _stopping(ess, samples, seconds)
+    with Workers(threads) as workers:
+        work = Work(list(Windowing(loci.layout, 1, ()).windows(loci.positions, queries, queries)), grid, workers)
+        cast = Cast.of(queries.shape[1], 0)
+        logs, errors, sizes, count = likelihoods(
+            Procedure(model.name), model.csd.mutation, work, cast, stopping, [seed]
+        )
+    return Estimates(logs.reshape(shape), errors.reshape(shape), sizes.reshape(shape), count)
+
+
+class Genealogy:
+    """The gene tree of [site, sequence] alleles of 0 and 1. If it is `rooted`, 0 is ancestral."""
+
+    def __init__(self, haplotypes: ArrayLike, *, rooted: bool) -> None:
+        given = as_alleles(haplotypes)
+        if given.ndim != 2 or given.shape[1] < 1:
+            raise ValueError("haplotypes must be [site, sequence]")
+        if len(given) and as_haplotypes(given, "haplotypes", len(given), 2).min() < 0:
+            raise ValueError("haplotypes must have no missing alleles; leave out those sites")
+        self._tree = GeneTree.build(given > 0, rooted)
+
+    @property
+    def histories(self) -> int:
+        """Their number."""
+        return sum(counting.histories_by_root(self._tree))
+
+    @property
+    def states(self) -> int:
+        """Of the ancestral graph."""
+        return graph.count_states(self._tree)
+
+    def likelihood(
+        self,
+        theta: ArrayLike,
+        method: Literal["exact", "gt", "sd", "combinatorial", "gt-corrected"] = "sd",
+        *,
+        ess: float = HISTORY_ESS,
+        samples: int | None = None,
+        seconds: float | None = None,
+        seed: int = 1,
+        threads: int = 1,
+    ) -> Estimates:
+        """At each θ, which is for the whole locus."""
+        thetas = np.asarray(theta, np.float64)
+        if not thetas.size or not np.all((thetas >= LOWEST_THETA) & (thetas <= HIGHEST_RATE)):
+            raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}")
+        given = thetas.ravel().tolist(), HistoryMethod(method), _stopping(ess, samples, seconds)
+        with Workers(threads) as workers:
+            logs, errors, sizes, count = curve.likelihood_curve(self._tree, *given, workers, seed).estimates
+        return Estimates(logs.reshape(thetas.shape), errors.reshape(thetas.shape), sizes.reshape(thetas.shape), count)
+
+
+def _stopping(ess: float, samples: int | None, seconds: float | None) -> Stopping:
+    if not all(limit is None or limit > 0 for limit in (ess, samples, seconds)):
+        raise ValueError("ess, samples and seconds must be above zero")
+    return Stopping(ess, None if samples is None else int(samples), seconds)

@@ -1,0 +1,1 @@
+"""Likelihoods under infinite sites, for a locus that does not recombine."""
