@@ -16,11 +16,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from coalescent import central_sites, every_locus
 
-from csdtools.api import Loci, Model, Panel, TooLargeError
+from csdtools.api import Loci, Model, Panel, importance
 
 FOLDER = Path(__file__).parent.parent / "docs" / "figures"
 MODELS = {
-    "true": Model("true"),
     "PS": Model("ps"),
     "SMC": Model("nc"),
     "NC-A": Model("nc-a"),
@@ -28,15 +27,14 @@ MODELS = {
     "FD": Model("fd", intervals=4),
     "LS": Model("ls"),
 }
-COLOURS = dict(zip(list(MODELS)[1:], ["C3", "C0", "C5", "C9", "C4", "navy", "C2", "C1"], strict=True))
+COLOURS = dict(zip(MODELS, ["C3", "C0", "C5", "C9", "C4", "navy", "C2", "C1"], strict=True))
 FIRST, LATER = ["PS", "SMC", "FD", "LS"], ["SMC(4)", "SMC(8)", "SMC(16)", "FD", "LS"]
-# The exact recursion reaches only these (loci, haplotypes). Each panel: its axis, its points and its reference.
+# Each panel: its axis, its points as (loci, haplotypes), and its reference. PS does not always reach ten loci.
 SMALL = [
-    ("loci", [(loci, 3) for loci in (1, 2, 3, 4)], "true"),
-    ("haplotypes", [(2, size) for size in (2, 3, 4, 6, 10, 16)], "true"),
-    ("haplotypes", [(3, size) for size in (2, 3, 4, 5)], "true"),
-    ("loci", [(loci, 6) for loci in (2, 4, 6, 8, 9)], "PS"),
+    ("loci", [(loci, 6) for loci in (2, 4, 6, 8, 10)], "true"),
+    ("haplotypes", [(4, size) for size in (2, 4, 6, 10, 15, 20)], "true"),
 ]
+ESS = 2000  # the true CSD is then good to 0.014 in base ten
 FIGURES = {
     "4.1": (every_locus, 1, 4, FIRST, SMALL),
     "4.2": (central_sites, 0.01, 0.1, FIRST, SMALL),
@@ -49,13 +47,15 @@ def log_ratios(figure, loci, size, reference, seed):
     simulate, theta, rho, names, _ = FIGURES[figure]
     haplotypes, positions = simulate(size, loci, theta, rho, seed)
     where = Loci(positions, sequence=False)
-    try:
-        found = {
-            name: Panel(haplotypes[:, 1:], where, MODELS[name]).conditional(haplotypes[:, 0], theta, rho)
-            for name in {reference, *names}
-        }
-    except TooLargeError:
-        return np.full(len(names), np.nan)
+    found = {}
+    for name in {reference, *names}:
+        if name == "true":
+            both = (importance(own, where, theta, rho, ess=ESS, seconds=1) for own in (haplotypes, haplotypes[:, 1:]))
+            found[name] = np.subtract(*(estimates.log_likelihood for estimates in both))
+        elif name == "PS" and loci > 8:
+            found[name] = np.nan
+        else:
+            found[name] = Panel(haplotypes[:, 1:], where, MODELS[name]).conditional(haplotypes[:, 0], theta, rho)
     return np.array([found[name] - found[reference] for name in names]) / np.log(10)
 
 
@@ -88,10 +88,8 @@ def main():
             for panel in panels:
                 work = [partial(log_ratios, figure, *point, panel[2]) for point in panel[1]]
                 ratios = np.array([list(pool.map(own, range(1, options.samples + 1))) for own in work])
-                assert not np.isnan(ratios).any(), f"too large: {np.isnan(ratios[..., 0]).sum(axis=1)} of {panel}"
                 views += [(panel, ratios, signed) for signed in [False, True][: 1 + (figure == "4.4")]]
-            rows, columns = (2, 2) if len(views) > 2 else (1, len(views))
-            canvas, grid = plt.subplots(rows, columns, figsize=(4.5 * columns, 3.4 * rows), layout="constrained")
+            canvas, grid = plt.subplots(1, len(views), figsize=(4.5 * len(views), 3.4), layout="constrained")
             for axes, view in zip(np.ravel(grid), views, strict=True):
                 draw(axes, figure, *view)
             canvas.savefig(FOLDER / f"figure-{figure}.png", dpi=90)

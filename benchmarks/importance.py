@@ -32,11 +32,10 @@ from csdtools.threads import Workers
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 PROCEDURES = {
-    "FD": Procedure(CsdName.FD, False, False, False),
-    "FD with SMC(4)": Procedure(CsdName.SMC, False, False, False),
-    "PIM": Procedure(CsdName.SMC, True, False, False),
-    "PIM, optimised": Procedure(CsdName.SMC, True, True, False),
-    "and resampled": Procedure(),
+    "FD": Procedure(CsdName.FD, False, False),
+    "FD with SMC(4)": Procedure(CsdName.SMC, False, False),
+    "PIM": Procedure(CsdName.SMC, True, False),
+    "PIM, optimised": Procedure(),
 }
 PROPOSALS = "gt", "sd", "combinatorial", "gt-corrected"
 
@@ -45,7 +44,7 @@ def rates_of(run):
     """ESS per history, histories per second, and ESS per second."""
     start = time.process_time()
     found, seconds = run(), time.process_time() - start
-    ess = min(1 / (found.std_error.item() ** 2 + 1 / found.samples), found.samples)
+    ess = found.ess.item()
     return ess / found.samples, found.samples / seconds, ess / seconds
 
 

@@ -10,8 +10,6 @@ from .arrays import Bool, Float64
 from .choices import TRUSTED_ESS
 from .threads import Workers
 
-_FEWEST_DRAWS = 32  # independent ones, before their spread is believed
-
 
 class Stopping(NamedTuple):
     """At whichever comes first. Only the `seconds` make a result depend on the machine and the threads."""
@@ -48,7 +46,7 @@ def stacked(parts: Iterable[Estimates]) -> Estimates:
 
 
 class Batch(NamedTuple):
-    """Of independent draws, each an unbiased estimate. Its weights have been divided by exp(`log_scale`)."""
+    """Of histories. Their weights have been divided by exp(`log_scale`)."""
 
     draws: int
     log_scale: Float64
@@ -67,28 +65,24 @@ class Batch(NamedTuple):
         squares = own**2 * self.squares + theirs**2 * other.squares
         return Batch(self.draws + other.draws, top, own * self.total + theirs * other.total, squares)
 
-    def estimates(self, histories: int) -> Estimates:
-        """Each draw took so many histories. The ESS is that of as many independent ones with the same error."""
+    def estimates(self) -> Estimates:
         spread = np.maximum(self.squares / self.total**2 - 1 / self.draws, 0)
         errors = np.sqrt(spread * self.draws / (self.draws - 1)) if self.draws > 1 else spread + np.inf
-        ess = 1 / (spread + 1 / (self.draws * histories))
-        if self.draws < _FEWEST_DRAWS:
-            ess = np.minimum(ess, self.total**2 / self.squares)
-        return Estimates(self.log_scale + np.log(self.total / self.draws), errors, ess, self.draws * histories)
+        ess = self.total**2 / self.squares
+        return Estimates(self.log_scale + np.log(self.total / self.draws), errors, ess, self.draws)
 
 
 class Sampler(NamedTuple):
     draw: Callable[[int, int], Float64]  # from a number of draws and a seed, their log weights as [draw, estimate]
     draws_in_batch: int
-    most_histories: int  # by default
-    histories_in_draw: int = 1
+    most_draws: int  # by default
     judged: slice = slice(None)  # the estimates that must reach the ESS
 
 
 def estimate(sampler: Sampler, stopping: Stopping, workers: Workers, seed: Iterable[int]) -> Estimates:
     """Batches have seeds of their own and are added in order, so threads change nothing."""
     started, entropy = time.perf_counter(), list(seed)
-    most = max((stopping.samples or sampler.most_histories) // sampler.histories_in_draw, 1)
+    most = stopping.samples or sampler.most_draws
 
     def batch(first: int) -> Batch:
         own = int(np.random.SeedSequence([*entropy, first]).generate_state(1, np.uint64)[0])
@@ -97,8 +91,8 @@ def estimate(sampler: Sampler, stopping: Stopping, workers: Workers, seed: Itera
     whole = None
     for part in workers.map(batch, range(0, most, sampler.draws_in_batch)):
         whole = whole.joined(part) if whole else part
-        found = whole.estimates(sampler.histories_in_draw)
+        found = whole.estimates()
         is_late = stopping.seconds is not None and time.perf_counter() - started > stopping.seconds
-        if is_late or (whole.draws >= _FEWEST_DRAWS and found.ess[sampler.judged].min() >= stopping.ess):
+        if is_late or found.ess[sampler.judged].min() >= stopping.ess:
             break
     return found

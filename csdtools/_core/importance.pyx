@@ -32,16 +32,16 @@ def rates_by_number():
     return (numbers << RATE_SHIFT | 1 << RATE_SHIFT - 1).view(np.float32).astype(np.float64)
 
 
-cdef class Particles:
-    """Histories that advance together, and may be resampled on the way. Each thread needs its own."""
+cdef class Sampler:
+    """Each thread needs its own."""
 
     cdef Chain chain
     cdef list memory
     cdef const int8_t[:, ::1] haplotypes
     cdef const double[:, ::1] changes
     cdef const double[::1] blanks, leaving
-    cdef Sample* samples  # the particles, as many spare ones, and one for the products of conditionals
-    cdef Py_ssize_t size, loci, event_count
+    cdef Sample now
+    cdef Py_ssize_t loci, event_count
     cdef Haplotype own, other
     cdef Event* events
     cdef double* weights
@@ -53,12 +53,12 @@ cdef class Particles:
     cdef bint reusing
     cdef uint64_t random
 
-    def __init__(self, haplotypes, places, rates, tables, Py_ssize_t size, bint reusing):
+    def __init__(self, haplotypes, places, rates, tables, bint reusing):
         """`haplotypes` are [haplotype, locus], and `places` the loci's sums of ρ. Unless we are `reusing` forward and
         backward values (4.2.5), each event has a sweep of its own."""
         cdef Chain* chain = &self.chain
         self.changes, self.blanks, self.leaving, stationary = rates
-        self.haplotypes, self.loci, self.size, self.reusing, self.memory = haplotypes, len(places), size, reusing, []
+        self.haplotypes, self.loci, self.reusing, self.memory = haplotypes, len(places), reusing, []
         novelty, prior, moves, emissions = tables
         chain.alleles, chain.words, chain.capacity = len(stationary), (self.loci + 31) // 32, len(emissions)
         if chain.capacity % SLOT_MULTIPLE or len(haplotypes) > chain.capacity or haplotypes.shape[1] != self.loci:
@@ -72,14 +72,11 @@ cdef class Particles:
         self.steps, self.rates = <float*>self.room(self.loci * 4), <double*>self.room(chain.capacity * 8)
         self.own.loci, self.own.alleles = <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4)
         self.other.loci, self.other.alleles = <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4)
-        cdef Py_ssize_t i, most = self.loci * (chain.alleles + 1) + chain.capacity
-        cdef Py_ssize_t planes = (chain.alleles + 1) * chain.words * chain.capacity, copies = (chain.alleles + 1) * self.loci
+        cdef Py_ssize_t most = self.loci * (chain.alleles + 1) + chain.capacity
         self.events, self.weights = <Event*>self.room(most * sizeof(Event)), <double*>self.room(most * 8)
-        self.samples = <Sample*>self.room((2 * size + 1) * sizeof(Sample))
-        cdef uint32_t* every = <uint32_t*>self.room((2 * size + 1) * (planes + copies) * 4)
-        for i in range(2 * size + 1):
-            self.samples[i].planes = every + i * planes
-            self.samples[i].copies = <int32_t*>every + (2 * size + 1) * planes + i * copies
+        self.now.planes = <uint32_t*>self.room((chain.alleles + 1) * chain.words * chain.capacity * 4)
+        self.now.copies = <int32_t*>self.room((chain.alleles + 1) * self.loci * 4)
+        memset(self.now.copies, 0, (chain.alleles + 1) * self.loci * 4)  # and so each history leaves them
 
     cdef void* room(self, Py_ssize_t size) except NULL:
         cdef unsigned char[::1] memory = aligned(size, np.uint8)
@@ -90,59 +87,32 @@ cdef class Particles:
         data = array.tobytes()
         return memcpy(self.room(len(data)), <const char*>data, len(data))
 
-    def start(self, uint64_t seed):
-        """Every particle becomes the sample. Returns their log weight, and their number of alleles."""
-        cdef Sample* first = self.samples
-        cdef Py_ssize_t i, locus
-        self.clear(first)
-        self.random, self.odds, self.log_odds = seed, 1, 0
-        for i in range(self.haplotypes.shape[0]):
-            self.add_lineage(first)
-            for locus in range(self.loci):
-                if self.haplotypes[i, locus] >= 0:
-                    change(&self.chain, first, i, locus, self.haplotypes[i, locus], 1)
-        for locus in range(self.loci):
-            self.settle(first, locus)
-        for i in range(1, self.size):
-            self.copy(first, first + i)
-        return self.log_odds + log(self.odds), self.survey(first)
-
-    def advance(self, Py_ssize_t alleles, double[::1] log_weights, double[::1] log_guesses=None):
-        """Take each particle back until it has so many alleles. Each guess is at the probability of what is left."""
+    def sample(self, Py_ssize_t count, uint64_t seed):
+        """[history, 1]: log weights."""
+        result = np.empty((count, 1))
+        cdef double[:, ::1] logs = result
         cdef Py_ssize_t i
-        if log_weights.shape[0] != self.size or (log_guesses is not None and log_guesses.shape[0] != self.size):
-            raise ValueError("there must be a weight for each particle")
+        self.random = seed
         with nogil:
             mode = flush_denormals()
-            for i in range(self.size):
-                self.odds, self.log_odds = 1, 0
-                while self.survey(self.samples + i) > alleles:
-                    self.step(self.samples + i)
-                log_weights[i] += self.log_odds + log(self.odds)
-                if log_guesses is not None:
-                    log_guesses[i] = self.guess(self.samples + i)
+            for i in range(count):
+                self.start(&self.now)
+                while self.survey(&self.now):
+                    self.step(&self.now)
+                logs[i, 0] = self.log_odds + log(self.odds)
             restore_denormals(mode)
+        return result
 
-    def choose(self, const int32_t[::1] parents):
-        """Each particle becomes a copy of its parent."""
-        cdef Py_ssize_t i
-        if parents.shape[0] != self.size or not 0 <= np.min(parents) <= np.max(parents) < self.size:
-            raise ValueError("there must be a parent for each particle")
-        for i in range(self.size):
-            self.copy(self.samples + parents[i], self.samples + self.size + i)
-        for i in range(self.size):
-            self.samples[i], self.samples[self.size + i] = self.samples[self.size + i], self.samples[i]
-
-    cdef void clear(self, Sample* sample) noexcept nogil:
-        sample.count = 0
-        memset(sample.copies, 0, (self.chain.alleles + 1) * self.loci * 4)
-
-    cdef void copy(self, const Sample* source, Sample* target) noexcept nogil:
-        cdef Py_ssize_t row, capacity = self.chain.capacity
-        target.count = source.count
-        memcpy(target.copies, source.copies, (self.chain.alleles + 1) * self.loci * 4)
-        for row in range((self.chain.alleles + 1) * self.chain.words):
-            memcpy(target.planes + row * capacity, source.planes + row * capacity, source.count * 4)
+    cdef void start(self, Sample* sample) noexcept nogil:
+        cdef Py_ssize_t i, locus
+        self.odds, self.log_odds = 1, 0
+        for i in range(self.haplotypes.shape[0]):
+            self.add_lineage(sample)
+            for locus in range(self.loci):
+                if self.haplotypes[i, locus] >= 0:
+                    change(&self.chain, sample, i, locus, self.haplotypes[i, locus], 1)
+        for locus in range(self.loci):
+            self.settle(sample, locus)
 
     cdef void add_lineage(self, Sample* sample) noexcept nogil:
         cdef Py_ssize_t row
@@ -168,9 +138,9 @@ cdef class Particles:
             self.log_odds, self.odds = self.log_odds + log(self.odds), 1
 
     cdef Py_ssize_t survey(self, Sample* sample) noexcept nogil:
-        """Drops the empty lineages, finds the others' rates of mutation and recombination, and counts the alleles."""
+        """Drops the empty lineages, finds the others' rates of mutation and recombination, and counts them."""
         cdef const Chain* chain = &self.chain
-        cdef Py_ssize_t i = 0, word, allele, row, first, last, alleles = 0, count
+        cdef Py_ssize_t i = 0, word, allele, row, first, last
         cdef uint32_t specified
         while i < sample.count:
             first, last, self.rates[i] = -1, 0, 0
@@ -180,9 +150,7 @@ cdef class Particles:
                     first = 32 * word + lowest_bit(specified) if first < 0 else first
                     last = 32 * word + highest_bit(specified)
                     for allele in range(chain.alleles):
-                        count = count_bits(plane(chain, sample, allele, word)[i])
-                        self.rates[i] += count * self.leaving[allele]
-                        alleles += count
+                        self.rates[i] += count_bits(plane(chain, sample, allele, word)[i]) * self.leaving[allele]
             if first >= 0:
                 self.rates[i] += chain.places[last] - chain.places[first]
                 i += 1
@@ -190,7 +158,7 @@ cdef class Particles:
                 sample.count -= 1
                 for row in range((chain.alleles + 1) * chain.words):
                     sample.planes[row * chain.capacity + i] = sample.planes[row * chain.capacity + sample.count]
-        return alleles
+        return sample.count
 
     cdef void step(self, Sample* sample) noexcept nogil:
         cdef Py_ssize_t i, lineage
@@ -223,15 +191,17 @@ cdef class Particles:
             sweep(chain, sample, own, lineage, -1, True, self.behind, NULL)
         cdef double probability = sweep(chain, sample, own, lineage, -1, False, self.ahead, self.steps)
         for j in range(own.length):
+            ahead, behind = self.ahead + j * row, self.behind + j * row
             if self.reusing:
-                whole = joined(chain, sample, own.loci[j], own.alleles[j], lineage, self.ahead + j * row, self.behind + j * row)
+                whole = joined(chain, sample, own.loci[j], own.alleles[j], lineage, ahead, behind)
             for before in range(-1, chain.alleles):
                 rate = self.blanks[own.alleles[j]] if before < 0 else self.changes[before, own.alleles[j]]
                 if rate and self.reusing:  # 4.20
-                    ratio = joined(chain, sample, own.loci[j], before, lineage, self.ahead + j * row, self.behind + j * row)
+                    ratio = joined(chain, sample, own.loci[j], before, lineage, ahead, behind)
                     self.offer(MUTATION, j, before, rate, ratio / whole)
                 elif rate:
-                    self.offer(MUTATION, j, before, rate, self.altered(sample, lineage, 0, own.length, j, before) / probability)
+                    ratio = self.altered(sample, lineage, 0, own.length, j, before)
+                    self.offer(MUTATION, j, before, rate, ratio / probability)
             rate = chain.places[own.loci[j + 1]] - chain.places[own.loci[j]] if j + 1 < own.length else 0
             if rate and sample.count < chain.capacity - 1:
                 if self.reusing:  # 4.21 and 4.22, since the values have a mean of one
@@ -295,22 +265,3 @@ cdef class Particles:
             if event.allele >= 0 and not has(chain, sample, heir, locus, -1):
                 change(chain, sample, heir, locus, event.allele if event.kind == MUTATION else self.own.alleles[j], 1)
             self.settle(sample, locus)
-
-    cdef double guess(self, const Sample* sample) noexcept nogil:
-        """The log of a product of conditionals, with the lineages that have most to lose first."""
-        cdef Sample* earlier = self.samples + 2 * self.size
-        cdef Py_ssize_t i, j, lineage, _
-        cdef double total = 0
-        self.clear(earlier)
-        for _ in range(sample.count):
-            lineage = 0
-            for i in range(sample.count):
-                lineage = i if self.rates[i] > self.rates[lineage] else lineage
-            self.rates[lineage] = -1
-            spell(&self.chain, sample, lineage, lineage, &self.own)
-            leave_out(&self.chain, earlier, -1, -1)
-            total += log(sweep(&self.chain, earlier, &self.own, -1, -1, False, NULL, NULL))
-            self.add_lineage(earlier)
-            for j in range(self.own.length):
-                change(&self.chain, earlier, earlier.count - 1, self.own.loci[j], self.own.alleles[j], 1)
-        return total

@@ -81,10 +81,12 @@ cdef inline void emitted(
 ) noexcept nogil:
     """From a donor that has the allele, another, or none. The last is as likely to have it as one more would be."""
     cdef const int32_t* copies = sample.copies + locus * (chain.alleles + 1)
-    cdef int same = copies[allele + 1] - has(chain, sample, out, locus, allele) - has(chain, sample, also_out, locus, allele)
+    cdef int same = copies[allele + 1] - has(chain, sample, out, locus, allele)
+    same -= has(chain, sample, also_out, locus, allele)
     cdef int known = copies[0] - has(chain, sample, out, locus, -1) - has(chain, sample, also_out, locus, -1)
     cdef float chance = (same + chain.novelty[allele]) / (known + chain.novelty[chain.alleles])
-    cdef const quad* own = chain.emissions + 2 * ((sample.count - (out >= 0) - (also_out >= 0)) * chain.alleles + allele)
+    cdef Py_ssize_t donors = sample.count - (out >= 0) - (also_out >= 0)
+    cdef const quad* own = chain.emissions + 2 * (donors * chain.alleles + allele)
     found[0], found[1], found[2] = own[0], own[1], own[1] + chance * (own[0] - own[1])
 
 
@@ -92,7 +94,8 @@ cdef inline floats by_donor(
     const quad* found, Py_ssize_t time, words specified, words same, Py_ssize_t locus
 ) noexcept nogil:
     cdef const float* own = <const float*>found + time
-    return by_bit(specified, locus & 31, splat(own[2 * TIMES]), by_bit(same, locus & 31, splat(own[TIMES]), splat(own[0])))
+    cdef floats known = by_bit(same, locus & 31, splat(own[TIMES]), splat(own[0]))
+    return by_bit(specified, locus & 31, splat(own[2 * TIMES]), known)
 
 
 cdef inline float dot(quad first, quad second) noexcept nogil:
@@ -100,7 +103,9 @@ cdef inline float dot(quad first, quad second) noexcept nogil:
     return max((<float*>&product)[0] + (<float*>&product)[1] + (<float*>&product)[2] + (<float*>&product)[3], 1e-30)
 
 
-cdef inline void leave_out(const Chain* chain, const Sample* sample, Py_ssize_t out, Py_ssize_t also_out) noexcept nogil:
+cdef inline void leave_out(
+    const Chain* chain, const Sample* sample, Py_ssize_t out, Py_ssize_t also_out
+) noexcept nogil:
     """Sets the donors' shares for the calls that follow. -1 is no lineage."""
     cdef float* shares = <float*>chain.shares
     cdef float share = 1.0 / max(sample.count - (out >= 0) - (also_out >= 0), 1)
@@ -154,7 +159,9 @@ cdef inline double sweep(
             sums[t] = splat(0)
         for v in range(width):
             for t in range(TIMES):
-                value = values[v * TIMES + t] * splat((<float*>&stay)[t]) + splat((<float*>&inflow)[t]) if j else splat(1)
+                value = splat(1)
+                if j:
+                    value = values[v * TIMES + t] * splat((<float*>&stay)[t]) + splat((<float*>&inflow)[t])
                 value = by_any((<const words*>chain.shares)[v], splat(0), value)  # or those left out could overflow
                 if kept:
                     kept[(at * width + v) * TIMES + t] = value

@@ -16,22 +16,19 @@ from .composite import Cast
 from .data import Rates, Work
 from .family import make_csd
 from .recursions import RecursionCsd
-from .walks import log_sum
 
 MOST_HAPLOTYPES, MOST_RHO, MOST_THETA = 500, 1000, 1000  # the rates are summed over the loci
 _TIMES = 4
-_PARTICLES, _STAGES = 128, 32
-_WORK = 3e9  # by default: a few minutes, in steps times lineages
+_WORK, _WORK_IN_BATCH = 5e9, 1e6  # in steps times lineages times loci: by default about a minute
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """The thesis's plain one does none of these things."""
+    """The thesis's plain one does neither of these things."""
 
     csd: CsdName = CsdName.SMC
     decomposing: bool = True  # mutation, into a part that does not depend on the parent and the rest (4.2.4)
     reusing: bool = True  # forward and backward values (4.2.5)
-    resampling: bool = True
 
 
 def likelihoods(
@@ -68,36 +65,11 @@ def sampler(procedure: Procedure, mutation: Mutation, haplotypes: Int8, places: 
     capacity = -(-int(min(haplotypes.size + 2, count + 2 * places[-1] + 64)) // 16) * 16
     backward = mutation.decomposed(rates.theta) if procedure.decomposing else mutation.undecomposed(rates.theta)
     given = np.ascontiguousarray(haplotypes), places, backward, _tables(procedure.csd, mutation, rates.theta, capacity)
-    particles = per_thread(lambda: importance.Particles(*given, _PARTICLES, procedure.reusing))
-    lineages = count + min(places[-1], haplotypes.size)
-    steps = count + 3 * (rates.theta * loci + min(places[-1], 10 * haplotypes.size)) * np.log(1 + lineages) * 2
-    most = int(np.clip(_WORK / (steps * lineages * (1 + loci / 20)), 32 * _PARTICLES, 10**7))
-    if procedure.resampling:
-        return Sampler(lambda _, seed: _resampled(particles(), seed), 1, most, _PARTICLES)
-
-    def independent(draws: int, seed: int) -> Float64:
-        logs = np.full(_PARTICLES, particles().start(seed)[0])
-        particles().advance(0, logs)
-        return logs[:draws, None]
-
-    return Sampler(independent, _PARTICLES, most)
-
-
-def _resampled(particles: importance.Particles, seed: int) -> Float64:
-    """Particles are compared when they have equally many alleles, with a guess at the probability of what is left."""
-    (first, alleles), random = particles.start(seed), np.random.default_rng(seed)
-    logs, guesses = np.full(_PARTICLES, first), np.empty(_PARTICLES)
-    for left in range(alleles, 0, -max(alleles // _STAGES, 4))[1:]:
-        particles.advance(left, logs, guesses)
-        promise = logs + guesses
-        shares = np.exp(promise - (top := promise.max()))
-        if shares.sum() ** 2 < 0.7 * _PARTICLES * (shares @ shares):
-            edges = np.cumsum(shares)
-            parents = np.searchsorted(edges[:-1], (np.arange(_PARTICLES) + random.random()) * edges[-1] / _PARTICLES)
-            particles.choose(parents.astype(np.int32))
-            logs = top + np.log(edges[-1] / _PARTICLES) - guesses[parents]
-    particles.advance(0, logs)
-    return np.array([[log_sum(logs) - np.log(_PARTICLES)]])
+    own = per_thread(lambda: importance.Sampler(*given, procedure.reusing))
+    lineages = count + min(places[-1], haplotypes.size) ** 0.5
+    work = lineages * (lineages + rates.theta * loci + min(places[-1], 10 * haplotypes.size)) * (loci + 10)
+    batch, most = int(np.clip(_WORK_IN_BATCH // work, 1, 2048)), int(max(_WORK // work, 100))
+    return Sampler(lambda count, seed: own().sample(count, seed), batch, most)
 
 
 def _tables(

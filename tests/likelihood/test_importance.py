@@ -13,8 +13,8 @@ from csdtools.threads import Workers
 
 MATRICES = [[[0, 1], [1, 0]], [[0.3, 0.7], [0.2, 0.8]], [[0, 0.9, 0.1], [0.2, 0.1, 0.7], [0.5, 0.5, 0]]]
 PROCEDURES = [
-    *(Procedure(CsdName(name)) for name in ("smc", "fd", "ls", "sd")),
-    *(Procedure(CsdName.SMC, *ways, False) for ways in product([False, True], repeat=2)),
+    *(Procedure(CsdName(name)) for name in ("fd", "ls", "sd")),
+    *(Procedure(CsdName.SMC, *ways) for ways in product([False, True], repeat=2)),
 ]
 
 
@@ -47,7 +47,7 @@ def test_estimates_are_exact_within_calibrated_errors(procedure, exact):
 
 
 def test_reuse_changes_only_the_speed():
-    plain, reusing = (run(Procedure(reusing=way, resampling=False), 2, Stopping(1e9, 128)) for way in (False, True))
+    plain, reusing = (run(Procedure(reusing=way), 2, Stopping(1e9, 128)) for way in (False, True))
     assert plain.log_likelihood == pytest.approx(reusing.log_likelihood, abs=1e-3)
 
 
@@ -64,10 +64,10 @@ def test_threads_change_nothing_and_each_cap_stops():
     one, two = (importance(haplotypes, loci, [0.5, 1], 1, ess=100, threads=threads) for threads in (1, 3))
     np.testing.assert_array_equal(one[:3], two[:3])
     assert one.trusted.all()
-    for cap in {"samples": 256}, {"seconds": 1e-6}:
+    for cap in {"samples": 90}, {"seconds": 1e-6}:
         found = importance(haplotypes, loci, 1, 1, **cap)
-        assert found.samples <= 256
-        assert not found.trusted
+        assert found.samples <= cap.get("samples", 1000)
+        assert found.trusted == (found.ess >= 100)
 
 
 @pytest.mark.parametrize(("theta", "rho"), [(1e-12, 0), (1e-12, 100), (100, 1e-12), (100, 100)])

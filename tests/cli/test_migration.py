@@ -1,0 +1,153 @@
+import csv
+import json
+from dataclasses import replace
+
+import msprime
+import numpy as np
+import pytest
+
+from csdtools.api import Demes, Loci, Model, likelihood
+from csdtools.migration.excerpt import Excerpt, Sites
+from tests.running import Runner
+from tests.vcf_text import Row, Vcf
+
+V, SIZE, QUICK = 2.0, 10_000, ("--haplotypes", 6, "--sites", 20_000)
+NAMES = ["north, upper", "south"]
+
+
+def as_vcf(haplotypes, positions):
+    rows = [Row("1", int(position) + 1, ".", "A", "G", []) for position in positions]
+    return Vcf([], rows).with_haplotypes(haplotypes.reshape(len(rows), -1, 2))
+
+
+def simulate(samples, v, length, seed=1):
+    history = msprime.Demography.island_model([SIZE / 2] * 2, v / (4 * SIZE))
+    options = {"demography": history, "sequence_length": length, "recombination_rate": 1e-8, "random_seed": seed}
+    trees = msprime.sim_ancestry({0: samples, 1: samples}, **options)
+    trees = msprime.sim_mutations(trees, 1.25e-8, model="binary", random_seed=seed)
+    return trees.genotype_matrix(), trees.sites_position
+
+
+@pytest.fixture(scope="module")
+def islands():
+    return as_vcf(*simulate(4, V, 4_000_000))
+
+
+def attempt(runner, vcf, *options, demes=(0,) * 4 + (1,) * 4, command="migration"):
+    (path := runner.folder / "demes").write_text("".join(f"S{i}\t{NAMES[own]}\n" for i, own in enumerate(demes)))
+    files = "--demes", path, "-o", runner.folder / "out.tsv", "--summary", runner.folder / "s.json"
+    return runner.run(command, vcf.write(runner.folder / "in.vcf"), *files, *options)
+
+
+def table(runner, vcf, *options, **more):
+    outcome = attempt(runner, vcf, *options, **more)
+    assert outcome.status == 0, outcome.messages
+    rows = list(csv.DictReader((runner.folder / "out.tsv").read_text().splitlines(), delimiter="\t"))
+    return rows, json.loads((runner.folder / "s.json").read_text())
+
+
+def assert_right(rows):
+    rate, lower, upper = (float(rows[0][name]) for name in ("rate", "lower", "upper"))
+    assert V / 1.5 < rate < 1.5 * V
+    assert lower < V < upper < 5 * lower
+
+
+@pytest.fixture(scope="module")
+def plain(islands, tmp_path_factory):
+    return table(Runner(tmp_path_factory.mktemp("migration"), None), islands, *QUICK)
+
+
+def test_the_rate_is_right_and_the_same_on_threads(runner, islands, plain):
+    rows, summary = plain
+    assert [list(row.values())[:2] for row in rows] == [NAMES, NAMES[::-1]]
+    assert list(rows[0]) == ["source", "destination", "rate", "lower", "upper"]
+    assert_right(rows)
+    assert summary["fitted"] == [{"theta": pytest.approx(5e-4, rel=0.15), "rho": pytest.approx(4e-4, rel=0.4)}]
+    assert table(runner, islands, *QUICK, "--threads", 2, "--plot", runner.folder / "p.svg")[0] == rows
+    assert "v between north, upper and south" in (runner.folder / "p.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    "options", [("--method", "pcl"), ("--theta", 5e-4, "--rho", 4e-4), ("--sizes", "fit"), ("--sites", 4000)]
+)
+def test_other_ways_are_right_too(runner, islands, options):
+    rows, summary = table(runner, islands, *QUICK, *options)
+    assert_right(rows)
+    if "fit" in options:
+        assert summary["fitted"][0]["size of south"] == pytest.approx(0.5, abs=0.15)
+
+
+def test_duplicates_and_unphased_samples(runner, islands):
+    doubled = islands.with_haplotypes(islands.haplotypes()[:, [*range(8), 0, 0, 5]])
+    rows, summary = table(runner, doubled, *QUICK, demes=[0] * 4 + [1] * 4 + [0, 0, 1])
+    assert summary["counts"]["duplicate_samples_left_out"] == 3
+    assert_right(rows)
+    assert_right(table(runner, islands.unphased(), *QUICK)[0])
+
+
+def test_one_population_has_no_upper_bound(runner):
+    (row, _), _ = table(runner, as_vcf(*simulate(4, 3000, 1_000_000)), *QUICK)
+    assert float(row["lower"]) > 5
+    assert row["upper"] == "inf"
+
+
+def test_ancestry_follows_a_mosaic_in_any_windows(runner, monkeypatch):
+    haplotypes, positions = simulate(11, 1, 1_000_000)
+    mosaic = np.where((positions < 500_000)[:, None], haplotypes[:, 20:22], haplotypes[:, 42:44])
+    vcf, demes = as_vcf(np.hstack([haplotypes[:, :20], haplotypes[:, 22:42], mosaic]), positions), [0] * 10 + [1] * 10
+    rows, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
+    assert list(rows[0]) == ["#chrom", "pos", "sample", "hap", *NAMES]
+    shares = np.array([[row[name] for name in NAMES] for row in rows], float).reshape(99, 42, 2)
+    np.testing.assert_allclose(shares.sum(axis=2), 1, atol=0.002)
+    assert (
+        min(
+            shares[:, :20, 0].mean(), shares[:, 20:40, 1].mean(), shares[:45, 40:, 0].mean(), shares[55:, 40:, 1].mean()
+        )
+        > 0.85
+    )
+    for name, value in ("ancestry._CORE", 600), ("ancestry._FLANK", 300), ("structured._SITES_AT_ONCE", 200):
+        monkeypatch.setattr(f"csdtools.pipelines.{name}", value)
+    cut, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
+    assert [list(row.values())[:4] for row in cut] == [list(row.values())[:4] for row in rows]
+    assert np.abs(np.array([row["south"] for row in cut], float) - shares[..., 1].ravel()).mean() < 0.02
+
+
+@pytest.mark.parametrize(("count", "most"), [(50, 1000), (1000, 1000), (1500, 1000), (40_000, 1000)])
+def test_an_excerpt_is_spread_and_unlinked_at_its_cuts(count, most):
+    excerpt = Excerpt(most)
+    for part in np.array_split(np.arange(count), 7):
+        excerpt.add(Sites(part, np.ones(len(part)), np.zeros((len(part), 2), np.int8)))
+    kept, distances, _ = excerpt.sites()
+    assert 0.9 * min(count, most) < len(kept) <= most
+    assert kept[-1] > 0.9 * count
+    assert np.array_equal(distances[1:] > 1, np.diff(kept) > 1)
+
+
+@pytest.mark.parametrize("method", ["pac", "lcl", "pcl"])
+def test_likelihoods_with_demes_are_those_of_the_api(runner, islands, method):
+    vcf = replace(islands, rows=islands.rows[:60])
+    options = "--method", method, "--theta", 0.1, "--rho", 1e-3, "--data", "array", "--migration", "0.5,3"
+    rows, _ = table(runner, vcf, *options, "--orderings", 2, command="likelihood")
+    given = vcf.haplotypes().reshape(60, -1), Loci([row.pos for row in vcf.rows], sequence=False), 0.1, 1e-3, method
+    for row, v in zip(rows, (0.5, 3), strict=True):
+        expected = likelihood(*given, Model(demes=Demes([1, 1], v)), demes=np.repeat([0, 1], 8), orderings=2)
+        assert (float(row["migration"]), float(row["log_likelihood"])) == (v, pytest.approx(expected))
+
+
+@pytest.mark.parametrize(
+    ("options", "more", "words"),
+    [
+        ([], {"demes": [0] * 8}, "in 1 demes"),
+        (["--data", "array"], {}, "rates of migration need the bases"),
+        (["-r", "1:1-9000", "--data", "sequence"], {}, "give a region with 50"),
+        (["--report", "ancestry", "--one-rate"], {}, "are for --report rates"),
+        (["--migration", 1], {"command": "likelihood", "demes": [0, 1]}, "gives no deme to S2"),
+        (["--migration", 1, "--csd", "ls"], {"command": "likelihood"}, "has no demes"),
+        ([], {"command": "likelihood"}, "both --demes and --migration"),
+    ],
+)
+def test_refusals(runner, islands, options, more, words):
+    outcome = attempt(runner, replace(islands, rows=islands.rows[:500]), *options, **more)
+    assert outcome.status in (1, 2)
+    assert words in outcome.messages
+    assert not list(runner.folder.glob("*out*"))
