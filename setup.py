@@ -30,7 +30,7 @@ PER_INSTRUCTION_SET = {
     "skipping",
     "tracing",
 }
-USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output"}
+USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output", "vcf_swapping"}
 SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews, compiled once and not in every module
 DIRECTIVES = {
     "language_level": 3,

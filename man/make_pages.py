@@ -1,6 +1,7 @@
 """Write a man page for each command, from its help. Run it with `make man`."""
 
 import inspect
+from importlib import import_module
 from pathlib import Path
 
 from typer.main import get_command
@@ -21,7 +22,8 @@ def roff(text):
 
 def page(name):
     command, program = get_command(build_app(name)), f"csd-{name}"
-    summary, *details = inspect.getdoc(COMMANDS[name].run).split("\n\n")
+    module = import_module(f"csdtools.cli.{name}")
+    summary, *details = inspect.getdoc(module.run).split("\n\n")
     context = command.make_context(program, [], resilient_parsing=True)
     lines = [f'.TH {program.upper()} 1 "" "csdtools {__version__}"', ".SH NAME", roff(f"{program} - {summary}")]
     lines += [".SH SYNOPSIS", roff(" ".join([program, *command.collect_usage_pieces(context)]))]
@@ -31,7 +33,7 @@ def page(name):
         flags, meaning = parameter.get_help_record(context)
         lines += [".TP", f".B {roff(flags)}", roff(meaning)]
     others = ", ".join(f"csd-{other}(1)" for other in COMMANDS if other != name)
-    for title, text in ("EXIT STATUS", EXIT_STATUS), ("EXAMPLE", COMMANDS[name].EXAMPLE), ("SEE ALSO", others):
+    for title, text in ("EXIT STATUS", EXIT_STATUS), ("EXAMPLE", module.EXAMPLE), ("SEE ALSO", others):
         lines += [f".SH {title}", roff(text)]
     return "\n".join(lines) + "\n"
 

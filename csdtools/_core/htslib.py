@@ -2,6 +2,6 @@
 
 import pysam  # noqa: F401
 
-from . import vcf_editing, vcf_input, vcf_output
+from . import vcf_editing, vcf_input, vcf_output, vcf_swapping
 
-__all__ = ["vcf_editing", "vcf_input", "vcf_output"]
+__all__ = ["vcf_editing", "vcf_input", "vcf_output", "vcf_swapping"]

@@ -54,3 +54,9 @@ cdef inline char* put_decimal(char* at, int64_t value, int places) noexcept nogi
 cdef inline char* close_list(char* at) noexcept nogil:
     """End a list whose items were each followed by a comma; an empty one is a dot."""
     return at - 1 if (at - 1)[0] == b"," else put_char(at, b".")
+
+
+cdef inline const char* until(const char* text, const char* end, char mark) noexcept nogil:
+    while text < end and text[0] != mark:
+        text += 1
+    return text

@@ -186,12 +186,6 @@ cdef inline bint is_incomplete(const int16_t* genotype) noexcept nogil:
     return genotype[0] < 0 or genotype[1] == -1
 
 
-cdef inline const char* until(const char* text, const char* end, char mark) noexcept nogil:
-    while text < end and text[0] != mark:
-        text += 1
-    return text
-
-
 cdef inline char* put_cell(
     char* at, const char* cell, const char* end, Py_ssize_t genotype_field, const int16_t* genotype,
     Py_ssize_t chance_field, int chance,

@@ -1,4 +1,4 @@
-from ..arrays import Bool, Int16, Int32, Int64
+from ..arrays import Bool, Float32, Int16, Int32, Int64
 
 MAX_ALLELES: int
 
@@ -6,7 +6,8 @@ class ReadFault(Exception): ...
 
 class VariantReader:
     finished: bool
-    ancestral: list[bytes] | None
+    noted: list[tuple[bool, bytes]] | None
+    notes: list[list[bytes | bool | Float32 | None]]
     def __init__(self, path: bytes) -> None: ...
     def decompress_on(self, threads: int) -> None: ...
     def samples(self) -> list[bytes]: ...

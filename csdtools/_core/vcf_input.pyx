@@ -1,5 +1,6 @@
 """Read the genotypes of a VCF or BCF file into matrices, through htslib."""
 
+from libc.math cimport NAN, isnan
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 from pysam.libchtslib cimport *
@@ -62,7 +63,9 @@ cdef class VariantReader:
     cdef bint keeping
     cdef readonly bint finished  # by the last read
     cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
-    cdef public list ancestral  # if it is set, it gains the INFO/AA of each record that is read
+    cdef public list noted, notes  # if fields are noted, as (is FORMAT, name), the notes gain each record's values
+    cdef float* numbers
+    cdef int numbers_room
     cdef bytes path
     cdef int last_contig, region_contig
     cdef int64_t last_position, region_end
@@ -104,6 +107,7 @@ cdef class VariantReader:
         ks_free(&self.labels)
         ks_free(&self.filters)
         ks_free(&self.originals)
+        free(self.numbers)
 
     def decompress_on(self, int threads):
         if hts_get_format(self.file).compression == bgzf:
@@ -187,9 +191,9 @@ cdef class VariantReader:
                 sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
                 sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
                 self.describe()
-                if self.ancestral is not None:
+                if self.noted is not None:
                     with gil:
-                        self.ancestral.append(self.ancestral_allele())
+                        self.take_notes()
                 field = NULL if self.plain_cells else bcf_get_fmt(self.header, self.record, b"PS")
                 if field:
                     if not has_sets:
@@ -276,9 +280,26 @@ cdef class VariantReader:
         self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
         return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
 
-    cdef bytes ancestral_allele(self):
-        cdef bcf_info_t* field = bcf_get_info(self.header, self.record, b"AA")
-        return (<char*>field.vptr)[:field.len] if field and field.vptr and field.type == BCF_BT_CHAR else b""
+    cdef take_notes(self):
+        self.notes.append([self.note(is_format, name) for is_format, name in self.noted])
+
+    cdef note(self, bint is_format, bytes name):
+        """Floats, with NaN for missing; an INFO field's text; True for any other that is there; or else None."""
+        cdef bcf_info_t* field = NULL if is_format else bcf_get_info(self.header, self.record, name)
+        cdef void** numbers = <void**>&self.numbers
+        cdef int count = 0
+        if is_format and not self.plain_cells:
+            count = bcf_get_format_values(self.header, self.record, name, numbers, &self.numbers_room, BCF_HT_REAL)
+        elif field != NULL and field.vptr != NULL and field.type == BCF_BT_CHAR and field.len > 0:
+            return (<char*>field.vptr)[:field.len]
+        elif field != NULL and field.type == BCF_BT_FLOAT:
+            count = bcf_get_info_values(self.header, self.record, name, numbers, &self.numbers_room, BCF_HT_REAL)
+        if count <= 0:
+            return True if field else None
+        cdef int i
+        for i in range(count):  # htslib's are signalling, and numpy would warn of them
+            self.numbers[i] = NAN if isnan(self.numbers[i]) else self.numbers[i]
+        return np.frombuffer((<char*>self.numbers)[:4 * count], np.float32)
 
     cdef void describe(self) noexcept nogil:
         cdef int i

@@ -14,7 +14,20 @@ import typer
 
 from .options import Version
 
-COMMANDS = "histories", "impute", "likelihood", "migration", "panel", "phase", "rho", "tmrca", "trees"
+COMMANDS = (
+    "chunk",
+    "compare",
+    "histories",
+    "impute",
+    "ligate",
+    "likelihood",
+    "migration",
+    "panel",
+    "phase",
+    "rho",
+    "tmrca",
+    "trees",
+)
 
 
 def build_app(command: str | None) -> typer.Typer:
@@ -22,7 +35,7 @@ def build_app(command: str | None) -> typer.Typer:
     app = typer.Typer(
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
-        add_completion=False,
+        add_completion=True,
         no_args_is_help=True,
         context_settings={"help_option_names": ["-h", "--help"]},
     )

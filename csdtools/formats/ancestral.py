@@ -23,9 +23,10 @@ class AncestralAlleles:
         return self._file.header()
 
     def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]:
-        for contig, batch, texts in self._file.with_ancestral():
+        for contig, batch, texts in self._file.with_notes(["INFO/AA"]):
             codes = np.full(len(texts), MISSING)
-            for site, text in enumerate(texts):
+            for site, (note,) in enumerate(texts):
+                text = note if isinstance(note, bytes) else b""
                 # The 1000 Genomes Project adds fields for indels, and writes less certain bases in lower case.
                 allele, alleles = text.partition(b"|")[0].rstrip(b"\0").upper(), batch.sites.alleles(site)
                 if allele in alleles:

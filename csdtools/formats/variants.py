@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise, repeat
 from pathlib import Path
@@ -11,15 +11,17 @@ from typing import Protocol
 import numpy as np
 
 from .._core.htslib import vcf_input
-from ..arrays import Int64
+from ..arrays import Float32, Int64
+from ..choices import MOST_SAMPLES
 from ..errors import InputError
 from ..sites import Genotypes, Sites
 from ..threads import Result, interruptibly
-from .regions import LAST_POSITION, Span
+from .regions import LAST_POSITION, WHOLE_CONTIG, Span
 from .samples import SampleChoice
 from .text import STANDARD_STREAM
 
 MAX_ALLELES = vcf_input.MAX_ALLELES
+Note = Float32 | bytes | bool | None
 _CALLS_PER_BATCH = 2**20  # stays in cache between reading and packing
 _MAX_RECORDS_PER_BATCH = 4096
 
@@ -36,8 +38,8 @@ class Header:
     """The structured lines of a VCF header that outputs carry on."""
 
     def __init__(self, text: str) -> None:
-        self._lines: dict[str, dict[str, str]] = {"contig": {}, "FILTER": {}, "ALT": {}, "FORMAT": {}}
-        for found in re.finditer(r"^##(contig|FILTER|ALT|FORMAT)=<(?:.*?,)??ID=([^,>]+).*$", text, re.MULTILINE):
+        self._lines: dict[str, dict[str, str]] = {"contig": {}, "FILTER": {}, "ALT": {}, "INFO": {}, "FORMAT": {}}
+        for found in re.finditer(r"^##(contig|FILTER|ALT|INFO|FORMAT)=<(?:.*?,)??ID=([^,>]+).*$", text, re.MULTILINE):
             self._lines[found[1]][found[2]] = found[0]
 
     def lines(self, kind: str) -> dict[str, str]:
@@ -77,6 +79,8 @@ class VariantFile:
         everyone = [as_text(name) for name in self._reader.samples()]
         if not everyone:
             raise InputError(f"{self.name} has no samples; genotypes are needed, not sites alone")
+        if len(everyone) > MOST_SAMPLES:
+            raise InputError(f"{self.name} has over {MOST_SAMPLES:,} samples; split them with bcftools view -S")
         everyone[-1] = everyone[-1].rstrip(" ")  # as an editor leaves a line's end
         self.columns, self.chosen = len(everyone), choice.among(everyone, self.name)
         self.samples = [everyone[i] for i in self.chosen]
@@ -84,11 +88,17 @@ class VariantFile:
         self.is_binary, self._keeping = self._reader.is_binary(), keeping
         self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path, self._choice = path, choice
+        self._only: str | None = None
 
-    def with_ancestral(self) -> Iterator[tuple[str, Genotypes, list[bytes]]]:
-        """As `batches`, with each record's INFO/AA."""
-        self._reader.ancestral = waiting = list[bytes]()
-        for contig, batch in self.batches():
+    def keep_to(self, contig: str) -> None:
+        """One of an indexed file."""
+        self._only = contig
+
+    def with_notes(self, fields: Sequence[str], threads: int = 1) -> Iterator[tuple[str, Genotypes, list[list[Note]]]]:
+        """As `batches`, with each record's values of fields such as INFO/AA. Those of FORMAT are of all samples."""
+        self._reader.noted = [(field.startswith("FORMAT"), field.partition("/")[2].encode()) for field in fields]
+        self._reader.notes = waiting = list[list[Note]]()
+        for contig, batch in self.batches(threads):
             yield contig, batch, waiting[: len(batch.sites)]
             del waiting[: len(batch.sites)]
 
@@ -126,6 +136,8 @@ class VariantFile:
 
     def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]:
         """All records, each batch with its contig."""
+        if self._only is not None:
+            return ((self._only, batch) for batch in self.batches_in(self._only, WHOLE_CONTIG))
         if threads > 1 and self._is_file:  # with threads, htslib cannot tell that a pipe was cut short
             self._reader.decompress_on(threads)
         return self._checked(None)

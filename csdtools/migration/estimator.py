@@ -76,7 +76,9 @@ class Estimator:
             truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(simulation.FASTEST, -np.inf))
             loci = min(loci, int(loci / len(sites.loci) * self.most_sites * _SIMULATED_SITES / BLOCKS))
             sample = simulation.simulate(Point(parameters.demes(truth), even), self.labels, loci, self.workers, random)
-            alike = self._peak(sample.window(CSD.intervals), even, values, resamples(BLOCKS, random))
+            window = sample.window(CSD.intervals)
+            even = Rates(even.theta, self._rho(window, truth, even.theta, random) if rho is None else even.rho)
+            alike = self._peak(window, even, values, resamples(BLOCKS, random))
             trust = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + alike.moves.var(axis=0))
             values, moved = values + trust * (truth - alike.values), moved - trust * alike.moves
         found = np.clip([values, *np.quantile(values + moved, [0.025, 0.975], axis=0)], *parameters.bounds)

@@ -22,7 +22,7 @@ from .inputs import Inputs
 from .linked import LinkedStudy, Run, phase_where_needed
 from .monitor import Monitor, Summary
 from .pair_runs import Dating, by_position, refuse_unless_sequence
-from .window_store import WindowStore
+from .shelf import WindowStore
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 

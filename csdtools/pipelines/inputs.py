@@ -62,6 +62,10 @@ class Inputs:
         self.source = VariantFile(study.target, study.samples, keeping)
         self.names = ContigNames(self.source.header().lines("contig"))
         self._met: list[str] = []  # the contigs that have records
+        if study.regions.text and (indexed := self.source.indexed_contigs()):
+            self.names = ContigNames([*self.names.names, *indexed])
+            if len(wanted := list(filter(self.spans, indexed))) == 1:  # so a job of a cluster skips the others
+                self.source.keep_to(wanted[0])
 
     def read_target(self, monitor: Monitor, source: Source | None = None) -> Target:
         """A `source` stands between us and our own."""

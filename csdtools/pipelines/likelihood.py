@@ -33,7 +33,7 @@ from .inputs import Inputs, Study
 from .linked import LinkedStudy, Observed, Run, phase_where_needed
 from .monitor import Monitor, Summary
 from .sampled import estimate_cells, note_trust
-from .window_store import WindowStore
+from .shelf import WindowStore
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 _PILOT_WINDOWS = 4

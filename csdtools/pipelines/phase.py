@@ -48,7 +48,7 @@ def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
         samples = inputs.source.samples
         if len(samples) == 1 and not job.study.reference:
             raise InputError(f"{inputs.source.name} has one sample, which cannot be phased alone; give a --reference")
-        pedigree = _pedigree(job.pedigree, samples, summary) if job.pedigree else None
+        pedigree = load_pedigree(job.pedigree, samples, summary) if job.pedigree else None
         scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
         target = inputs.read_target(monitor)
         scaffold = Scaffold(spool(scaffold_file, bool, stack, monitor), target, inputs.names) if scaffold_file else None
@@ -68,7 +68,7 @@ def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
     return summary
 
 
-def _pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
+def load_pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
     families = [
         [child, *(UNKNOWN_PARENT if parent is None else parent for parent in parents)]
         for child, parents in read_pedigree(path, samples).items()

@@ -1,0 +1,11 @@
+# The example of data/. workflow/schemas/config.schema.yaml lists every setting.
+target: data/target.vcf.gz
+reference: data/reference.vcf.gz
+map: data/chr1.map
+results: results
+
+# The example is short. For a genome, leave these out.
+cm: 0.3
+markers: 80
+overlap_cm: 0.1
+overlap_markers: 40

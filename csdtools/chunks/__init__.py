@@ -1,0 +1,1 @@
+"""Cut a genome into overlapping chunks, and carry phase across them."""

@@ -1,0 +1,49 @@
+"""csd-chunk."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from . import options
+
+EXAMPLE = "csd-chunk study.bcf --map genetic.map -o chunks.tsv"
+
+
+def run(
+    target: options.Target,
+    genetic_map: options.Map = None,
+    map_format: options.MapFormatOption = None,
+    centimorgans: Annotated[float, Option("--cm", metavar="X", help="The least length of a chunk.")] = 30,
+    markers: Annotated[int, Option("--markers", metavar="N", min=2, help="And its fewest markers.")] = 5000,
+    overlap_centimorgans: Annotated[
+        float, Option("--overlap-cm", metavar="X", help="The least length that neighbours share.")
+    ] = 1,
+    overlap_markers: Annotated[
+        int, Option("--overlap-markers", metavar="N", min=2, help="And the fewest markers that they share.")
+    ] = 300,
+    output: options.Output = Path("-"),
+    regions: options.RegionsOption = None,
+    quiet: options.Quiet = False,
+    log: options.Log = None,
+    summary: options.SummaryFile = None,
+    version: options.Version = False,
+) -> None:
+    """Cut a genome into overlapping regions, for jobs that csd-ligate then joins.
+
+    The table has #chrom, start and end of each chunk's own markers as in BED, its number, the region to give to
+    --regions, and that region's markers and cM.
+    """
+    from ..chunks.cutting import Least
+    from ..formats.regions import Regions
+    from ..pipelines.chunk import cut_file
+    from ..pipelines.inputs import Study
+    from .reporting import Report
+
+    with Report("csd-chunk", quiet) as report:
+        options.check_range("--cm", centimorgans, 0, 1e6)
+        options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
+        report.open_files([target, genetic_map], [output], log, summary)
+        study = Study(target, None, genetic_map, map_format, Regions(regions))
+        sizes = Least(centimorgans, markers), Least(overlap_centimorgans, overlap_markers)
+        report.close_with(cut_file(study, output, *sizes, report))

@@ -1,0 +1,207 @@
+"""Score a file against true genotypes, or against the parents of its samples."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Bool, Float32, Float64, Int8, Int16, Int64
+from ..compare.scores import Scores, Variants
+from ..errors import InputError
+from ..formats.contigs import ContigNames, name_some
+from ..formats.figures import open_figure
+from ..formats.panel import Chunk
+from ..formats.regions import Regions, Span, overlapping
+from ..formats.samples import SampleChoice
+from ..formats.score_plot import draw_scores
+from ..formats.table import open_table
+from ..formats.target import Target
+from ..formats.variants import Note, VariantFile
+from ..haplotypes import MISSING
+from ..matching import match_sites
+from ..sites import Genotypes, Sites
+from ..threads import Workers
+from .inputs import spool
+from .monitor import Monitor, Summary
+from .panel import Reference
+from .phase import load_pedigree
+
+_FIELDS = "FORMAT/DS", "FORMAT/PP", "INFO/R2", "INFO/DR2", "INFO/INFO", "INFO/TYPED", "INFO/IMPUTED", "INFO/IMP"
+
+
+@dataclass(frozen=True)
+class CompareJob:
+    result: Path
+    output: Path
+    truth: Path | None
+    pedigree: Path | None
+    reference: Path | None
+    regions: Regions
+    samples: SampleChoice
+    plot: Path | None
+    threads: int
+
+
+def compare_files(job: CompareJob, monitor: Monitor) -> Summary:
+    summary = Summary()
+    with ExitStack() as stack:
+        table = stack.enter_context(open_table(job.output))
+        figure = stack.enter_context(open_figure(job.plot)) if job.plot else None
+        comparison = _Comparison(job, stack, monitor, summary)
+        monitor.stage(f"comparing {comparison.result.name}")
+        scores = list(comparison.run().scores())
+        if not scores:
+            raise InputError(f"{comparison.result.name} has no genotype that the truth can judge; check both files")
+        table.write([("measure", "group", "count", "value", "claimed")])
+        table.write((*score[:3], *("NA" if np.isnan(own) else f"{own:.6g}" for own in score[3:5])) for score in scores)
+        if figure:
+            draw_scores(figure, scores)
+    return summary
+
+
+class _Comparison:
+    def __init__(self, job: CompareJob, stack: ExitStack, monitor: Monitor, summary: Summary) -> None:
+        self._job, self._counts, self.result = job, summary.counts, VariantFile(job.result, job.samples)
+        source = VariantFile(job.truth, SampleChoice()) if job.truth else self.result
+        self._pedigree = load_pedigree(job.pedigree, source.samples, summary) if job.pedigree else None
+        places = {name: place for place, name in enumerate(source.samples)}
+        shared = [(own, places[name]) for own, name in enumerate(self.result.samples) if name in places]
+        if not shared:
+            raise InputError(
+                f"{self.result.name} and {source.name} have no sample in common: the first has "
+                f"{name_some(self.result.samples)} and the second {name_some(source.samples)}"
+            )
+        self._own, self._theirs = np.array(shared).T
+        self._counts.update(samples=len(shared), samples_not_in_truth=len(self.result.samples) - len(shared))
+        self._truth = spool(source, bool, stack, monitor) if job.truth else None
+        self._names = ContigNames(self._truth.contigs if self._truth else ())
+        self._marks_imputed = bool({"IMPUTED", "IMP"} & set(self.result.header().lines("INFO")))
+        self._frequencies = _Frequencies(job, stack, monitor) if job.reference else None
+        summary.facts["frequencies"] = f"of {job.reference or source.name}"
+        if self._marks_imputed:
+            summary.facts["sites"] = "the typed ones for phase, and the imputed ones for genotypes"
+
+    def run(self) -> Scores:
+        scores, siblings, current = Scores(len(self._own)), ContigNames(self.result.header().lines("contig")), None
+        for contig, batch, notes in self.result.with_notes(_FIELDS, self._job.threads):
+            siblings.add(contig)
+            if contig != current:
+                scores.switches.restart()
+                current = contig
+            for first, last in self._job.regions.on(contig, siblings):
+                span = Span(max(first, batch.sites.positions[0]), min(last, batch.sites.positions[-1]))
+                self._counts["records"] += (
+                    len(batch.sites[batch.sites.between(*span)]) if span.first <= span.last else 0
+                )
+                for truth in _truth_in(self._truth, self._names.find(contig, siblings), batch, span):
+                    part = batch.sites.between(*truth.sites.positions[[0, -1]])
+                    if len(links := _variants(batch.sites[part], truth.sites)):
+                        scores.add(self._variants(contig, batch[part], notes[part], truth, links))
+                        self._counts["variants_compared"] += len(links)
+        if self._counts["variants_compared"] == 0:
+            raise InputError(
+                f"{self.result.name} shares no variant with the truth{' in the regions' * bool(self._job.regions.text)}"
+                "; check that their chromosomes and genome builds are the same"
+            )
+        return scores
+
+    def _variants(
+        self, contig: str, own: Genotypes, notes: list[list[Note]], truth: Genotypes, links: Int64
+    ) -> Variants:
+        sites, alleles, true_sites, true_alleles = links.T
+        notes, calls, is_phased = [notes[site] for site in sites.tolist()], truth.calls, ~truth.unphased
+        sets = np.zeros((len(sites), len(self._own)), np.int32)
+        if self._pedigree:
+            calls, is_phased = self._pedigree.phase(truth.calls)
+        elif truth.phase_sets is not None:
+            sets[:] = truth.phase_sets[np.ix_(true_sites, self._theirs)]
+        result, true = _carrying(own.calls[sites], alleles), _carrying(calls[true_sites], true_alleles)
+        frequencies = np.count_nonzero(true == 1, axis=1) / np.count_nonzero(true >= 0, axis=1).clip(1)
+        if self._frequencies:
+            frequencies = self._frequencies.of(contig, truth.sites, true_sites, true_alleles)
+        result = _of_samples(result, self._own)
+        is_imputed = np.array([not note[5] and bool(note[6] or note[7]) for note in notes])
+        judges_genotypes = (is_imputed | (not self._marks_imputed)) & bool(self._truth)
+        dosages = self._per_sample([note[0] for note in notes], alleles - 1)
+        if dosages is not None:  # where the alleles are swapped
+            dosages[alleles == 0] = 1 + (result[alleles == 0, 1::2] >= MISSING) - dosages[alleles == 0]
+        claims = [next((one for one in note[2:5] if isinstance(one, np.ndarray)), [np.nan]) for note in notes]
+        return Variants(
+            result,
+            _of_samples(true, self._theirs),
+            is_phased[true_sites].take(self._theirs, axis=1) & ~own.unphased[sites].take(self._own, axis=1),
+            sets,
+            dosages,
+            self._per_sample([note[1] for note in notes], 0 * alleles),
+            np.array(
+                [one[np.clip(allele - 1, 0, len(one) - 1)] for one, allele in zip(claims, alleles, strict=True)],
+                np.float32,
+            ),
+            np.minimum(frequencies, 1 - frequencies).round(7),
+            ~is_imputed,
+            judges_genotypes,
+        )
+
+    def _per_sample(self, notes: list[Note], columns: Int64) -> Float32 | None:
+        if not any(isinstance(note, np.ndarray) for note in notes):
+            return None
+        values = np.full((len(notes), self.result.columns), np.nan, np.float32)
+        for row, note, column in zip(values, notes, columns.clip(0).tolist(), strict=True):
+            if isinstance(note, np.ndarray) and column < len(note) // len(row):
+                row[:] = note[column :: len(note) // len(row)]
+        return np.asarray(values.take(np.array(self.result.chosen)[self._own], axis=1))
+
+
+def _truth_in(truth: Target | None, contig: str | None, batch: Genotypes, span: Span) -> Iterator[Genotypes]:
+    """With no file of truth, the parents are in the result."""
+    if truth and contig:
+        yield from truth.batches(contig, span)
+    elif not truth and len((own := batch[batch.sites.between(*span)]).sites):
+        yield own
+
+
+def _variants(own: Sites, other: Sites) -> Int64:
+    """[variant]: its record and allele among our sites, and among the others. Ours is past the last if we lack it."""
+    found = [
+        (site, translation.index(alt) if alt in translation else len(translation), other_site, alt)
+        for other_site, site, translation, alts, _ in match_sites(own, other).links
+        for alt in alts
+    ]
+    return np.array(found, np.int64).reshape(-1, 4)
+
+
+def _carrying(calls: Int16, alleles: Int64) -> Int8:
+    return np.where(calls < 0, calls, calls == alleles[:, None].astype(np.int16)).astype(np.int8)
+
+
+def _of_samples(alleles: Int8, samples: Int64) -> Int8:
+    return alleles.view(np.int16).take(samples, axis=1).view(np.int8)
+
+
+class _Frequencies:
+    """Of a reference. A variant that it lacks has none."""
+
+    def __init__(self, job: CompareJob, stack: ExitStack, monitor: Monitor) -> None:
+        assert job.reference
+        with Workers(job.threads) as workers:
+            self._panel = Reference(job.reference, stack).load(job.regions.on, workers, monitor, Summary())
+        self._names, self._load = ContigNames(self._panel.contigs), lru_cache(4)(self._load_chunk)
+
+    def of(self, contig: str, truth: Sites, sites: Int64, alleles: Int64) -> Float64:
+        name, found = self._names.find(contig), dict[tuple[int, int], float]()
+        for chunk in overlapping(self._panel.contigs[name].chunks if name else [], Span(*truth.positions[[0, -1]])):
+            theirs, frequencies = self._load(chunk)
+            for site, allele, their_site, their_allele in _variants(truth, theirs).tolist():
+                found[site, max(allele, 1)] = frequencies[their_site][their_allele]
+        return np.array([found.get(key, 0) for key in zip(sites.tolist(), alleles.tolist(), strict=True)], float)
+
+    def _load_chunk(self, chunk: Chunk) -> tuple[Sites, list[list[float]]]:
+        store = self._panel.haplotypes(chunk, sites := self._panel.sites(chunk))
+        is_allele: Bool = store.row_alleles >= 0
+        table = np.zeros((len(sites), sites.allele_counts.max() + 1))
+        table[store.row_sites, np.where(is_allele, store.row_alleles, -1)] = store.frequencies
+        table[np.arange(len(sites)), store.major] = 1 - table.sum(axis=1)
+        return sites, (table / (1 - table[:, -1:]).clip(1e-9)).tolist()

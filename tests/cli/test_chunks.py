@@ -1,0 +1,148 @@
+import csv
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from csdtools.chunks.cutting import Least, cut
+from csdtools.formats.regions import Regions
+from tests.running import shell
+from tests.vcf_text import DATA, Row, Vcf
+
+SMALL = "--cm", 0.2, "--markers", 70, "--overlap-cm", 0.05, "--overlap-markers", 30
+
+
+@given(st.integers(0, 2**32), st.integers(1, 600), st.floats(0, 30), st.integers(2, 100))
+def test_chunks_tile_and_are_long_enough(seed, count, centimorgans, markers):
+    places = np.cumsum(np.random.default_rng(seed).exponential(0.5, count) ** 3)
+    chunks = cut(places, Least(centimorgans, markers), Least(1, 10))
+    assert [0, *chunks[:, 3]] == [*chunks[:, 2], count]
+    assert np.all(chunks[:-1, 1] - chunks[1:, 0] >= min(10, markers))
+    if len(chunks) > 1:
+        assert np.all(chunks[:, 3] - chunks[:, 2] >= markers)
+        assert np.all(np.diff(places[chunks[:, 2]]) >= centimorgans)
+
+
+def test_even_markers_give_even_chunks():
+    assert np.ptp(np.diff(cut(np.arange(1000.0), Least(130, 2), Least(0, 2))[:, 2:])) < 10
+
+
+def regions(runner, target, *options):
+    outcome = runner.run(
+        "chunk", target.write(runner.folder / "t.vcf"), "-o", runner.folder / "c.tsv", *SMALL, *options
+    )
+    assert outcome.status == 0, outcome.messages
+    return [row["region"] for row in csv.DictReader((runner.folder / "c.tsv").read_text().splitlines(), delimiter="\t")]
+
+
+def test_regions_cover_each_contig_or_the_part_that_is_asked_for(runner, target):
+    both = target.with_rows(target.rows + target.on("HLA:1").rows[:5])
+    *first, other = regions(runner, both)
+    spans = [Regions(region).on("chr1")[0] for region in first]
+    assert (len(spans), spans[0].first, first[-1][-1], other) == (4, 0, "-", "HLA:1:0-")
+    assert all(left.first < right.first < left.last for left, right in pairwise(spans))
+    part = regions(runner, both, "-r", "1:100000-900000")
+    assert (part[0].split("-")[0], part[-1].split("-")[1]) == ("chr1:100000", "900000")
+
+
+def ligated(runner, chunks, names=".vcf", output="out.vcf", options=()):
+    names = [names] * len(chunks) if isinstance(names, str) else names
+    paths = [
+        chunk.write(runner.folder / f"{i}{name}") for i, (chunk, name) in enumerate(zip(chunks, names, strict=True))
+    ]
+    outcome = runner.run("ligate", *paths, "-o", runner.folder / output, *options)
+    return Vcf.read(runner.folder / output) if outcome.status == 0 else outcome.messages
+
+
+HEADER = [
+    "##contig=<ID=chr1>",
+    '##FORMAT=<ID=GT,Number=1,Type=String,Description="">',
+    *(f'##FORMAT=<ID={name},Number=.,Type=Float,Description="">' for name in ("AP1", "DS", "HDS", "AP2")),
+]
+
+
+def annotated(haplotypes, version="4.2", alts="G,T"):
+    def cell(first, second):
+        own = [",".join(str(allele / 8 + alt) for alt in range(2)) for allele in (first, second)]
+        numbers = f"{own[0]}:{first + second}:{own[0]},{own[1]}:{own[1]}".replace(".0", "")
+        return f"{first}|{second}:{numbers}"
+
+    rows = [
+        Row(
+            "chr1",
+            10 * site + 1,
+            ".",
+            "A",
+            alts,
+            [*(cell(*own) for own in pairs), "1:.:1:0,1:.", "0/1:1:1:0,1:0"],
+            format="GT:AP1:DS:HDS:AP2",
+        )
+        for site, pairs in enumerate(haplotypes.tolist())
+    ]
+    return Vcf([f"S{i}" for i in range(haplotypes.shape[1] + 2)], rows, [f"##fileformat=VCFv{version}", *HEADER])
+
+
+@pytest.mark.parametrize("output", ["out.vcf", "out.bcf"])
+@pytest.mark.parametrize("names", [".vcf", ".bcf", [".vcf.gz", ".bcf", ".vcf", ".bcf"]])
+@pytest.mark.parametrize(("version", "alleles"), [("4.2", 3), ("4.4", 3), ("4.2", 100)])
+def test_phase_and_its_fields_are_carried_across(runner, names, output, version, alleles):
+    random, alts = np.random.default_rng(1), ",".join("G" * length for length in range(1, alleles))
+    haplotypes, chunks = random.integers(0, alleles, (100, 9, 2)), []
+    for number, (first, end) in enumerate([(0, 40), (20, 70), (30, 90), (75, 100)]):
+        swapped = (random.random(9) < 0.5) & (number > 0)
+        chunk = annotated(np.where(swapped[:, None], haplotypes[..., ::-1], haplotypes), version, alts)
+        header = [chunk.header[0], *(f"##contig=<ID=other{i}>" for i in range(number)), *chunk.header[:0:-1]]
+        chunks.append(replace(chunk, rows=chunk.rows[first:end], header=header if number else chunk.header))
+    result = ligated(runner, [chunks[i] for i in (2, 0, 3, 1)], names, output, ("--threads", 2))
+    assert result.rows == annotated(haplotypes, version, alts).rows
+
+
+def test_a_switch_near_the_edge_of_a_chunk_does_not_pass_on(runner):
+    haplotypes = np.tile([[0, 1]], (100, 6, 1))
+    left, right = haplotypes.copy(), haplotypes[..., ::-1].copy()
+    left[61:], right[:41] = left[61:, :, ::-1], right[:41, :, ::-1]
+    left, right = annotated(left), annotated(right)
+    result = ligated(runner, [replace(left, rows=left.rows[:75]), replace(right, rows=right.rows[25:])])
+    assert result.rows == annotated(haplotypes).rows
+
+
+def test_imputed_chunks_of_two_chromosomes_from_pipes_and_a_list(runner, target, reference):
+    folder, both = runner.folder, target.with_rows(target.rows + target.on("chr2").rows)
+    panel = reference.with_rows(reference.rows + reference.on("chr2").rows).write(folder / "panel.vcf")
+    whole = runner.impute(both, reference=panel, genetic_map=None)
+    for number, region in enumerate(regions(runner, both, "--markers", 140)):
+        runner.impute(both, "-r", region, reference=panel, genetic_map=None, output=f"{number}.bcf")
+    done = shell("printf '1.bcf\\r\\n\\n3.bcf\\n' > list; csd-ligate <(cat 2.bcf) 0.bcf -f list", folder)
+    assert [row.key for row in Vcf.parse(done.stdout).rows] == [row.key for row in whole.rows]
+
+
+def test_an_index_spares_other_chromosomes_and_changes_nothing(runner, target):
+    import pysam
+
+    both = target.on("chr0").with_rows(target.on("chr0").rows + target.rows)
+    plain = runner.impute(both, "-r", "1:200000-500000")
+    pysam.tabix_index(str(path := both.write(runner.folder / "t.vcf.gz")), preset="vcf")
+    assert runner.impute(path, "-r", "1:200000-500000").rows == plain.rows
+
+
+@pytest.mark.parametrize(
+    ("parts", "words"),
+    [
+        ([(0, 100), (100, 300)], "ends before"),
+        ([(0, 200), (50, 150)], "lies within"),
+        ([(0, 100), "samples"], "differ in their samples"),
+    ],
+)
+def test_refusals(runner, target, parts, words):
+    other = replace(target, samples=target.samples[::-1])
+    chunks = [other if part == "samples" else replace(target, rows=target.rows[slice(*part)]) for part in parts]
+    assert words in ligated(runner, chunks)
+    assert not list(runner.folder.glob("*out*"))
+
+
+def test_a_chunk_given_twice_adds_nothing(runner):
+    done = shell(f"csd-ligate {DATA}/target.vcf.gz {DATA}/target.vcf.gz", runner.folder)
+    assert Vcf.parse(done.stdout).rows == Vcf.read(DATA / "target.vcf.gz").rows
