@@ -13,6 +13,9 @@ from setuptools import Extension, setup
 CORE = Path("csdtools/_core")
 # -ffast-math is avoided: at link time it changes floating point for the whole process.
 FLAGS = ["-O3", "-g0", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * ("CSDTOOLS_SANITIZE" in os.environ)
+if SANITIZERS:
+    FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-wrapv"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mpopcnt"]
@@ -62,6 +65,7 @@ def extension(source, variant=None):
         f"csdtools._core.{name}",
         [str(source)],
         extra_compile_args=FLAGS + INSTRUCTION_SETS.get(variant, []),
+        extra_link_args=SANITIZERS,
         depends=[str(header) for header in CORE.glob("*.h")],
         **options,
     )

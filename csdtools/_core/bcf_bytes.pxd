@@ -23,6 +23,19 @@ cdef inline bint append_record(kstring_t* out, const bcf1_t* record) noexcept no
     return kputsn_(record.shared.s, record.shared.l, out) >= 0 and kputsn_(record.indiv.s, record.indiv.l, out) >= 0
 
 
+cdef inline bint append_edited(kstring_t* out, bcf1_t* record, bcf1_t* spare) noexcept nogil:
+    return bcf_copy(spare, record) != NULL and append_record(out, spare)  # copying packs it
+
+
+cdef inline bcf_hdr_t* parse_header(bytes text) except NULL:
+    cdef bcf_hdr_t* header = bcf_hdr_init(b"r")
+    copy = bytearray(text)
+    if bcf_hdr_parse(header, copy):
+        bcf_hdr_destroy(header)
+        raise ValueError("the header is not valid")
+    return header
+
+
 cdef inline bint load_record(const char* data, bcf1_t* record) noexcept nogil:
     cdef uint32_t fixed[8]
     memcpy(fixed, data, sizeof(fixed))

@@ -89,8 +89,8 @@ cdef class _Composer:
                     + (<doubles*>first.values)[row * width + i] * (<doubles*>second.values)[i]
                 )
         out.log_scale = first.log_scale + second.log_scale
-        for row in range(self.intervals + 1):  # the youngest interval loses least
-            total += out.values[row * length]
+        for row in range(self.intervals + 1):  # the youngest interval loses least, unless its deme is out of reach
+            total += out.values[row * length] + (out.values[row - 1] if row else 0)
         if 0 < total < 1e-20:
             out.log_scale += log(total)
             for i in range(self.size):

@@ -10,7 +10,7 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
-from .bcf_bytes cimport append_record, load_record
+from .bcf_bytes cimport append_edited, load_record, parse_header
 from .machine cimport ABSENT, UNCALLED
 from .putting cimport *
 
@@ -40,10 +40,7 @@ cdef class Editor:
         self.choosing = list(chosen) != list(range(columns))
         self.cell_starts = np.empty(columns + 1, np.int64)
         self.genotypes, self.floats = np.empty(2 * len(chosen), np.int32), np.empty(len(chosen), np.uint32)
-        self.header, self.record, self.packed = bcf_hdr_init(b"r"), bcf_init(), bcf_init()
-        text = bytearray(header)
-        if bcf_hdr_parse(self.header, text):
-            raise ValueError("the output's header is not valid")
+        self.header, self.record, self.packed = parse_header(header), bcf_init(), bcf_init()
         # From VCF 4.4 on, the first allele says for itself whether it is phased.
         self.first_is_marked = <bytes>bcf_hdr_get_version(self.header) >= b"VCFv4.4"
 
@@ -81,7 +78,7 @@ cdef class Editor:
                 status |= bcf_update_info(self.header, self.record, key, &new_integers[0], len(values), kind)
         free(floats)
         self.out.l = 0
-        if status or not self.append_binary():
+        if status or not append_edited(&self.out, self.record, self.packed):
             raise MemoryError
         return self.out.s[:self.out.l]
 
@@ -106,9 +103,6 @@ cdef class Editor:
         if not sound:
             raise ValueError(i - 1)
         return self.out.s[:self.out.l]
-
-    cdef bint append_binary(self) noexcept nogil:
-        return bcf_copy(self.packed, self.record) != NULL and append_record(&self.out, self.packed)  # copying packs it
 
     cdef bint edit_binary(self, const char* data, const int16_t* calls, const uint8_t* chances) noexcept nogil:
         cdef Py_ssize_t samples = self.chosen.shape[0], width = 1, old_width = 0, sample, side
@@ -141,7 +135,9 @@ cdef class Editor:
                     memcpy(&self.floats[sample], &chance, 4)
             if bcf_update_format(self.header, self.record, PP, &self.floats[0], samples, BCF_HT_REAL):
                 return False
-        return self.append_binary() if self.to_binary else vcf_format(self.header, self.record, &self.out) == 0
+        if not self.to_binary:
+            return vcf_format(self.header, self.record, &self.out) == 0
+        return append_edited(&self.out, self.record, self.packed)
 
     cdef bint edit_text(
         self, const char* start, const char* end, const int16_t* calls, const uint8_t* chances
@@ -179,7 +175,9 @@ cdef class Editor:
                 chances[i] if chances else UNCALLED,
             )
         at[0], line.l = 0 if self.to_binary else b"\n", at - line.s + (not self.to_binary)
-        return not self.to_binary or (vcf_parse(line, self.header, self.record) == 0 and self.append_binary())
+        if not self.to_binary:
+            return True
+        return vcf_parse(line, self.header, self.record) == 0 and append_edited(&self.out, self.record, self.packed)
 
 
 cdef inline bint is_incomplete(const int16_t* genotype) noexcept nogil:

@@ -15,8 +15,10 @@ cdef extern from "htslib/bgzf.h" nogil:
     static int lacks_end_marker(htsFile *file) {
         return file->format.compression == bgzf && !file->fp.bgzf->last_block_eof;
     }
+    static int failed_to_inflate(htsFile *file) { return file->is_bgzf && file->fp.bgzf->errcode; }
     """
     bint lacks_end_marker(htsFile* file)
+    bint failed_to_inflate(htsFile* file)
 
 ctypedef fused coded:
     int8_t
@@ -81,6 +83,8 @@ cdef class VariantReader:
             raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
         with nogil:
             self.header = bcf_hdr_read(self.file)
+        if not self.header and failed_to_inflate(self.file):
+            raise ReadFault("is truncated or corrupt; fetch or write it again")
         if not self.header:
             raise ReadFault(
                 "has a header that cannot be read; it must end with a tab-separated #CHROM line "

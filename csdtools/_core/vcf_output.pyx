@@ -12,7 +12,7 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
-from .bcf_bytes cimport put_fixed_part
+from .bcf_bytes cimport parse_header, put_fixed_part
 from .machine cimport CERTAIN, UNCALLED
 from .putting cimport *
 from .record cimport *
@@ -83,10 +83,7 @@ cdef class Encoder:
         self.others, self.totals = np.empty(samples + 1, np.int32), np.empty(max_alleles, "i8,i8,i8")
         self.zeros = np.zeros(2 * max_alleles, np.uint8)
         if binary:
-            self.header, self.parsed = bcf_hdr_init(b"r"), bcf_init()
-            text = bytearray(site_header)
-            if bcf_hdr_parse(self.header, text):
-                raise ValueError("the output's header is not valid")
+            self.header, self.parsed = parse_header(site_header), bcf_init()
             self.keys = [bcf_hdr_id2int(self.header, BCF_DT_ID, name.encode()) for name in FIELD_NAMES]
 
     def __dealloc__(self):

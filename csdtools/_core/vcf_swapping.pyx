@@ -6,7 +6,7 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
-from .bcf_bytes cimport append_record, load_record
+from .bcf_bytes cimport append_edited, load_record, parse_header
 from .putting cimport put, put_char, until
 
 cdef enum:
@@ -14,15 +14,6 @@ cdef enum:
 
 cdef const char* NAMES[KEYS]
 NAMES[:] = [b"GT", b"HDS", b"AP1", b"AP2"]
-
-
-cdef bcf_hdr_t* parsed(bytes text) except NULL:
-    cdef bcf_hdr_t* header = bcf_hdr_init(b"r")
-    copy = bytearray(text)
-    if bcf_hdr_parse(header, copy):
-        bcf_hdr_destroy(header)
-        raise ValueError("the header is not valid")
-    return header
 
 
 cdef class Swapper:
@@ -37,14 +28,15 @@ cdef class Swapper:
     cdef const uint8_t[::1] swapped
 
     def __init__(self, bytes source, bytes target, bint from_binary, bint to_binary, swapped):
-        self.source, self.target, self.record, self.packed = parsed(source), parsed(target), bcf_init(), bcf_init()
+        self.source, self.target = parse_header(source), parse_header(target)
+        self.record, self.packed = bcf_init(), bcf_init()
         self.from_binary, self.to_binary = from_binary, to_binary
         self.swapped, self.has_any = swapped.view(np.uint8), swapped.any()
         if not len(swapped) == bcf_hdr_nsamples(self.source) == bcf_hdr_nsamples(self.target):
             raise ValueError("the samples differ")
 
     def __dealloc__(self):
-        if self.source:
+        if self.record:
             bcf_destroy(self.record)
             bcf_destroy(self.packed)
             bcf_hdr_destroy(self.source)
@@ -70,9 +62,6 @@ cdef class Swapper:
             raise ValueError(i - 1)
         return self.out.s[:self.out.l]
 
-    cdef bint append_binary(self) noexcept nogil:
-        return bcf_copy(self.packed, self.record) != NULL and append_record(&self.out, self.packed)  # copying packs it
-
     cdef bint edit_binary(self, const char* data) noexcept nogil:
         cdef bcf_fmt_t* fields[KEYS]
         cdef Py_ssize_t sample, key, width
@@ -95,7 +84,9 @@ cdef class Swapper:
                     exchange(fields[AP1].p + sample * width, fields[AP2].p + sample * width, width)
         if not self.to_binary:
             return vcf_format(self.source, self.record, &self.out) == 0
-        return bcf_translate(self.target, self.source, self.record) == 0 and self.append_binary()
+        if bcf_translate(self.target, self.source, self.record):
+            return False
+        return append_edited(&self.out, self.record, self.packed)
 
     cdef bint edit_text(self, const char* start, const char* end) noexcept nogil:
         cdef kstring_t* line = &self.line if self.to_binary else &self.out
@@ -128,7 +119,9 @@ cdef class Swapper:
         line.l += end - start + (not self.to_binary)
         if not self.to_binary:
             return True
-        return vcf_parse(line, self.target, self.record) == 0 and not self.record.errcode and self.append_binary()
+        if vcf_parse(line, self.target, self.record) or self.record.errcode:
+            return False
+        return append_edited(&self.out, self.record, self.packed)
 
 
 cdef inline void exchange(uint8_t* first, uint8_t* second, Py_ssize_t length) noexcept nogil:

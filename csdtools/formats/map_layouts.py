@@ -65,7 +65,7 @@ def _fits(texts: dict[str, list[str]], values: dict[str, Float64]) -> bool:
         if not within.any() or np.mean(within) < 0.5 or np.any(numbered % 1 != 0):
             return False
     steps = np.diff(place)[within]
-    if np.mean(steps > 0) < 0.5:
+    if not len(steps) or np.mean(steps > 0) < 0.5:
         return False
     if "end" in values:
         tiled = mostly(values["end"] > place) and mostly((place[1:] >= values["end"][:-1] - 1)[within])

@@ -6,19 +6,23 @@ import io
 import re
 import sys
 import zlib
+from contextlib import nullcontext
 from pathlib import Path
+from typing import IO
 
 from ..errors import InputError
 
 STANDARD_STREAM = "-"
+MOST_MEGABYTES = 1024
 
 
 def read_text(path: Path) -> str:
     """A plain or gzipped UTF-8 file, with any kind of line ending as a newline."""
     try:
-        data = sys.stdin.buffer.read() if str(path) == STANDARD_STREAM else path.read_bytes()
+        with nullcontext(sys.stdin.buffer) if str(path) == STANDARD_STREAM else path.open("rb") as file:
+            data = _all_of(file, path)
         if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
+            data = _all_of(gzip.GzipFile(fileobj=io.BytesIO(data)), path)
         if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):
             raise InputError(f"{path} is an archive of files; unpack it and give one of them")
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
@@ -27,6 +31,15 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as fault:
         line = fault.object.count(b"\n", 0, fault.start) + 1
         raise InputError(f"{path} line {line} is not UTF-8 text; save the file as UTF-8") from None
+
+
+def _all_of(file: IO[bytes] | gzip.GzipFile, path: Path) -> bytes:
+    pieces = list[bytes]()
+    while piece := file.read(2**20):
+        pieces.append(piece)
+        if len(pieces) > MOST_MEGABYTES:
+            raise InputError(f"{path} has over {MOST_MEGABYTES:,} MB of text; check that it is the file that was meant")
+    return b"".join(pieces)
 
 
 def one_line(text: str) -> str:

@@ -73,7 +73,7 @@ class StructuredMarkov:
         in_panel = np.exp(-rate[..., 0] * self._starts) * -np.expm1(-rate[..., 0] * self._widths)
         weights *= (in_panel / weights.sum(axis=2))[..., None]
         joint = np.tensordot(weights, self._meetings, 2)
-        stay = np.exp(-np.outer(rates, self._times)) @ self._density
+        stay = np.exp(-np.outer(rates, self._times)) @ self._density * (self.prior > 0)
         return stay, joint / np.where(self.prior, self.prior, np.inf)[:, None]
 
     def emissions(self, mutation: Mutation, rate: float) -> Float64:

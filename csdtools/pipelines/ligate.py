@@ -53,7 +53,7 @@ def ligate_files(paths: Sequence[Path], output: VcfOptions, threads: int, monito
         summary.counts.update(chunks=len(every), empty_chunks=len(every) - len(chunks), samples=len(every[0].samples))
         advance, swapped = monitor.stage("joining the chunks", len(chunks)), np.zeros(len(every[0].samples), bool)
         rest = chunks[0].batches(threads) if chunks else iter(())
-        for left, right in zip(chunks, [*chunks[1:], None], strict=True):
+        for left, right in zip(chunks, [*chunks[1:], None], strict=False):
             overlap = Shelf[Genotypes](_store())
             writer.write(left, _until(rest, right, overlap, left), swapped)
             if right:

@@ -3,6 +3,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pysam
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -120,8 +121,6 @@ def test_imputed_chunks_of_two_chromosomes_from_pipes_and_a_list(runner, target,
 
 
 def test_an_index_spares_other_chromosomes_and_changes_nothing(runner, target):
-    import pysam
-
     both = target.on("chr0").with_rows(target.on("chr0").rows + target.rows)
     plain = runner.impute(both, "-r", "1:200000-500000")
     pysam.tabix_index(str(path := both.write(runner.folder / "t.vcf.gz")), preset="vcf")
@@ -141,6 +140,11 @@ def test_refusals(runner, target, parts, words):
     chunks = [other if part == "samples" else replace(target, rows=target.rows[slice(*part)]) for part in parts]
     assert words in ligated(runner, chunks)
     assert not list(runner.folder.glob("*out*"))
+
+
+def test_empty_chunks_add_nothing(runner, target):
+    empty = replace(target, rows=[])
+    assert (ligated(runner, [empty]).rows, ligated(runner, [empty, target]).rows) == ([], target.rows)
 
 
 def test_a_chunk_given_twice_adds_nothing(runner):

@@ -67,12 +67,14 @@ def test_one_deme_is_the_plain_smc(seed):
 
 
 @pytest.mark.parametrize("rho", [0, 0.01])
-def test_without_migration_only_the_home_deme_counts(rho):
-    donors, query, *_ = case(1, 300, 8)
+@pytest.mark.parametrize("home", [0, 1])
+@pytest.mark.parametrize("loci", [array(3000), Loci(np.arange(3000) ** 2, sequence=True)])
+def test_without_migration_only_the_home_deme_counts(rho, home, loci):
+    donors, query, *_ = case(1, 3000, 8)
     donors[:, 4] = query
-    panel = Panel(donors, array(300), Model(demes=Demes([1, 3], 0)), demes=[0] * 4 + [1] * 4)
-    alone = Panel(donors[:, :4], array(300)).conditional(query, 0.1 / 4, rho / 4)
-    assert panel.conditional(query, 0.1, rho, demes=0) == pytest.approx(alone, rel=1e-5)
+    panel = Panel(donors, loci, Model(demes=Demes(np.roll([1, 3], home), 0)), demes=[home] * 4 + [1 - home] * 4)
+    alone = Panel(donors[:, :4], loci).conditional(query, 0.1 / 4, rho / 4)
+    assert panel.conditional(query, 0.1, rho, demes=home) == pytest.approx(alone, rel=1e-5)
 
 
 def plain_forward(donors, query, setting, homes, grid, theta, rho):
