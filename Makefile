@@ -38,7 +38,7 @@ sanitize: install $(VENV)/tools
 	mkdir -p $(SANITIZED)
 	tar -c --exclude '*.so' --exclude __pycache__ $(SOURCES) | tar -xC $(SANITIZED)
 	cd $(SANITIZED) && CSDTOOLS_SANITIZE=1 $(CURDIR)/$(BIN)/python setup.py --quiet build_ext --inplace
-	cd $(SANITIZED) && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	cd $(SANITIZED) && PYTHONPATH=$$PWD PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		$(CURDIR)/$(BIN)/python -m pytest -q --numprocesses auto --capture sys $(TESTS)
 

@@ -78,10 +78,9 @@ def translated(module, folder):
     )[0]
 
 
+shared = Extension(SHARED, ["csdtools/_core/cython_shared.c"], extra_compile_args=FLAGS, extra_link_args=SANITIZERS)
 setup(
-    ext_modules=[
-        translated(Extension(SHARED, ["csdtools/_core/cython_shared.c"], extra_compile_args=FLAGS), "portable")
-    ]
+    ext_modules=[translated(shared, "portable")]
     + [
         extension(source, variant)
         for source in sorted(CORE.glob("*.pyx"))

@@ -26,7 +26,7 @@ def prepare(command, folder):
             (folder / "unfinished").rename(folder / name)
 
 
-def _measure_once(command, folder, scratch):
+def measure_once(command, folder, scratch):
     usage = scratch / "usage"
     arguments = shlex.split(command.format(out=shlex.quote(str(scratch / "out"))))
     start = time.perf_counter()
@@ -41,6 +41,6 @@ def _measure_once(command, folder, scratch):
 def measure(command, folder, scratch, runs):
     """Wall seconds, CPU seconds and peak MB of the run with the median wall time, and its result."""
     prepare(command, folder)
-    costs = sorted(_measure_once(command, folder, scratch) for _ in range(runs))[runs // 2]
+    costs = sorted(measure_once(command, folder, scratch) for _ in range(runs))[runs // 2]
     (result,) = [*scratch.glob("out.vcf.gz"), *scratch.glob("out.bcf"), *scratch.glob("out.t[sr]*")]
     return *costs, result

@@ -1,4 +1,8 @@
-"""Simulate the example in this folder: 1 Mb, 300 reference samples, and 20 study samples typed on an array."""
+"""Simulate the examples in this folder.
+
+The main one has 1 Mb, 300 reference samples, and 20 study samples typed on an array. The islands are two demes with a
+rate of migration of 1, and the locus has 20 sequences and an outgroup, with a θ of 4.
+"""
 
 from pathlib import Path
 
@@ -25,7 +29,29 @@ def write_vcf(name, prefix, variants, columns):
         file.write("".join(f"{line}\n" for line in lines).encode())
 
 
-def main():
+def islands():
+    history = msprime.Demography.island_model([5000] * 2, 1 / 40_000)
+    trees = msprime.sim_ancestry(
+        {0: 5, 1: 5}, demography=history, sequence_length=LENGTH, recombination_rate=1e-8, random_seed=SEED
+    )
+    variants = msprime.sim_mutations(trees, rate=1.25e-8, random_seed=SEED).variants()
+    write_vcf("islands.vcf.gz", "I", [v for v in variants if len(v.alleles) == 2], slice(None))
+    rows = (f"I{i + 1}\t{['north', 'south'][i // 5]}\n" for i in range(10))
+    (FOLDER / "islands.tsv").write_text("sample\tdeme\n" + "".join(rows))
+
+
+def locus():
+    trees = msprime.sim_ancestry(20, ploidy=1, random_seed=SEED)
+    derived = msprime.sim_mutations(trees, rate=2, discrete_genome=False, random_seed=SEED).genotype_matrix()
+    rng, sequences = np.random.default_rng(SEED), np.zeros((21, 70), int)
+    sequences[1:, rng.choice(70, len(derived), replace=False)] = derived.T
+    letters = np.array(list("AGCT"))[sequences ^ rng.integers(4, size=70)]
+    names = ["outgroup", *(f"L{i + 1}" for i in range(20))]
+    lines = (f">{name}\n{''.join(own)}\n" for name, own in zip(names, letters, strict=True))
+    (FOLDER / "locus.fasta").write_text("".join(lines))
+
+
+def study():
     rng = np.random.default_rng(SEED)
     knots = np.linspace(0, LENGTH, 51)
     rates = msprime.RateMap(position=knots, rate=1e-8 * rng.lognormal(-0.5, 1, len(knots) - 1))
@@ -45,4 +71,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    study()
+    islands()
+    locus()

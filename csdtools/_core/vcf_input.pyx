@@ -2,7 +2,7 @@
 
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memset, strchr
 from pysam.libchtslib cimport *
 
 import numpy as np
@@ -266,7 +266,7 @@ cdef class VariantReader:
 
     cdef Fault advance(self) noexcept nogil:
         self.record.errcode = 0
-        cdef int status = self.next_record()
+        cdef int allele, status = self.next_record()
         if status == -1:
             return UNREADABLE if not self.region and lacks_end_marker(self.file) else FINISHED
         if self.record.errcode & BCF_ERR_NCOLS:
@@ -281,6 +281,9 @@ cdef class VariantReader:
             return WRONG_COLUMNS
         if bcf_unpack(self.record, BCF_UN_STR | BCF_UN_FLT | BCF_UN_FMT) < 0:
             return UNREADABLE
+        for allele in range(1, <int>self.record.n_allele):
+            if strchr(self.record.d.allele[allele], b","):  # only BCF can hold one, and it would part two alleles
+                return UNREADABLE
         self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
         return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
 

@@ -30,12 +30,14 @@ class Bed:
         edges: dict[str, array[int]] = defaultdict(lambda: array("q"))
         headings: list[list[str]] = []
         for number, line in lines:
-            row = line.split() if separator in " \t" else next(csv.reader([line], delimiter=separator))
+            row = line.split("\t") if separator in " \t" else next(csv.reader([line], delimiter=separator))
+            if separator in " \t" and (len(row) < 3 or " " in row[0] or not all(map(str.strip, row[:3]))):
+                row = line.split()
             row = [cell.strip(' "') for cell in row[:3]]
             start, end = map(_position, [*row[1:], "", ""][:2])
             if 0 <= start <= end:
                 edges[row[0]].extend((start + 1, end + 1))
-            elif not edges and len(headings) < _MOST_HEADINGS and max(start, end) < 0 and len(lines) > 1:
+            elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and not _has_digits(row[1:]):
                 headings.append(row)
             elif row not in headings:  # files that were joined with cat repeat theirs
                 raise InputError(
@@ -50,6 +52,11 @@ class Bed:
     def on(self, contig: str, siblings: ContigNames) -> Stretches:
         found = (self._edges[name] for name in self.names.spellings(contig, siblings))
         return Stretches.union(Stretches.covering(edges[::2], edges[1::2]) for edges in found)
+
+
+def _has_digits(cells: list[str]) -> bool:
+    """As a row has whose numbers are spoilt, and a heading has not."""
+    return any(re.fullmatch(r"[-+]?\d[\d.,' ]*", cell) for cell in cells) and not any(map(str.isalpha, cells))
 
 
 def _position(cell: str) -> int:

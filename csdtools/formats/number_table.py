@@ -13,6 +13,7 @@ from ..errors import InputError
 from .text import read_text
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_LARGEST = 1e30
 _FIRST_LINES = 3000  # from which the layout is judged
 
 
@@ -25,8 +26,8 @@ class Part(NamedTuple):
 
 
 def as_number(cell: str) -> float:
-    """NaN if the cell is not a number."""
-    return float(cell) if _NUMBER.fullmatch(cell) else np.nan
+    """NaN if the cell is not a number, or is too large to compute with."""
+    return value if _NUMBER.fullmatch(cell) and abs(value := float(cell)) < _LARGEST else np.nan
 
 
 def _is_data(row: list[str]) -> bool:
@@ -92,8 +93,8 @@ class NumberTable:
         """The rows, grouped by what they have in one column."""
         if column is None:
             return {"": [self._body]}
-        before = r"[ \t]*+" + r"\S++[ \t]++" * column
-        run = re.compile(rf"{before}(\S++).*+\n(?:{before}\1[ \t].*+\n)*+|.*\n")
+        before = r"[^\S\n]*+" + r"\S++[^\S\n]++" * column
+        run = re.compile(rf"{before}(\S++).*+\n(?:{before}\1[^\S\n].*+\n)*+|.*\n")
         parts: dict[str, list[Part]] = {}
         line = self._body.first_line
         for found in run.finditer(self._text, self._body.start):
@@ -113,7 +114,7 @@ class NumberTable:
         numbers, lines = zip(*numbered, strict=True)
         try:
             values = np.loadtxt(lines, usecols=columns, ndmin=2, comments=None).T
-            if np.isfinite(values).all():
+            if np.all(np.abs(values) < _LARGEST):
                 return values, np.array(numbers)
         except ValueError:
             pass

@@ -12,6 +12,8 @@ from typing import IO
 from ..errors import InputError, UsageError
 from .text import STANDARD_STREAM
 
+_DESCRIPTORS = "/dev/fd", "/dev/stdout", "/dev/stderr", "/proc/self/fd"  # they may lead to a file that others write
+
 
 @dataclass(frozen=True)
 class Output:
@@ -21,7 +23,7 @@ class Output:
 
 def is_stream(path: Path) -> bool:
     """Standard output, a pipe or a device: what cannot be replaced by a finished file."""
-    if str(path) == STANDARD_STREAM or path.absolute().is_relative_to("/dev/fd") or str(path) == "/dev/stdout":
+    if str(path) == STANDARD_STREAM or any(map(path.absolute().is_relative_to, _DESCRIPTORS)):
         return True
     return path.exists() and not path.is_file() and not path.is_dir()
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,15 @@ def read_pairs(path: Path, samples: Sequence[str], source: str) -> Int32:
     """[pair, 2] haplotypes, each pair once and in the order listed."""
     places = {name: place for place, name in enumerate(samples)}
     pairs: dict[frozenset[int], tuple[int, int]] = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells, where = [cell for cell in name_cells(line, places) if cell], f"{path} line {number}"
+    rows = [[cell for cell in name_cells(line, places) if cell] for line in read_text(path).split("\n")]
+    above = list(takewhile(places.keys().isdisjoint, rows))
+    headed = max((number for number, cells in enumerate(above, 1) if _HEADING.search(" ".join(cells))), default=0)
+    for number, cells in enumerate(rows[headed:], headed + 1):
         if not cells or (cells[0].startswith("#") and cells[0] not in places):
             continue
-        if not pairs and not any(cell in places for cell in cells) and _HEADING.search(line):
-            continue
+        if len(cells) > 2 and cells[1] in places and places.keys().isdisjoint(cells[2:]) and cells[1] not in ("1", "2"):
+            del cells[2:]  # such as their kinship
+        where = f"{path} line {number}"
         if len(cells) not in (2, 4):
             raise InputError(f"{where} has {len(cells)} columns; {_LAYOUTS}")
         names, haplotypes = (cells, ["12", "12"]) if len(cells) == 2 else (cells[::2], cells[1::2])

@@ -13,6 +13,8 @@ _CALIBRATIONS = {"r2_calibration": ("claimed R2", "true r²"), "pp_calibration":
 def draw_scores(figure: "Figure", rows: Sequence[Row]) -> None:
     errors = {row[0].removesuffix("_error_rate").replace("_", " "): 100 * row[3] for row in rows if "error" in row[0]}
     curves = {name: own for name in ("dosage_r2", *_CALIBRATIONS) if (own := [row for row in rows if row[0] == name])}
+    if errors and all(row[3] == 1 for row in curves.get("dosage_r2", ())):  # phasing leaves genotypes as they are
+        curves.pop("dosage_r2", None)
     count = max(len(curves) + bool(errors), 1)
     figure.set_size_inches(3.8 * count, 3.4)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])

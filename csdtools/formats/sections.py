@@ -66,6 +66,11 @@ def unpack_sites(section: bytes) -> Sites:
     labels = unpack_lines(text)
     require(len(steps) == len(spans) == len(allele_counts) == len(labels) > 0, "the sites' columns differ in length")
     ends = np.flatnonzero(text == ord("\n"))
-    tabs = np.searchsorted(np.flatnonzero(text == ord("\t")), ends)
-    require(np.array_equal(tabs, 2 * np.arange(1, len(ends) + 1)), "a site lacks its ID, REF or ALT")
+    tabs, commas = np.flatnonzero(text == ord("\t")), np.flatnonzero(text == ord(","))
+    require(
+        np.array_equal(np.searchsorted(tabs, ends) / 2, np.arange(len(ends)) + 1), "a site lacks its ID, REF or ALT"
+    )
+    alts = 1 + np.searchsorted(commas, ends) - np.searchsorted(commas, tabs[1 : 2 * len(ends) : 2])
+    is_right = (allele_counts == 1 + alts) | ((allele_counts == 1) & (text[ends - 1] == ord(".")))
+    require(is_right.all(), "a site's alleles are miscounted")
     return Sites(np.cumsum(steps, dtype=np.int64), spans.astype(np.int64), allele_counts, labels)

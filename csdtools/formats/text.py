@@ -25,6 +25,8 @@ def read_text(path: Path) -> str:
             data = _all_of(gzip.GzipFile(fileobj=io.BytesIO(data)), path)
         if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):
             raise InputError(f"{path} is an archive of files; unpack it and give one of them")
+        if (at := data.find(b"\0")) >= 0:
+            raise UnicodeDecodeError("utf-8", data, at, at + 1, "a NUL would become part of a name")
         return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError(f"{path} is truncated or corrupt; fetch or write it again") from None

@@ -60,7 +60,7 @@ def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
         for name, contig in target.contigs.items():
             phasing = ContigPhasing(work, name, inputs.map_of(name))
             batches = phasing.batches(inputs.spans_in_reach(name), inputs.spans(name), with_originals=True)
-            for piece, counts in workers.map(partial(_encode, writer, name, pedigree), batches):
+            for piece, counts in workers.map(partial(_encode, writer, name, pedigree, job.own_phase), batches):
                 file.write([piece])
                 summary.counts.update(counts)
             summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
@@ -79,7 +79,7 @@ def load_pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
 
 
 def _encode(
-    writer: PhasedWriter, contig: str, pedigree: Pedigree | None, phased: PhasedBatch
+    writer: PhasedWriter, contig: str, pedigree: Pedigree | None, own_phase: bool, phased: PhasedBatch
 ) -> tuple[bytes, dict[str, int]]:
     batch, window, first_marker = phased
     loose = int(np.count_nonzero(batch.unphased_heterozygotes()))
@@ -90,7 +90,9 @@ def _encode(
         counts["heterozygotes_left_unphased_for_want_of_donors"] = loose
         return writer.encode(contig, batch, None, None), counts
     calls = window.calls(batch, first_marker)
-    counts["heterozygotes_phased"] = loose
+    first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+    anew = 0 if own_phase else int(np.count_nonzero((first != second) & (first >= 0) & (second >= 0)))
+    counts["heterozygotes_phased"] = max(loose, anew)
     counts["missing_alleles_filled"] = int(np.count_nonzero(calls >= 0) - np.count_nonzero(batch.calls >= 0))
     confidence = window.confidence(batch, first_marker, calls) if writer.with_confidence else None
     return writer.encode(contig, batch, calls, confidence), counts

@@ -108,8 +108,9 @@ def test_phased_calls_and_phase_sets_are_kept(runner, cohort):
         heterozygous = given[:, sample, 0] != given[:, sample, 1]
         for label in set(labels[:, sample]):
             assert len(set((result != given)[heterozygous & (labels[:, sample] == label), sample, 0])) < 2
-    anew = runner.phase(replace(cohort, rows=rows), "--ignore-phase", *MAP).haplotypes()
-    assert switch_rate(anew[:, :3], cohort.haplotypes()[:, :3]) < 0.06
+    anew = runner.phase(replace(cohort, rows=rows), "--ignore-phase", *MAP)
+    assert anew.counts["heterozygotes_phased"] == np.count_nonzero(np.ptp(cohort.haplotypes(), axis=2))
+    assert switch_rate(anew.haplotypes()[:, :3], cohort.haplotypes()[:, :3]) < 0.06
 
 
 def test_true_phase_sets_are_joined_rightly(runner, cohort):

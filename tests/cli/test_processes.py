@@ -39,6 +39,12 @@ def test_a_pipe_that_is_cut_between_blocks(tmp_path, panel, threads):
     assert "truncated" in done.stderr
 
 
+@pytest.mark.parametrize("name", ["/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"])
+def test_a_log_that_a_descriptor_leads_to_is_not_replaced(tmp_path, name):
+    shell(f"echo earlier > log; csd-chunk {TARGET} -o {name} 2>> log", tmp_path)
+    assert all(words in (tmp_path / "log").read_text() for words in ("earlier", "#chrom", "done in"))
+
+
 def test_head_ends_the_run_quietly(tmp_path, panel):
     done = shell(f"csd-impute {TARGET} --reference {panel} --quiet --threads 2 | head -1", tmp_path)
     assert (done.returncode, done.stdout, done.stderr) == (141, "##fileformat=VCFv4.2\n", "")

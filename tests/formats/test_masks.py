@@ -42,6 +42,13 @@ def test_a_bad_line_is_named(tmp_path, line):
         Bed(tmp_path / "mask")
 
 
+@pytest.mark.parametrize("line", ["chr1\t1.000\t25.000", "chr1\t10 500\t25 000", "chr1\0\t5\t6"])
+def test_a_spoilt_first_line_is_no_heading(tmp_path, line):
+    (tmp_path / "mask").write_text(f"{line}\n{CLEAN}")
+    with pytest.raises(InputError, match="mask line 1 is not"):
+        Bed(tmp_path / "mask")
+
+
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), max_size=8), st.integers(0, 40), st.integers(0, 40))
 def test_stretches_are_sets(pairs, start, end):
     expected = {place for pair in pairs for place in range(*pair)}

@@ -16,6 +16,7 @@ def read(tmp_path, text):
     [
         "A\tB c\n1 1\n2 2 A 1\n",
         '\ufeffMy pairs,,,\r\nSample1,Hap1,Sample2,Hap2\r\n"A","B c",,\r\n,,,\r\n1,1,,\r\n2,2,A,1\r\n',
+        "Relatives, as found\n\nID1\tID2\tKinship\nA\tB c\t0.25\n1 1\n2 2 A 1\n",
         "# chosen\nID1;ID2\nA;B c\nB c;A\n\n 1   1 \n2;2;A;1",
     ],
 )
