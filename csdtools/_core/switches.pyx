@@ -1,13 +1,13 @@
-"""Count errors of phase along each sample."""
+"""Count errors of phase along each sample. Alleles are as in agreement.pyx."""
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
 import numpy as np
 
-cpdef enum Relation:  # of a genotype's phase to the truth
-    AS_TRUE, TURNED, UNKNOWN, HOMOZYGOUS
+cdef enum Relation:  # of a heterozygote's phase to the truth
+    AS_TRUE, TURNED, UNKNOWN
 
-cpdef enum Tally:
+cdef enum:
     LINKS, SWITCHES, FLIPS
 
 cdef struct Last:
@@ -20,12 +20,15 @@ cdef class Switches:
     """A link joins two heterozygotes that follow each other. A flip is two switches in a row."""
 
     cdef readonly object tallies, confidence
+    cdef int64_t[::1] counts
+    cdef int64_t[:, ::1] claims
     cdef uint8_t[::1] memory
     cdef Last* lasts
 
     def __init__(self, Py_ssize_t samples):
-        """`confidence` is [PP in hundredths, links and then those that are right]."""
-        self.tallies, self.confidence = np.zeros(3, np.int64), np.zeros((101, 2), np.int64)
+        """`tallies` are links, switches and flips. `confidence` is [PP in hundredths, links and the right ones]."""
+        self.counts = self.tallies = np.zeros(3, np.int64)
+        self.claims = self.confidence = np.zeros((101, 2), np.int64)
         self.memory = np.empty(samples * sizeof(Last), np.uint8)
         self.lasts = <Last*>&self.memory[0]
         self.restart()
@@ -36,34 +39,48 @@ cdef class Switches:
             self.lasts[sample] = Last(0, 0, UNKNOWN, UNKNOWN, False)
 
     def add(
-        self, const int8_t[:, ::1] relations, const int32_t[:, ::1] sets, const uint8_t[::1] is_anchor,
-        const uint8_t[:, ::1] chances,
+        self, const int8_t[:, ::1] result, const int8_t[:, ::1] truth, const uint8_t[:, ::1] is_phased,
+        const int32_t[:, ::1] sets, const float[:, ::1] chances,
     ):
-        """All but one are [site, sample]. Links do not cross `sets`. `chances` are PP in hundredths, or over 100."""
-        cdef int64_t[::1] tallies = self.tallies
-        cdef int64_t[:, ::1] confidence = self.confidence
-        cdef Py_ssize_t site, sample, sites = relations.shape[0], samples = self.memory.shape[0] // sizeof(Last)
-        cdef Last* last
-        cdef int8_t own
-        cdef bint switched
-        if not sites == sets.shape[0] == is_anchor.shape[0] == chances.shape[0]:
-            raise ValueError("the sites differ")
-        if not samples == relations.shape[1] == sets.shape[1] == chances.shape[1]:
+        """The last three are [site, sample]. Links do not cross `sets`. `chances` are PP, or NaN."""
+        cdef Py_ssize_t site, sample, samples = self.memory.shape[0] // sizeof(Last)
+        cdef const int8_t* own
+        cdef const int8_t* true
+        cdef int32_t zeros, ones
+        cdef bint is_known
+        if not 2 * samples == result.shape[1] == truth.shape[1]:
             raise ValueError("the samples differ")
-        for site in range(sites):
-            for sample in range(samples):
-                own, last = relations[site, sample], self.lasts + sample
-                if own <= TURNED:
-                    if last.anchor <= TURNED and last.anchor_set == sets[site, sample] and chances[site, sample] <= 100:
-                        confidence[chances[site, sample], 0] += 1
-                        confidence[chances[site, sample], 1] += own == last.anchor
-                    switched = False
-                    if last.relation <= TURNED and last.phase_set == sets[site, sample]:
-                        switched = own != last.relation
-                        tallies[<int>LINKS] += 1
-                        tallies[<int>SWITCHES] += switched
-                        tallies[<int>FLIPS] += switched and last.has_switched
-                    last.relation, last.phase_set = own, sets[site, sample]
-                    last.has_switched = switched and not last.has_switched
-                if own <= UNKNOWN and is_anchor[site]:
-                    last.anchor, last.anchor_set = own, sets[site, sample]
+        with nogil:
+            for site in range(result.shape[0]):
+                own, true, zeros, ones = &result[site, 0], &truth[site, 0], 0, 0
+                for sample in range(2 * samples):
+                    zeros, ones = zeros + (own[sample] == 0), ones + (own[sample] == 1)
+                for sample in range(samples):
+                    if is_heterozygous(own + 2 * sample):
+                        is_known = is_phased[site, sample] and is_heterozygous(true + 2 * sample)
+                        self.follow(
+                            self.lasts + sample, own[2 * sample] ^ true[2 * sample] if is_known else UNKNOWN,
+                            0 if sets is None else sets[site, sample], -1 if chances is None else chances[site, sample],
+                            min(zeros, ones) > 1,
+                        )
+
+    cdef inline void follow(self, Last* last, int8_t own, int32_t label, float chance, bint is_anchor) noexcept nogil:
+        cdef Py_ssize_t hundredths
+        cdef bint switched = False
+        if own <= TURNED:
+            if last.anchor <= TURNED and last.anchor_set == label and chance >= 0:
+                hundredths = <Py_ssize_t>(100 * min(chance, 1) + 0.5)
+                self.claims[hundredths, 0] += 1
+                self.claims[hundredths, 1] += own == last.anchor
+            if last.relation <= TURNED and last.phase_set == label:
+                switched = own != last.relation
+                self.counts[<int>LINKS] += 1
+                self.counts[<int>SWITCHES] += switched
+                self.counts[<int>FLIPS] += switched and last.has_switched
+            last.relation, last.phase_set, last.has_switched = own, label, switched and not last.has_switched
+        if is_anchor:
+            last.anchor, last.anchor_set = own, label
+
+
+cdef inline bint is_heterozygous(const int8_t* genotype) noexcept nogil:
+    return genotype[0] + genotype[1] == 1

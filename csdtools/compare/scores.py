@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.switches import Relation, Switches, Tally
+from .._core import agreement
+from .._core.switches import Switches
 from ..arrays import Bool, Float32, Float64, Int8, Int32
-from ..haplotypes import MISSING
 
 FREQUENCIES = 0, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5
 _BROAD_FREQUENCIES = 0, 0.005, 0.05, 0.5
@@ -22,7 +22,7 @@ class Variants(NamedTuple):
     result: Int8
     truth: Int8
     is_phased: Bool  # in both
-    phase_sets: Int32
+    phase_sets: Int32 | None
     dosages: Float32 | None  # NaN where the result has none
     chances: Float32 | None  # PP
     claims: Float32  # R2
@@ -49,39 +49,16 @@ class Scores:
 
     def add(self, variants: Variants) -> None:
         if variants.counts_phase.any():
-            self._add_phase(_only(variants, variants.counts_phase))
+            result, truth, is_phased, sets, _, chances, *_ = _only(variants, variants.counts_phase)
+            self.switches.add(result, truth, is_phased.view(np.uint8), sets, chances)
         if variants.counts_genotypes.any():
             self._add_genotypes(_only(variants, variants.counts_genotypes))
 
-    def _add_phase(self, variants: Variants) -> None:
-        own, true = variants.result, variants.truth
-        is_heterozygous = (own[:, ::2] ^ own[:, 1::2] == 1) & (own[:, ::2] >= 0)
-        is_known = variants.is_phased & (true[:, ::2] ^ true[:, 1::2] == 1) & (true[:, ::2] >= 0)
-        relations = np.where(is_known, own[:, ::2] ^ true[:, ::2], np.int8(Relation.UNKNOWN))
-        relations[~is_heterozygous] = Relation.HOMOZYGOUS
-        is_anchor = np.minimum(np.count_nonzero(own == 1, axis=1), np.count_nonzero(own == 0, axis=1)) > 1
-        chances = np.full(relations.shape, 255, np.uint8)
-        if variants.chances is not None:
-            chances[:] = np.nan_to_num(np.round(100 * variants.chances.clip(0, 1)), nan=255)
-        self.switches.add(relations, variants.phase_sets, is_anchor.view(np.uint8), chances)
-
     def _add_genotypes(self, variants: Variants) -> None:
-        (own, is_called), (true, is_known) = map(_counts, (variants.result, variants.truth))
-        both, agrees, has_alt = is_called & is_known, own == true, (own > 0) | (true > 0)
-        parts = both, both & agrees, both & has_alt, both & has_alt & agrees, is_known & ~is_called
-        self._calls += [np.count_nonzero(part) for part in parts]
-        dosages = own.astype(np.float32)
-        if variants.dosages is not None:
-            is_given = ~np.isnan(variants.dosages)
-            dosages, both = np.where(is_given, variants.dosages, dosages), is_known & (is_called | is_given)
-        x, y, count = dosages * both, (true * both).astype(np.float32), np.count_nonzero(both, axis=1)
-        # Dosages are of the minor allele, or variants near a frequency of one would pass for well imputed.
-        is_major = 2 * y.sum(axis=1) > np.count_nonzero(variants.truth >= 0, axis=1)
-        ploidy = (1 + (variants.truth[is_major, 1::2] >= 0)) * both[is_major]
-        x[is_major], y[is_major] = ploidy - x[is_major], ploidy - y[is_major]
-        products = (np.einsum("ij,ij->i", one, other) for one, other in ((x, x), (y, y), (x, y)))
-        moments = np.array([count, x.sum(axis=1), y.sum(axis=1), *products, variants.frequencies, count > 0], float).T
-        moments[:, 6] *= moments[:, 7]
+        calls, moments = agreement.sums(variants.result, variants.truth, variants.dosages)
+        self._calls += calls.sum(axis=0)
+        is_used = moments[:, 0] > 0
+        moments = np.column_stack([moments, variants.frequencies * is_used, is_used])
         varies = variants.frequencies > 0
         np.add.at(self._moments, np.searchsorted(FREQUENCIES[1:-1], variants.frequencies[varies]), moments[varies])
         r2 = _r2(moments)
@@ -90,7 +67,7 @@ class Scores:
         np.add.at(self._claims, np.searchsorted(np.array(_CLAIMS[1:-1], np.float32), variants.claims[rated]), rows)
 
     def scores(self) -> Iterator[Score]:
-        links, switches, flips = (int(self.switches.tallies[tally]) for tally in Tally)
+        links, switches, flips = self.switches.tallies.tolist()
         if links:
             for name, count in ("switch", switches), ("flip", flips), ("lasting_switch", switches - 2 * flips):
                 yield Score(f"{name}_error_rate", "all", links, count / links)
@@ -118,11 +95,6 @@ class Scores:
 
 def _only(variants: Variants, kept: Bool) -> Variants:
     return variants if kept.all() else Variants._make(None if own is None else own[kept] for own in variants)
-
-
-def _counts(alleles: Int8) -> tuple[Int8, Bool]:
-    first, second = alleles[:, ::2], alleles[:, 1::2]
-    return first + (second > 0), (first >= 0) & (second != MISSING)
 
 
 def _r2(moments: Float64) -> Float64:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._core import marginals
 from .._core.kernels import forward
 from ..arrays import Float64
 from ..model.tables import Tables
@@ -26,7 +27,7 @@ class _Pass:
             more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace, edges=self._edges)
             trace[first:end, -1] += log_scale
             log_scale += more
-        self.means, self.log_scales, self.log_probability = trace[:, :-1], trace[:, -1], log_scale + log_mean
+        self.trace, self.log_scales, self.log_probability = trace, trace[:, -1], log_scale + log_mean
 
     def values(self, block: int, first: int, end: int) -> Float64:
         """After crossing a part of the block that starts at a site, from its edge."""
@@ -49,18 +50,10 @@ class Posterior:
         self._behind = behind = _Pass(window, term, tables.reversed(), self._edges)
         self._prior = shares[:, None] * np.repeat(tables.by_deme(tables.prior), np.diff(edges), axis=0)
         self.log_probability: float = ahead.log_probability
-        # Only a recombination changes the time, and what it does depends on the donors through their mean alone.
-        prior, self._moves = tables.prior[: tables.states], tables.hops[tables.first_hop[:sites], 0]
-        changes, self.recombination = np.empty((sites, len(prior))), np.zeros(sites)
-        log_scales = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[self._moves]
-        after = behind.means * prior * np.exp(log_scales - self.log_probability)[:, None]
-        for part in np.array_split(np.arange(1, sites), sites // 1024 + 1):
-            jumps, before = tables.moves[self._moves[part], 1:, : len(prior)], ahead.means[part - 1]
-            arriving = np.einsum("si,sij->sj", before, jumps) * after[part]
-            changes[part] = arriving - before * np.einsum("sij,sj->si", jumps, after[part])
-            self.recombination[part] = arriving.sum(axis=1)
-        changes[0] = after[0] * (tables.moves[self._moves[0], :, : len(prior)]).sum(axis=0)
-        states = tables.by_deme(np.cumsum(changes, axis=0).clip(0, 1))
+        prior, moves = tables.prior[: tables.states], tables.hops[tables.first_hop[:sites], 0]
+        logs = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[moves] - self.log_probability
+        states, self.recombination = marginals.decode(ahead.trace, behind.trace, prior, tables.moves, moves, logs)
+        states = tables.by_deme(states)
         self.intervals: Float64 = states.sum(axis=1)
         self.demes: Float64 = np.zeros((sites, len(term.setting.counts) if term.setting else 1))
         self.demes[:, np.flatnonzero(term.setting.counts) if term.setting else [0]] = states.sum(axis=2)

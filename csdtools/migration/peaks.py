@@ -21,10 +21,12 @@ def climb(blocks: Callable[[Float64], Float64], start: Float64, lowest: Float64,
     scales = np.sqrt(np.abs(far - 2 * near) / STEP**2 + np.abs(near) / STEP + 1)
 
     def descent(scaled: Float64) -> tuple[float, Float64]:
+        if np.array_equal(scaled, start * scales):
+            return 0, (far - 4 * near) / (2 * STEP * scales)
         here, *beside = blocks(np.vstack([scaled / scales, scaled / scales + steps / 20])).sum(axis=1)
         return level - here, (here - np.array(beside)) / (STEP / 20 * scales)
 
-    bounds, options = np.column_stack([lowest, highest]) * scales[:, None], {"gtol": 0.1, "maxfun": 25}
+    bounds, options = np.column_stack([lowest, highest]) * scales[:, None], {"gtol": 0.3, "maxfun": 25}
     found = minimize(descent, start * scales, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return np.asarray(found.x / scales)
 

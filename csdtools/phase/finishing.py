@@ -17,6 +17,7 @@ from ..bits import bits_at, count_by_row, turn_at, word_middles
 from ..model.pair import PairChain, PairTimes
 from ..model.times import TimeGrid
 from ..threads import per_thread
+from .cohort import Cohort
 from .passes import Passes, Tools
 from .rates import Rates
 
@@ -37,9 +38,9 @@ class Confidence(NamedTuple):
 class Finishing:
     def __init__(self, passes: Passes, rates: Rates) -> None:
         self._passes, self._cohort, self._rates = passes, passes.cohort, rates
-        chain = cache(self._pair_chain)
+        chain = cache(lambda: _pair_chain(passes.cohort, rates))
         self._decoder = per_thread(lambda: pair.PairDecoder(chain(), [_DONOR_SHARE] * pair.DONORS))
-        self._copied = per_thread(lambda: np.empty((2, len(self._cohort.rare), SLOTS), np.float32))
+        self._copied = per_thread(lambda: np.empty((2, len(passes.cohort.rare), SLOTS), np.float32))
 
     def finish(self, samples: Int64) -> dict[int, list[Confidence]]:
         """Change the cohort, and return the confidence in each sample's heterozygotes."""
@@ -96,14 +97,15 @@ class Finishing:
         _turn(haplotypes, markers[as_given < 0.5])
         return Confidence(markers, np.maximum(as_given, 1 - as_given))
 
-    def _pair_chain(self) -> PairChain:
-        cohort, places = self._cohort, self._rates.places
-        middles = word_middles(places)
-        recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION)
-        rounded = 2 ** (np.round(2 * np.log2(recombination)) / 2)  # so that few tables are needed
-        singletons = count_by_row(cohort.heterozygotes() & cohort.single).mean() / 2
-        mutation = singletons / len(places) + self._rates.mismatch / 4
-        return PairChain.build(PairTimes(GRID, 2 / len(cohort.members)), rounded, mutation)
+
+def _pair_chain(cohort: Cohort, rates: Rates) -> PairChain:
+    places = rates.places
+    middles = word_middles(places)
+    recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION)
+    rounded = 2 ** (np.round(2 * np.log2(recombination)) / 2)  # so that few tables are needed
+    singletons = count_by_row(cohort.heterozygotes() & cohort.single).mean() / 2
+    mutation = singletons / len(places) + rates.mismatch / 4
+    return PairChain.build(PairTimes(GRID, 2 / len(cohort.members)), rounded, mutation)
 
 
 def _turn(haplotypes: UInt32, markers: Int32) -> None:

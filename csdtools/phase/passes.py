@@ -34,6 +34,11 @@ class Tools(NamedTuple):
     tracer: tracing.Tracer
 
 
+def _make_tools(cohort: Cohort, in_doubt: int) -> Tools:
+    mosaics = Mosaics(cohort, _NEIGHBOURS, in_doubt)
+    return Tools(mosaics, beam.Beam(cohort, mosaics), tracing.Tracer(cohort, mosaics))
+
+
 class Passes:
     def __init__(self, cohort: Cohort, active: Int64, random: np.random.Generator, workers: Workers) -> None:
         """Only the `active` samples have anything to be phased or filled."""
@@ -44,16 +49,13 @@ class Passes:
         self._votes, self._voting_passes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16), 0
         self._has_missing = count_by_row(cohort.missing) > 0
         self.orders: list[Orders] = []  # from the left and from the right, in the last pass
-        self._tools = lru_cache(1)(lambda in_doubt: per_thread(partial(self._make_tools, in_doubt)))
+        # It must not refer to self, or each window's memory would wait for the collector of cycles.
+        self._tools = lru_cache(1)(lambda in_doubt: per_thread(partial(_make_tools, cohort, in_doubt)))
 
     def _neighbours_in_doubt(self) -> int:
         """More among many haplotypes, and where markers are so sparse that the nearest say little."""
         sparseness = self.fit.recombinations / (self.fit.heterozygotes + 1) / _SPARSE
         return int(np.clip(len(self.cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
-
-    def _make_tools(self, in_doubt: int) -> Tools:
-        mosaics = Mosaics(self.cohort, _NEIGHBOURS, in_doubt)
-        return Tools(mosaics, beam.Beam(self.cohort, mosaics), tracing.Tracer(self.cohort, mosaics))
 
     def guess(self, panel_unknown: UInt32, fixed: UInt32) -> None:
         cohort = self.cohort

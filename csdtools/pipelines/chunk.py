@@ -29,7 +29,7 @@ def cut_file(study: Study, output: Path, core: Least, overlap: Least, monitor: M
             if len(spans) > 1:
                 raise InputError(f"--regions has {len(spans)} parts of {contig}, which could not be joined; give one")
             genetic_map, (first, last) = inputs.map_of(contig), spans[0]
-            parts = [batch.sites.positions[batch.sites.between(first, last)] for _, batch in batches]
+            parts = [batch.sites.positions[batch.sites.between(first, last)].copy() for _, batch in batches]
             if not len(positions := np.unique(np.concatenate(parts))):
                 continue
             places, starts = genetic_map.at(positions), [first, *positions[1:].tolist(), last + 1]

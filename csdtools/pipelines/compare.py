@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Bool, Float32, Float64, Int8, Int16, Int64
+from .._core.agreement import carrying
+from ..arrays import Bool, Float32, Float64, Int64
 from ..compare.scores import Scores, Variants
 from ..errors import InputError
 from ..formats.contigs import ContigNames, name_some
@@ -113,16 +114,15 @@ class _Comparison:
     ) -> Variants:
         sites, alleles, true_sites, true_alleles = links.T
         notes, calls, is_phased = [notes[site] for site in sites.tolist()], truth.calls, ~truth.unphased
-        sets = np.zeros((len(sites), len(self._own)), np.int32)
         if self._pedigree:
             calls, is_phased = self._pedigree.phase(truth.calls)
-        elif truth.phase_sets is not None:
-            sets[:] = truth.phase_sets[np.ix_(true_sites, self._theirs)]
-        result, true = _carrying(own.calls[sites], alleles), _carrying(calls[true_sites], true_alleles)
-        frequencies = np.count_nonzero(true == 1, axis=1) / np.count_nonzero(true >= 0, axis=1).clip(1)
+        sets = (
+            None if self._pedigree or truth.phase_sets is None else truth.phase_sets[np.ix_(true_sites, self._theirs)]
+        )
+        result, _ = carrying(np.ascontiguousarray(own.calls), sites, alleles, self._own)
+        true, frequencies = carrying(np.ascontiguousarray(calls), true_sites, true_alleles, self._theirs)
         if self._frequencies:
             frequencies = self._frequencies.of(contig, truth.sites, true_sites, true_alleles)
-        result = _of_samples(result, self._own)
         is_imputed = np.array([not note[5] and bool(note[6] or note[7]) for note in notes])
         judges_genotypes = (is_imputed | (not self._marks_imputed)) & bool(self._truth)
         dosages = self._per_sample([note[0] for note in notes], alleles - 1)
@@ -131,7 +131,7 @@ class _Comparison:
         claims = [next((one for one in note[2:5] if isinstance(one, np.ndarray)), [np.nan]) for note in notes]
         return Variants(
             result,
-            _of_samples(true, self._theirs),
+            true,
             is_phased[true_sites].take(self._theirs, axis=1) & ~own.unphased[sites].take(self._own, axis=1),
             sets,
             dosages,
@@ -171,14 +171,6 @@ def _variants(own: Sites, other: Sites) -> Int64:
         for alt in alts
     ]
     return np.array(found, np.int64).reshape(-1, 4)
-
-
-def _carrying(calls: Int16, alleles: Int64) -> Int8:
-    return np.where(calls < 0, calls, calls == alleles[:, None].astype(np.int16)).astype(np.int8)
-
-
-def _of_samples(alleles: Int8, samples: Int64) -> Int8:
-    return alleles.view(np.int16).take(samples, axis=1).view(np.int8)
 
 
 class _Frequencies:

@@ -6,7 +6,7 @@ A locus is a position. Records that share one are taken together, so joined and 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -42,6 +42,11 @@ class _Codes:
             self.table[self.first[site] + np.flatnonzero(np.array(sites.alleles(site)) == b"*")] = MISSING
 
 
+def _load_chunk(panel: MatchedPanel | None, chunk: Chunk) -> tuple[Sites, Haplotypes]:
+    assert panel
+    return (sites := panel.panel.sites(chunk)), panel.panel.haplotypes(chunk, sites)
+
+
 class TwoAlleles:
     """Reads consecutive spans of one contig. If the target `is_whole`, a locus that a file lacks is REF there."""
 
@@ -52,7 +57,7 @@ class TwoAlleles:
         self._is_whole, self._chunks = is_whole, panel.contigs[contig].chunks if panel else []
         self._blocks: list[tuple[int, int, Bool]] = []  # of a gVCF: the start, the end, and who is not called
         self._votes = np.zeros(2 * len(target.samples), np.int64)  # calls, less the haploid ones that lack it
-        self._load = lru_cache(2)(self._load_chunk)
+        self._load = lru_cache(2)(partial(_load_chunk, panel))
 
     def piece(self, span: Span, positions: Int64, unphased: Bool) -> Piece:
         """At these positions, which are all in the span. Unless the target is whole, only those that both files have
@@ -89,11 +94,6 @@ class TwoAlleles:
         if parts:
             panel[:, ~np.any([store.present for _, store in parts], axis=0)] = MISSING
         return Piece(positions, panel, target, exists)
-
-    def _load_chunk(self, chunk: Chunk) -> tuple[Sites, Haplotypes]:
-        assert self._panel
-        sites = self._panel.panel.sites(chunk)
-        return sites, self._panel.panel.haplotypes(chunk, sites)
 
     def _translate(self, matches: Matches, own: _Codes, theirs: _Codes, shared: Bool) -> Bool:
         """Mend both files' codes, note the panel's records that are `shared`, and return the target's."""

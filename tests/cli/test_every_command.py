@@ -1,6 +1,7 @@
 """What holds for files and runs holds for every command."""
 
 import csv
+import gc
 import gzip
 import re
 from dataclasses import replace
@@ -205,6 +206,21 @@ def test_a_full_disk_leaves_the_earlier_file(place, command):
     done = shell(f"ulimit -f 0; csd-{command} clean.vcf {LINES[command]} -o out --quiet", place.folder)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert (set(place.folder.iterdir()), (place.folder / "out").read_text()) == (before, "earlier")
+
+
+@pytest.mark.parametrize("command", ["impute", "likelihood", "migration", "phase", "rho", "tmrca", "trees"])
+def test_no_window_waits_for_the_collector_of_cycles(place, command):
+    """It seldom runs, so memory would grow with the length."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        place.result(command, place.sample.unphased())
+        gc.collect()
+        kinds = {type(own).__name__ for own in gc.garbage if str(type(own).__module__).startswith("csdtools")}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert kinds <= {"VcfFile", "ImputedWriter", "PhasedWriter"}
 
 
 def test_over_the_limit_of_samples(place, monkeypatch):
