@@ -129,6 +129,7 @@ class _Comparison:
         if dosages is not None:  # where the alleles are swapped
             dosages[alleles == 0] = 1 + (result[alleles == 0, 1::2] >= MISSING) - dosages[alleles == 0]
         claims = [next((one for one in note[2:5] if isinstance(one, np.ndarray)), [np.nan]) for note in notes]
+        alts = (alleles - 1).clip(0).tolist()
         return Variants(
             result,
             true,
@@ -136,10 +137,7 @@ class _Comparison:
             sets,
             dosages,
             self._per_sample([note[1] for note in notes], 0 * alleles),
-            np.array(
-                [one[np.clip(allele - 1, 0, len(one) - 1)] for one, allele in zip(claims, alleles, strict=True)],
-                np.float32,
-            ),
+            np.array([one[min(alt, len(one) - 1)] for one, alt in zip(claims, alts, strict=True)], np.float32),
             np.minimum(frequencies, 1 - frequencies).round(7),
             ~is_imputed,
             judges_genotypes,
