@@ -1,7 +1,7 @@
 """Time every command and API function: python benchmarks/commands.py sizes|forms|api [NAME ...]
 
 `sizes` runs each command on a tiny study, a base one, one ten times as long, and one with ten times the samples.
-`forms` runs it on the last of these as VCF, bgzipped VCF, BCF and a pipe, on one thread, and as BCF on two.
+`forms` runs it on one of these as VCF, bgzipped VCF, BCF and a pipe, on one thread, and as BCF on two.
 """
 
 import argparse
@@ -111,12 +111,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["sizes", "forms", "api"])
     parser.add_argument("names", nargs="*", default=list(COMMANDS))
+    parser.add_argument("--size", choices=SIZES, default="base", help="of the study, for forms")
     options = parser.parse_args()
     if options.part == "api":
         for size in "tiny", "wide":
             api_costs(size)
         return
-    forms = [("wide", form, 1) for form in ("vcf", "vcf.gz", "bcf", "pipe")] + [("wide", "bcf", 2)]
+    forms = [(options.size, form, 1) for form in ("vcf", "vcf.gz", "bcf", "pipe")] + [(options.size, "bcf", 2)]
     for name in options.names:
         ways = forms if options.part == "forms" else [(size,) for size in SIZES]
         print("|", " | ".join([name, *(cost(name, *way) for way in ways)]), "|", flush=True)

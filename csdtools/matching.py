@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .arrays import Int64
 from .sites import Sites
 
 _COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
@@ -178,3 +179,13 @@ class _Position:
             if not self.bases.issuperset(alleles) or (len(alleles) > 1 and ref not in alleles):
                 return None
         return fate, [None if allele == ref else (ref, allele) for allele in alleles]
+
+
+def shared_variants(own: Sites, other: Sites) -> Int64:
+    """[variant]: its record and allele among our sites, and among the others. Ours is past the last if we lack it."""
+    found = [
+        (site, translation.index(alt) if alt in translation else len(translation), other_site, alt)
+        for other_site, site, translation, alts, _ in match_sites(own, other).links
+        for alt in alts
+    ]
+    return np.array(found, np.int64).reshape(-1, 4)

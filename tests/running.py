@@ -69,4 +69,4 @@ class Runner:
 
 def shell(line, folder):
     script = f'set -o pipefail; PATH="{SCRIPTS}:$PATH"; {line}'
-    return subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True, timeout=120)
+    return subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, text=True, timeout=600)

@@ -3,31 +3,28 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from .._core.agreement import carrying
-from ..arrays import Bool, Float32, Float64, Int64
+from ..arrays import Float32, Int64
 from ..compare.scores import Scores, Variants
 from ..errors import InputError
 from ..formats.contigs import ContigNames, name_some
 from ..formats.figures import open_figure
-from ..formats.panel import Chunk
-from ..formats.regions import Regions, Span, overlapping
+from ..formats.regions import Regions, Span
 from ..formats.samples import SampleChoice
 from ..formats.score_plot import draw_scores
 from ..formats.table import open_table
 from ..formats.target import Target
 from ..formats.variants import Note, VariantFile
 from ..haplotypes import MISSING
-from ..matching import match_sites
-from ..sites import Genotypes, Sites
-from ..threads import Workers
+from ..matching import shared_variants
+from ..sites import Genotypes
+from .frequencies import PanelFrequencies
 from .inputs import spool
 from .monitor import Monitor, Summary
-from .panel import Reference
 from .phase import load_pedigree
 
 _FIELDS = "FORMAT/DS", "FORMAT/PP", "INFO/R2", "INFO/DR2", "INFO/INFO", "INFO/TYPED", "INFO/IMPUTED", "INFO/IMP"
@@ -80,7 +77,9 @@ class _Comparison:
         self._truth = spool(source, bool, stack, monitor) if job.truth else None
         self._names = ContigNames(self._truth.contigs if self._truth else ())
         self._marks_imputed = bool({"IMPUTED", "IMP"} & set(self.result.header().lines("INFO")))
-        self._frequencies = _Frequencies(job, stack, monitor) if job.reference else None
+        self._frequencies = (
+            PanelFrequencies(job.reference, job.regions, job.threads, stack, monitor) if job.reference else None
+        )
         summary.facts["frequencies"] = f"of {job.reference or source.name}"
         if self._marks_imputed:
             summary.facts["sites"] = "the typed ones for phase, and the imputed ones for genotypes"
@@ -99,7 +98,7 @@ class _Comparison:
                 )
                 for truth in _truth_in(self._truth, self._names.find(contig, siblings), batch, span):
                     part = batch.sites.between(*truth.sites.positions[[0, -1]])
-                    if len(links := _variants(batch.sites[part], truth.sites)):
+                    if len(links := shared_variants(batch.sites[part], truth.sites)):
                         scores.add(self._variants(contig, batch[part], notes[part], truth, links))
                         self._counts["variants_compared"] += len(links)
         if self._counts["variants_compared"] == 0:
@@ -159,39 +158,3 @@ def _truth_in(truth: Target | None, contig: str | None, batch: Genotypes, span: 
         yield from truth.batches(contig, span)
     elif not truth and len((own := batch[batch.sites.between(*span)]).sites):
         yield own
-
-
-def _variants(own: Sites, other: Sites) -> Int64:
-    """[variant]: its record and allele among our sites, and among the others. Ours is past the last if we lack it."""
-    found = [
-        (site, translation.index(alt) if alt in translation else len(translation), other_site, alt)
-        for other_site, site, translation, alts, _ in match_sites(own, other).links
-        for alt in alts
-    ]
-    return np.array(found, np.int64).reshape(-1, 4)
-
-
-class _Frequencies:
-    """Of a reference. A variant that it lacks has none."""
-
-    def __init__(self, job: CompareJob, stack: ExitStack, monitor: Monitor) -> None:
-        assert job.reference
-        with Workers(job.threads) as workers:
-            self._panel = Reference(job.reference, stack).load(job.regions.on, workers, monitor, Summary())
-        self._names, self._load = ContigNames(self._panel.contigs), lru_cache(4)(self._load_chunk)
-
-    def of(self, contig: str, truth: Sites, sites: Int64, alleles: Int64) -> Float64:
-        name, found = self._names.find(contig), dict[tuple[int, int], float]()
-        for chunk in overlapping(self._panel.contigs[name].chunks if name else [], Span(*truth.positions[[0, -1]])):
-            theirs, frequencies = self._load(chunk)
-            for site, allele, their_site, their_allele in _variants(truth, theirs).tolist():
-                found[site, max(allele, 1)] = frequencies[their_site][their_allele]
-        return np.array([found.get(key, 0) for key in zip(sites.tolist(), alleles.tolist(), strict=True)], float)
-
-    def _load_chunk(self, chunk: Chunk) -> tuple[Sites, list[list[float]]]:
-        store = self._panel.haplotypes(chunk, sites := self._panel.sites(chunk))
-        is_allele: Bool = store.row_alleles >= 0
-        table = np.zeros((len(sites), sites.allele_counts.max() + 1))
-        table[store.row_sites, np.where(is_allele, store.row_alleles, -1)] = store.frequencies
-        table[np.arange(len(sites)), store.major] = 1 - table.sum(axis=1)
-        return sites, (table / (1 - table[:, -1:]).clip(1e-9)).tolist()

@@ -1,0 +1,40 @@
+"""The frequencies of variants in a reference. One that it lacks has none."""
+
+from contextlib import ExitStack
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Bool, Float64, Int64
+from ..formats.contigs import ContigNames
+from ..formats.panel import Chunk
+from ..formats.regions import Regions, Span, overlapping
+from ..matching import shared_variants
+from ..sites import Sites
+from ..threads import Workers
+from .monitor import Monitor, Summary
+from .panel import Reference
+
+
+class PanelFrequencies:
+    def __init__(self, path: Path, regions: Regions, threads: int, stack: ExitStack, monitor: Monitor) -> None:
+        with Workers(threads) as workers:
+            self._panel = Reference(path, stack).load(regions.on, workers, monitor, Summary())
+        self._names, self._load = ContigNames(self._panel.contigs), lru_cache(4)(self._load_chunk)
+
+    def of(self, contig: str, truth: Sites, sites: Int64, alleles: Int64) -> Float64:
+        name, found = self._names.find(contig), dict[tuple[int, int], float]()
+        for chunk in overlapping(self._panel.contigs[name].chunks if name else [], Span(*truth.positions[[0, -1]])):
+            theirs, frequencies = self._load(chunk)
+            for site, allele, their_site, their_allele in shared_variants(truth, theirs).tolist():
+                found[site, max(allele, 1)] = frequencies[their_site][their_allele]
+        return np.array([found.get(key, 0) for key in zip(sites.tolist(), alleles.tolist(), strict=True)], float)
+
+    def _load_chunk(self, chunk: Chunk) -> tuple[Sites, list[list[float]]]:
+        store = self._panel.haplotypes(chunk, sites := self._panel.sites(chunk))
+        is_allele: Bool = store.row_alleles >= 0
+        table = np.zeros((len(sites), sites.allele_counts.max() + 1))
+        table[store.row_sites, np.where(is_allele, store.row_alleles, -1)] = store.frequencies
+        table[np.arange(len(sites)), store.major] = 1 - table.sum(axis=1)
+        return sites, (table / (1 - table[:, -1:]).clip(1e-9)).tolist()
