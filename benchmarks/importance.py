@@ -1,7 +1,8 @@
 """Importance sampling: python benchmarks/importance.py [recombination] [infinite-sites] [ward] [--samples N]
 
-`recombination` is figure 4.6 of the thesis. `infinite-sites` compares the four proposals as n + s grows. Both give each
-procedure the same time on one thread, and report geometric means over the samples. `ward` times csd-histories on 55
+`recombination` is figure 4.6 of the thesis. `infinite-sites` compares the four proposals as n + s grows. Both draw as
+many histories with each procedure, since a measured ESS per history falls with their number, and report geometric means
+over the samples. `ward` times csd-histories on 55
 sequences with 18 sites.
 """
 
@@ -48,10 +49,10 @@ def rates_of(run):
     return ess / found.samples, found.samples / seconds, ess / seconds
 
 
-def with_recombination(procedure, loci, seconds, seed):
+def with_recombination(procedure, loci, histories, seed):
     haplotypes, positions = every_locus(10, loci, 1, 1, seed)
     own = sampler(procedure, Mutation(), haplotypes.T, positions.astype(float), Rates(1, 1))
-    return rates_of(lambda: estimate(own, Stopping(1e9, 10**9, seconds * (loci / 20) ** 2), Workers(), [seed]))
+    return rates_of(lambda: estimate(own, Stopping(1e9, histories), Workers(), [seed]))
 
 
 def simulated(size, sites, seed):
@@ -62,11 +63,11 @@ def simulated(size, sites, seed):
             return trees.genotype_matrix()
 
 
-def without_recombination(method, rank, seconds, seed):
+def without_recombination(method, rank, histories, seed):
     size = rank * 3 // 4
     genealogy, theta = Genealogy(simulated(size, rank - size, seed), rooted=True), (rank - size) / np.log(1.78 * size)
     try:
-        return rates_of(lambda: genealogy.likelihood(theta, method, ess=1e9, samples=10**9, seconds=seconds / 10))
+        return rates_of(lambda: genealogy.likelihood(theta, method, ess=1e9, samples=10 * histories))
     except TooLargeError:
         return (np.nan,) * 3
 
@@ -76,7 +77,7 @@ def compare(run, ways, points, along, name, options):
     with ProcessPoolExecutor(2) as pool:
         for label, way in ways.items():
             seeds = range(1, options.samples + 1)
-            found = [list(pool.map(partial(run, way, point, options.seconds), seeds)) for point in points]
+            found = [list(pool.map(partial(run, way, point, options.histories), seeds)) for point in points]
             means = np.exp(np.log(found).mean(axis=1)).T
             print(label, *(f"{point}: {rate:.3g}" for point, rate in zip(points, means[2], strict=True)), sep="\t")
             for axes, values in zip(grid, means, strict=True):
@@ -102,7 +103,7 @@ def ward(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=6)
-    parser.add_argument("--seconds", type=float, default=10, help="for each run at 20 loci")
+    parser.add_argument("--histories", type=int, default=8000, help="ten times as many without recombination")
     parser.add_argument("parts", nargs="*", default=["recombination", "infinite-sites", "ward"])
     options = parser.parse_args()
     if "recombination" in options.parts:

@@ -7,10 +7,11 @@ history finds a root of its own. Events weigh c(c − 1) and θ, over n(n − 1 
 
 from libc.math cimport log
 from libc.stdint cimport int16_t, int32_t, uint64_t
+from libc.string cimport memcpy
 
 import numpy as np
 
-from .draws cimport pick
+from .draws cimport pick, random_word
 
 cpdef enum Proposal:
     GRIFFITHS_TAVARE, STEPHENS_DONNELLY, UNIFORM, CORRECTED
@@ -34,7 +35,8 @@ cdef class Sampler:
     cdef const int32_t[:, ::1] following
     cdef const double[:, ::1] chances
     cdef int32_t[:, ::1] rooting  # in rows: the vertices from the top, and each one's parent, rank and state
-    cdef Py_ssize_t root, size
+    cdef int32_t[::1] bag  # the vertex of each lineage that can have an event
+    cdef Py_ssize_t root, size, bagged
     cdef uint64_t random
 
     def __init__(self, tree, Proposal proposal, double theta, losses, paths=None):
@@ -44,7 +46,7 @@ cdef class Sampler:
         self.start = np.array([tree.counts, *tree.links()], np.int32)
         self.now, self.weights, self.shares = np.array(self.start), np.empty(self.size), np.empty(self.size)
         self.counts, self.degrees, self.neighbours = &self.now[0, 0], &self.now[1, 0], &self.now[2, 0]
-        self.root = 0 if tree.is_rooted else -1
+        self.root, self.bag = 0 if tree.is_rooted else -1, np.empty(len(tree.homes) + 1, np.int32)
         if proposal >= UNIFORM:
             self.roots, self.rootings, self.ranks, self.following, self.chances = paths
             self.rooting = np.array(self.rootings[0])
@@ -62,26 +64,19 @@ cdef class Sampler:
 
     cdef void follow(self, double* logs) noexcept nogil:
         cdef Py_ssize_t vertex, i, _, lineages = 0, rates = self.losses.shape[1]
-        cdef double* weights = &self.weights[0]
         cdef const double* losses
-        cdef double total = 0, odds = 1, log_odds = 0
-        self.now[:, :] = self.start
+        cdef double odds = 1, log_odds = 0
+        memcpy(self.counts, &self.start[0, 0], 3 * self.size * sizeof(int32_t))
+        self.bagged = 0
         if self.proposal >= UNIFORM:
             self.root = pick(&self.roots[0], self.roots.shape[0], 1, &self.random)
             self.rooting[:, :], odds = self.rootings[self.root], 1 / self.roots[self.root]
         for vertex in range(self.size):
             lineages += self.counts[vertex]
-            weights[vertex] = self.weight_of(vertex)
+            self.weights[vertex] = 0
+            self.reweigh(vertex)
         for _ in range(lineages + self.size - 2):
-            if self.proposal >= UNIFORM:
-                self.weigh_by_paths()
-            total = 0
-            for vertex in range(self.size):
-                total += weights[vertex]
-            vertex = pick(weights, self.size, total, &self.random)
-            odds *= total / weights[vertex]
-            if self.proposal >= UNIFORM:
-                self.take_path(vertex)
+            vertex = self.from_bag(&odds) if self.proposal == STEPHENS_DONNELLY else self.by_weight(&odds)
             self.counts[vertex] -= 1
             if self.counts[vertex]:
                 odds, lineages = odds * self.counts[vertex] * (self.counts[vertex] + 1), lineages - 1
@@ -93,13 +88,49 @@ cdef class Sampler:
                 self.counts[i] += 1
                 self.degrees[i] -= 1
                 self.neighbours[i] -= vertex
-                weights[i] = self.weight_of(i)
-            weights[vertex] = self.weight_of(vertex)
+                self.reweigh(i)
+            self.reweigh(vertex)
             if odds > 1e100:
                 log_odds, odds = log_odds + log(odds), 1
         log_odds += log(odds)
         for i in range(rates):
             logs[i] += log_odds
+
+    cdef inline Py_ssize_t by_weight(self, double* odds) noexcept nogil:
+        cdef Py_ssize_t vertex
+        cdef double total = 0
+        if self.proposal >= UNIFORM:
+            self.weigh_by_paths()
+        for vertex in range(self.size):
+            total += self.weights[vertex]
+        vertex = pick(&self.weights[0], self.size, total, &self.random)
+        odds[0] *= total / self.weights[vertex]
+        if self.proposal >= UNIFORM:
+            self.take_path(vertex)
+        return vertex
+
+    cdef inline Py_ssize_t from_bag(self, double* odds) noexcept nogil:
+        """Stephens and Donnelly take any lineage that can have an event, so a draw needs no search."""
+        cdef Py_ssize_t place = (random_word(&self.random) >> 16) * self.bagged >> 48, vertex = self.bag[place]
+        odds[0] *= self.bagged / self.weights[vertex]
+        self.bagged -= 1
+        self.bag[place] = self.bag[self.bagged]
+        self.weights[vertex] -= 1
+        return vertex
+
+    cdef inline void reweigh(self, Py_ssize_t vertex) noexcept nogil:
+        cdef double weight = self.weight_of(vertex)
+        cdef Py_ssize_t place = 0, _
+        if self.proposal == STEPHENS_DONNELLY and weight != self.weights[vertex]:
+            for _ in range(<Py_ssize_t>(weight - self.weights[vertex])):
+                self.bag[self.bagged] = vertex
+                self.bagged += 1
+            if weight < self.weights[vertex]:  # its last lineage must wait for those below it
+                while self.bag[place] != vertex:
+                    place += 1
+                self.bagged -= 1
+                self.bag[place] = self.bag[self.bagged]
+        self.weights[vertex] = weight
 
     cdef inline double weight_of(self, Py_ssize_t vertex) noexcept nogil:
         cdef double count = self.counts[vertex]
