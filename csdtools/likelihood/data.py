@@ -113,7 +113,8 @@ class Windowing:
     def window(self, positions: Int64, donors: Int8, queries: Int8) -> Window:
         """From [site, haplotype]."""
         if self._limits is None or len(positions) > 4 * self._chosen_for:
-            self._limits, self._chosen_for = best_limits(donors, self._intervals), len(positions)
+            enough = donors[: self.most_sites(max(donors.shape[1], 1))]
+            self._limits, self._chosen_for = best_limits(enough, self._intervals), len(positions)
         gaps, self._previous = self._layout.gaps(positions, self._previous), int(positions[-1])
         return Window(gaps, Partition.build(donors, self._limits), np.ascontiguousarray(queries.T))
 
