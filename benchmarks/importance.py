@@ -103,7 +103,7 @@ def ward(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=6)
-    parser.add_argument("--histories", type=int, default=8000, help="ten times as many without recombination")
+    parser.add_argument("--histories", type=int, default=6000, help="ten times as many without recombination")
     parser.add_argument("parts", nargs="*", default=["recombination", "infinite-sites", "ward"])
     options = parser.parse_args()
     if "recombination" in options.parts:

@@ -34,7 +34,8 @@ def test_the_commands_run(tmp_path, document):
 @pytest.mark.parametrize("document", DOCUMENTS, ids=lambda own: own.name)
 def test_links_lead_somewhere(document):
     for name, anchor in re.findall(r"\]\(([^#)]*)#?([^)]*)\)", document.read_text()):
-        assert (target := document.parent / (name or document.name)).exists()
+        target = document.parent / (name or document.name)
+        assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
@@ -49,5 +50,6 @@ def test_the_task_of_the_slurm_array_runs(tmp_path, panel):
 
 
 def test_the_python_examples_run():
-    assert len(examples := blocks(ROOT / "docs/python.md", "python")) > 5
+    examples = blocks(ROOT / "docs/python.md", "python")
+    assert len(examples) > 5
     exec("\n".join(examples), {})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Float32, Float64, Int32, Int64, UInt32
+from ..bits import take_columns
 from .clock import Clock
 from .counts import FrequencyClasses
 from .sites import PairSites
@@ -13,6 +14,7 @@ from .sites import PairSites
 # Neighbouring sites share the rest of the tree, so their counts are far from independent evidence. Their log-likelihood
 # is weighted by this, over the root of the number of sites within a ρ of _NEAR that have the same carriers.
 _WEIGHT, _NEAR, _LEVELS = 0.6, 16, 5
+_REACH = 5000  # cells; over so many, even the youngest pair differs a few times
 _MOVES_PER_DOUBLING, _NEAREST, _FARTHEST = 16, 1e-6, 1e5  # the last two in ρ
 
 
@@ -40,7 +42,24 @@ class Track(NamedTuple):
 def lay_track(sites: PairSites, model: PairModel, cell_theta: float, positions: Int64) -> tuple[Track, Int32]:
     """With cells in which a pair has so many differences on average; and the cells of the positions."""
     cell = max(round(cell_theta / model.theta), 1)
-    return make_track(sites, model, cell), ((positions - sites.start) // cell).astype(np.int32)
+    return _around(make_track(sites, model, cell), (positions - sites.start) // cell)
+
+
+def _around(track: Track, wanted: Int64) -> tuple[Track, Int32]:
+    """Without the cells that are too far from the wanted ones to tell on them."""
+    cells = np.arange(len(track.usual))
+    kept = np.searchsorted(wanted, cells - _REACH) < np.searchsorted(wanted, cells + _REACH)
+    numbers, sites = np.cumsum(kept, dtype=np.int32) - 1, np.flatnonzero(kept[track.site_cells])
+    if not kept.all() and len(sites):
+        return track._replace(
+            alleles=take_columns(track.alleles, sites),
+            missing=None if track.missing is None else take_columns(track.missing, sites),
+            site_cells=numbers[track.site_cells[sites]],
+            classes=track.classes[sites],
+            usual=track.usual[kept],
+            move_of=track.move_of[kept],
+        ), numbers[wanted]
+    return track, wanted.astype(np.int32)
 
 
 def make_track(sites: PairSites, model: PairModel, cell: int) -> Track:

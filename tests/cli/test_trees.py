@@ -49,6 +49,18 @@ def test_newick_has_the_same_trees_at_chosen_positions_and_names_stay_text(runne
     assert len(set(written(runner, named.unphased(), "draws.nwk", *at, "--draws", 5).splitlines())) == 20
 
 
+def test_a_tree_needs_only_its_surroundings(runner, sample, monkeypatch):
+    rows = [replace(row, cells=["./.", *row.cells[1:]]) if i % 9 == 0 else row for i, row in enumerate(sample.rows)]
+
+    def lengths():
+        text = written(runner, replace(sample, rows=rows), "out.nwk", "--at", "7:400000,7:1600000")
+        return np.array(re.findall(r":(\d+\.\d+)", text), float)
+
+    whole = lengths()
+    monkeypatch.setattr("csdtools.genealogy.track._REACH", 300)
+    np.testing.assert_allclose(np.sort(lengths()), np.sort(whole), rtol=0.01, atol=1)
+
+
 def test_a_tree_sequence_is_of_one_chromosome(runner, sample):
     path = sample.with_rows([*sample.rows, *(replace(row, chrom="8") for row in sample.rows)]).write(
         runner.folder / "a"
