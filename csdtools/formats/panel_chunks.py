@@ -40,6 +40,7 @@ def unpack_haplotypes(section: bytes, allele_counts: Int16, size: int) -> Haplot
     require(len(present) == len(classes) == len(lengths) == size, "the number of haplotypes is wrong")
     incomplete = flags & 1 > 0
     require(len(counts) == np.sum(allele_counts - 1 + incomplete) <= MAX_ROWS, "the number of rows is wrong")
+    require(np.all((counts >= 0) & (counts <= size)), "a row's count is invalid")
     dense_rows, starts, sparse_rows = dense_columns(counts, size), offsets(lengths), listed.astype(np.int32)
     require(starts[-1] == len(listed), "the lists of rare alleles are cut short")
     sparse_counts = np.where(counts <= sparse_limit(size), counts, 0).astype(np.int32)
