@@ -66,6 +66,7 @@ SCENARIOS = {
     "human-unphased": replace(HUMAN, phased=False, samples=10, rates=(1, 10)),
     "three": Scenario(**THREE),
     "three-human": replace(HUMAN, **THREE, rates=(0.1, 1, 10)),
+    "many": replace(HUMAN, length=2_000_000, pattern=1 - np.eye(26), sizes=(1,) * 26, samples=2, rates=(1, 10)),
     "sizes": replace(HUMAN, sizes=(1, 4), options="--sizes fit", rates=(1, 10)),
 }
 

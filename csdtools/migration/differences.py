@@ -34,11 +34,13 @@ def match(differences: Float64, parameters: Parameters, theta: float | None) -> 
     """From the differences per locus: the parameters, and θ if it is not given."""
     from scipy.optimize import least_squares
 
-    guess = theta or float(np.diag(differences).mean())
+    offset = float(np.diag(differences).mean())
+    guess = theta or offset
 
     def misfit(values: Float64) -> Float64:
         own = expected(parameters.demes(values[1:]), theta or guess * np.exp(values[0]))
-        return np.append(np.log(own / differences), 1e-4 * values[0])
+        # Offset, or one deme whose haplotypes are all but identical would outweigh the rest.
+        return np.append(np.log((own + offset) / (differences + offset)), 1e-4 * values[0])
 
     lowest, highest = parameters.bounds
     bounds = np.append(-9, lowest), np.append(9, highest)

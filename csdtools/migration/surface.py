@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.kernels import forward
-from ..arrays import Float64, Int8
-from ..choices import Method
+from ..arrays import Float64, Int8, Int32
+from ..choices import MOST_DEMES_IN_PAIRS, Method
 from ..likelihood.chains import ChainCsd
 from ..likelihood.data import Rates, Structure, Term, Window
 from ..model.demes import Demes, Setting
@@ -35,21 +35,23 @@ class Surface:
         self._window, self._workers, sites = window, workers, len(window.gaps)
         self._ends = np.unique(np.linspace(0, sites, BLOCKS + 1).astype(int))[1:] - 1
         structure = Structure(Demes(np.ones(demes), 0), labels, labels)
-        self._groups = defaultdict[Setting, list[Term]](list)
+        self._groups, self._alike = defaultdict[Setting, list[Term]](list), defaultdict[Setting, list[Term]](list)
         for term in map(structure.place, terms):
             assert term.setting
             self._groups[term.setting].append(term)
+            self._alike[term.setting.renumbered()].append(term)
 
     def at(self, points: Sequence[Point]) -> Float64:
         """[point, block]."""
-        found = list(self._workers.map(self._sum, product(points, self._groups)))
-        return np.asarray(np.diff(np.reshape(found, (len(points), len(self._groups), -1)).sum(axis=1), prepend=0))
+        groups = self._alike if all(point.demes.are_alike for point in points) else self._groups
+        found = list(self._workers.map(self._sum, product(points, groups.items())))
+        return np.asarray(np.diff(np.reshape(found, (len(points), len(groups), -1)).sum(axis=1), prepend=0))
 
-    def _sum(self, task: tuple[Point, Setting]) -> Float64:
-        (point, setting), window, total = task, self._window, np.zeros(len(self._ends))
+    def _sum(self, task: tuple[Point, tuple[Setting, list[Term]]]) -> Float64:
+        (point, (setting, terms)), window, total = task, self._window, np.zeros(len(self._ends))
         tables = CSD.tables(window, setting._replace(demes=point.demes), point.rates)
         kernel, trace = forward.Forward(window.donors, tables), np.empty((len(window.gaps), tables.states + 1))
-        for term in self._groups[setting]:
+        for term in terms:
             (shares, edges), query = term.shares(), window.queries[term.query]
             kernel.advance(tables.start(len(shares)), term.donors, shares, query, 0, len(query), None, trace, edges)
             total += np.log(trace[self._ends, :-1] @ tables.prior[: tables.states]) + trace[self._ends, -1]
@@ -60,7 +62,8 @@ def terms_of(method: Method, labels: Int8, random: np.random.Generator) -> tuple
     """And how often they hold the likelihood. The mean is of logs, or one ordering would outweigh the rest."""
     every = np.arange(len(labels), dtype=np.int32)
     if method is Method.LCL:
-        return [Term(query, np.delete(every, query)) for query in every.tolist()], len(every)
+        groups = _groups(labels, random)
+        return [Term(query, own[own != query]) for own in groups for query in own.tolist()], len(every)
     if method is Method.PCL:
         return (terms := pairs_of(combinations(every.tolist(), 2), random)), len(terms)
     # Demes take turns, so that orderings share their tables. Shuffling them too gave the same estimates.
@@ -69,9 +72,17 @@ def terms_of(method: Method, labels: Int8, random: np.random.Generator) -> tuple
         turns = np.empty(len(labels))
         for deme, own in enumerate(members):
             turns[random.permutation(own)] = np.arange(len(own)) + (deme + number % 2) % len(members) / len(members)
-        order = np.argsort(turns).astype(np.int32)
-        terms += [Term(int(order[place]), order[:place]) for place in range(1, len(order))]
+        for own in _groups(labels, random):
+            order = own[np.argsort(turns[own])]
+            terms += [Term(int(order[place]), order[:place]) for place in range(1, len(order))]
     return terms, _ORDERINGS
+
+
+def _groups(labels: Int8, random: np.random.Generator) -> list[Int32]:
+    """The haplotypes that copy each other. A site costs the square of their demes, so many are split at random."""
+    count = int(labels.max()) + 1
+    parts = np.array_split(random.permutation(count), count // 2) if count > MOST_DEMES_IN_PAIRS else [range(count)]
+    return [np.flatnonzero(np.isin(labels, part)).astype(np.int32) for part in parts]
 
 
 def pairs_of(pairs: Iterable[tuple[int, int]], random: np.random.Generator) -> list[Term]:

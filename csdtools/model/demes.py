@@ -31,6 +31,12 @@ class Demes:
         return len(self.sizes)
 
     @cached_property
+    def are_alike(self) -> bool:
+        """In their sizes and rates, so that their numbers do not matter."""
+        rates = self.migration[~np.eye(len(self), dtype=bool)]
+        return bool(np.all(self.sizes == self.sizes[0]) and np.all(rates == rates[:1]))
+
+    @cached_property
     def reaches(self) -> Bool:
         """[from, to]: a lineage can get there."""
         return np.asarray(np.linalg.matrix_power((self.migration > 0) + np.eye(len(self)), len(self)) > 0)
@@ -45,3 +51,8 @@ class Setting(NamedTuple):
     demes: Demes
     home: int  # the deme in which the haplotype is sampled
     counts: tuple[float, ...]  # of the donors in each deme
+
+    def renumbered(self) -> "Setting":
+        """With the demes that have donors first, in their order, and then the home. For demes that are alike."""
+        order = sorted(range(len(self.counts)), key=lambda deme: 0 if self.counts[deme] else 1 + (deme != self.home))
+        return Setting(self.demes, order.index(self.home), tuple(self.counts[deme] for deme in order))

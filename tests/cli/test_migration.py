@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
+from csdtools.migration.differences import expected, match
 from csdtools.migration.excerpt import Excerpt, Sites
+from csdtools.migration.parameters import Parameters
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf
 
@@ -83,6 +85,25 @@ def test_duplicates_and_unphased_samples(runner, islands):
     assert summary["counts"]["duplicate_samples_left_out"] == 3
     for found in rows, table(runner, islands.unphased(), *QUICK)[0]:  # noisy: benchmarks/migration.py looks for bias
         assert V / 2 < float(found[0]["rate"]) < 2 * V
+
+
+def test_many_demes_share_their_tables_and_a_rate(runner, monkeypatch):
+    history = msprime.Demography.island_model([SIZE / 7] * 7, V / (4 * SIZE))
+    options = {"demography": history, "sequence_length": 500_000, "recombination_rate": 1e-8, "random_seed": 1}
+    trees = msprime.sim_ancestry(dict.fromkeys(range(7), 1), **options)
+    trees = msprime.sim_mutations(trees, 1.25e-8, model="binary", random_seed=1)
+    monkeypatch.setitem(globals(), "NAMES", list("abcdefg"))
+    given = runner, as_vcf(trees.genotype_matrix(), trees.sites_position), "--data", "sequence"
+    (rate,) = {float(row["rate"]) for row in table(*given, demes=range(7))[0]}
+    assert V / 2 < rate < 2 * V
+    monkeypatch.setattr(Demes, "are_alike", False)
+    assert float(table(*given, demes=range(7))[0][0]["rate"]) == pytest.approx(rate, rel=0.01)
+
+
+def test_a_deme_with_no_diversity_does_not_drag_theta_down():
+    seen = expected(Demes(np.ones(7), 2), 5e-4)
+    seen[3, 3] = 1e-9
+    assert match(seen, Parameters.symmetric(7, np.ones(7), True), None)[1] == pytest.approx(5e-4 * 6 / 7, rel=0.1)
 
 
 def test_one_population_has_no_upper_bound(runner):

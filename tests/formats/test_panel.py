@@ -63,7 +63,9 @@ def test_damage_is_an_error_or_harmless(tmp_path_factory, data):
         assert found == contents(STORED / "version1.csdp")
 
 
-@pytest.mark.parametrize(("array", "value"), [(0, 7), (3, 0), (3, -(2**31)), (4, 2**32 - 1), (5, 10**6), (6, 10**6), (7, 60_000)])
+@pytest.mark.parametrize(
+    ("array", "value"), [(0, 7), (3, 0), (3, -(2**31)), (4, 2**32 - 1), (5, 10**6), (6, 10**6), (7, 60_000)]
+)
 def test_indices_out_of_range_are_caught_though_the_checksum_is_right(array, value):
     with (STORED / "version1.csdp").open("rb") as file:
         panel = Panel(file, "stored")
