@@ -26,7 +26,7 @@ example: install
 	$(BIN)/csd-impute data/target.vcf.gz --reference data/reference.vcf.gz --map data/chr1.map -o example.imputed.vcf.gz
 
 test: install $(VENV)/tools
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto
 
 lint: install $(VENV)/tools
 	$(BIN)/ruff check .
