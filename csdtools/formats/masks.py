@@ -37,7 +37,7 @@ class Bed:
             start, end = map(_position, [*row[1:], "", ""][:2])
             if 0 <= start <= end:
                 edges[row[0]].extend((start + 1, end + 1))
-            elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and not _has_digits(row[1:]):
+            elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and _is_heading(row[1:]):
                 headings.append(row)
             elif row not in headings:  # files that were joined with cat repeat theirs
                 raise InputError(
@@ -54,9 +54,9 @@ class Bed:
         return Stretches.union(Stretches.covering(edges[::2], edges[1::2]) for edges in found)
 
 
-def _has_digits(cells: list[str]) -> bool:
-    """As a row has whose numbers are spoilt, and a heading has not."""
-    return any(re.fullmatch(r"[-+]?\d[\d.,' ]*", cell) for cell in cells) and not any(map(str.isalpha, cells))
+def _is_heading(cells: list[str]) -> bool:
+    """It has no position, not even a spoilt one."""
+    return not any(_position(cell) >= 0 or re.fullmatch(r"[-+]?\d[\d.,' ]*", cell) for cell in cells)
 
 
 def _position(cell: str) -> int:

@@ -42,7 +42,7 @@ def test_a_bad_line_is_named(tmp_path, line):
         Bed(tmp_path / "mask")
 
 
-@pytest.mark.parametrize("line", ["chr1\t1.000\t25.000", "chr1\t10 500\t25 000", "chr1\0\t5\t6"])
+@pytest.mark.parametrize("line", ["chr1\tNA\t20", "chr1\t1.000\t25.000", "chr1\t10 500\t25 000", "chr1\0\t5\t6"])
 def test_a_spoilt_first_line_is_no_heading(tmp_path, line):
     (tmp_path / "mask").write_text(f"{line}\n{CLEAN}")
     with pytest.raises(InputError, match="mask line 1 is not"):
