@@ -49,8 +49,8 @@ def _around(track: Track, wanted: Int64) -> tuple[Track, Int32]:
     """Without the cells that are too far from the wanted ones to tell on them."""
     cells = np.arange(len(track.usual))
     kept = np.searchsorted(wanted, cells - _REACH) < np.searchsorted(wanted, cells + _REACH)
-    numbers, sites = np.cumsum(kept, dtype=np.int32) - 1, np.flatnonzero(kept[track.site_cells])
-    if not kept.all() and len(sites):
+    if not kept.all() and len(sites := np.flatnonzero(kept[track.site_cells])):
+        numbers = np.cumsum(kept, dtype=np.int32) - 1
         return track._replace(
             alleles=take_columns(track.alleles, sites),
             missing=None if track.missing is None else take_columns(track.missing, sites),
