@@ -1,7 +1,10 @@
-PYTHON ?= python3
+# The version in .python-version is used if it is installed. Any later one can build and run csdtools, but the tests
+# need cyvcf2, which has no build for 3.15 yet.
+PINNED := python$(shell cat .python-version)
+PYTHON ?= $(shell for name in $(PINNED) python3.15 python3; do $$name -c '' 2> /dev/null && echo $$name && break; done)
 VENV := .venv
 BIN := $(VENV)/bin
-COMPILED := $(wildcard csdtools/_core/*.pyx csdtools/_core/*.pxd csdtools/_core/*.h)
+COMPILED := $(wildcard csdtools/_core/*/*.pyx csdtools/_core/*/*.pxd csdtools/_core/*/*.h)
 SOURCES := LICENSE README.md config csdtools data docs man pyproject.toml setup.py tests workflow
 SANITIZED := build/sanitized
 
@@ -18,8 +21,8 @@ $(VENV)/built: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
 	touch $@
 
 $(VENV)/tools: pyproject.toml | $(VENV)/built
-	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['dependency-groups']['dev'], sep='\n')" > $@.txt
-	$(BIN)/python -m pip install --quiet --requirement $@.txt
+	@test -e $(BIN)/$(PINNED) || { echo "The tests need $(PINNED): install it, and run make clean." >&2; exit 1; }
+	$(BIN)/python -m pip install --quiet --group dev
 	touch $@
 
 example: install
@@ -32,6 +35,7 @@ lint: install $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Builds a copy with AddressSanitizer and UBSan. TESTS chooses what to run there.
 sanitize: install $(VENV)/tools
@@ -46,4 +50,5 @@ man: install
 	$(BIN)/python man/make_pages.py
 
 clean:
-	rm -rf $(VENV) build csdtools.egg-info csdtools/_core/*.so example.imputed.vcf.gz
+	rm -rf $(VENV) build csdtools.egg-info example.imputed.vcf.gz
+	find csdtools -name '*.so' -delete
