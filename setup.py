@@ -11,7 +11,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 CORE = Path("csdtools/_core")
-# -ffast-math is avoided: at link time it changes floating point for the whole process.
+# -ffast-math is avoided, because at link time it changes floating point for the whole process.
 FLAGS = ["-O3", "-g0", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * ("CSDTOOLS_SANITIZE" in os.environ)
 if SANITIZERS:
@@ -25,16 +25,15 @@ PER_INSTRUCTION_SET = {
     "coalescence",
     "crossovers",
     "forward",
-    "hmm",
+    "haploid",
     "importance",
-    "levels",
     "pair",
-    "sampling",
+    "rate_hmm",
     "skipping",
     "tracing",
+    "tree_sampling",
 }
-USING_HTSLIB = {"vcf_editing", "vcf_input", "vcf_output", "vcf_swapping"}
-SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews, compiled once and not in every module
+SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews are compiled once here, and not in every module.
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -42,49 +41,58 @@ DIRECTIVES = {
     "cdivision": True,
     "initializedcheck": False,
     "auto_pickle": False,
+    "binding": False,
 }
 
 
 def htslib_options():
     """Link to pysam's htslib by name, so that it is found beside the installed package and not where we were built."""
-    library = "chtslib" + sysconfig.get_config_var("EXT_SUFFIX").removesuffix(".so")
-    options = {"include_dirs": [str(CORE), *pysam.get_include()]}
+    options = {"include_dirs": pysam.get_include()}
     if sys.platform == "linux":
         options |= {
-            "libraries": [library],
+            "libraries": ["chtslib" + sysconfig.get_config_var("EXT_SUFFIX").removesuffix(".so")],
             "library_dirs": [str(Path(pysam.__file__).parent)],
-            "runtime_library_dirs": ["$ORIGIN/../../pysam"],
+            "runtime_library_dirs": ["$ORIGIN/../../../pysam"],
         }
     return options
 
 
-def extension(source, variant=None):
-    name = f"{source.stem}_{variant}" if variant else source.stem
-    options = htslib_options() if source.stem in USING_HTSLIB else {"include_dirs": [str(CORE)]}
-    module = Extension(
-        f"csdtools._core.{name}",
+def extension(name, source, flags=(), depends=()):
+    options = htslib_options() if source.parent.name == "vcf" else {"include_dirs": []}
+    options["include_dirs"].append(str(CORE / "simd"))
+    return Extension(
+        name,
         [str(source)],
-        extra_compile_args=FLAGS + INSTRUCTION_SETS.get(variant, []),
+        extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZERS,
-        depends=[str(header) for header in CORE.glob("*.h")],
+        depends=[*map(str, CORE.glob("*/*.h")), *depends],
         **options,
     )
-    return translated(module, variant or "portable")
 
 
-def translated(module, folder):
-    return cythonize(
-        module, build_dir=f"build/cython/{folder}", compiler_directives=DIRECTIVES, shared_utility_qualified_name=SHARED
-    )[0]
+def builds(module):
+    """Yield a module as it is, or once for each instruction set. Its Cython is translated to C only once."""
+    kernel = module.name.rpartition(".")[2]
+    if kernel not in PER_INSTRUCTION_SET:
+        yield module
+        return
+    for variant, flags in INSTRUCTION_SETS.items():
+        source = Path(module.sources[0]).with_stem(f"{kernel}_{variant}")
+        if not source.exists():
+            source.write_text(f'#define PyInit_{kernel} PyInit_{kernel}_{variant}\n#include "{kernel}.c"\n')
+        yield extension(f"{module.name}_{variant}", source, flags, module.sources)
 
 
-shared = Extension(SHARED, ["csdtools/_core/cython_shared.c"], extra_compile_args=FLAGS, extra_link_args=SANITIZERS)
-setup(
-    ext_modules=[translated(shared, "portable")]
-    + [
-        extension(source, variant)
-        for source in sorted(CORE.glob("*.pyx"))
-        for variant in (INSTRUCTION_SETS if source.stem in PER_INSTRUCTION_SET else [None])
-    ],
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":
+    modules = [extension(".".join(source.with_suffix("").parts), source) for source in sorted(CORE.glob("*/*.pyx"))]
+    translated = cythonize(
+        [extension(SHARED, CORE / "cython_shared.c"), *modules],
+        build_dir="build/cython",
+        compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SHARED,
+        nthreads=os.process_cpu_count(),
+    )
+    setup(
+        ext_modules=[build for module in translated for build in builds(module)],
+        options={"build_ext": {"parallel": os.process_cpu_count()}},
+    )

@@ -16,11 +16,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from coalescent import polymorphic, trees
 
-from csdtools._core.kernels import forward, hmm
-from csdtools._core.pbwt import DonorChooser, MatchIndex
+from csdtools._core.hmm import forward, haploid
+from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.api import Loci, Model, Panel
-from csdtools.arrays import pack_words
-from csdtools.likelihood.data import Rates, Windowing
+from csdtools.data.arrays import pack_words
+from csdtools.inference.csd.terms import Rates, Windowing
 from csdtools.model.chain import Chain, emissions
 from csdtools.model.partition import END, FIRST, INNER, INNER_END, SIZE, Costs, Partition, best_limits
 from csdtools.model.times import TimeGrid
@@ -161,7 +161,7 @@ def donors():
     chosen, markers = np.empty((words.shape[1], 96), np.int32), len(query)
     DonorChooser(MatchIndex(words, None, np.arange(10_000, dtype=np.int32), own, 0 * own), 96).choose(0, -1, chosen)
     emitted = emissions(np.full(markers, 0.5), np.array([0.99]))
-    decoder = hmm.Decoder(words, None, Chain.build(TimeGrid.by_quadrature(3), np.full(markers, 1e-3), emitted), 96)
+    decoder = haploid.Decoder(words, None, Chain.build(TimeGrid.by_quadrature(3), np.full(markers, 1e-3), emitted), 96)
     slots = timed(decoder.log_likelihood, query.view(np.uint8), chosen, np.full(len(chosen), 96, np.int32))[0]
     print(f"chosen donors, in slots\t{slots * 1e9 / markers:.0f} ns a marker")
     few = np.vstack([panel[32 * block : 32 * block + 32, own.clip(0)] for block, own in enumerate(chosen)])

@@ -17,14 +17,14 @@ import numpy as np
 from coalescent import polymorphic, trees
 
 from csdtools.api import Loci, Model, likelihood
-from csdtools.choices import Method
-from csdtools.likelihood.fitting import peak_of
-from csdtools.rho.constant import ConstantRate
-from csdtools.rho.population import Population
-from csdtools.rho.segments import Segment
-from csdtools.rho.spectrum import Spectrum
-from csdtools.stretches import Stretches
-from csdtools.threads import Workers
+from csdtools.base.choices import Method
+from csdtools.base.threads import Workers
+from csdtools.data.intervals import Stretches
+from csdtools.data.region import Segment
+from csdtools.inference.peaks import peak_of
+from csdtools.inference.spectrum import Spectrum
+from csdtools.methods.recombination.constant import ConstantRate
+from csdtools.methods.recombination.population import Population
 
 SIZE, LOCI, THETA, RHOS, METHODS = 20, 10_000, 0.05, (0.005, 0.01, 0.05, 0.1), ("lcl", "pac", "pcl")
 

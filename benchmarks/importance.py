@@ -24,12 +24,12 @@ import numpy as np
 from coalescent import every_locus
 
 from csdtools.api import Genealogy, TooLargeError
-from csdtools.choices import CsdName
-from csdtools.likelihood.data import Rates
-from csdtools.likelihood.importance import Procedure, sampler
+from csdtools.base.choices import CsdName
+from csdtools.base.threads import Workers
+from csdtools.inference.csd.terms import Rates
+from csdtools.inference.importance_sampling import Stopping, estimate
+from csdtools.methods.likelihood.importance import Procedure, sampler
 from csdtools.model.mutation import Mutation
-from csdtools.sampling import Stopping, estimate
-from csdtools.threads import Workers
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 PROCEDURES = {

@@ -5,14 +5,14 @@ from zero, and -1 is missing. Bad arguments raise ValueError, and an input that 
 TooLargeError.
 """
 
-from ..errors import TooLargeError
-from ..likelihood.decoding import Posterior
-from ..model.demes import Demes
-from ..sampling import Estimates
-from .genotypes import impute, phase
-from .likelihoods import Panel, likelihood
-from .sampled import Genealogy, importance
-from .settings import Loci, Model
+from csdtools.api.genotypes import impute, phase
+from csdtools.api.likelihoods import Panel, likelihood
+from csdtools.api.sampled import Genealogy, importance
+from csdtools.api.settings import Loci, Model
+from csdtools.base.errors import TooLargeError
+from csdtools.inference.csd.decoding import Posterior
+from csdtools.inference.importance_sampling import Estimates
+from csdtools.model.demes import Demes
 
 __all__ = [
     "Demes",

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Float64, Int8, Int64
-from ..choices import HIGHEST_RATE, LOWEST_THETA
-from ..formats.regions import LAST_POSITION
-from ..likelihood.data import Rates
+from csdtools.base.choices import HIGHEST_RATE, LOWEST_THETA
+from csdtools.data.arrays import Float64, Int8, Int64
+from csdtools.data.spans import LAST_POSITION
+from csdtools.inference.csd.terms import Rates
 
 
 def as_alleles(values: ArrayLike) -> NDArray[Any]:

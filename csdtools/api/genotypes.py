@@ -5,12 +5,12 @@ from __future__ import annotations  # or help() spells out ArrayLike
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float32, Int8, Int16, Int64
-from ..choices import DEFAULT_PASSES, MOST_PASSES
-from ..formats.array_source import ArraySource, unnamed_sites
-from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap
-from ..pipelines.in_memory import impute_arrays, phase_arrays
-from .checks import as_alleles, as_genotypes, as_haplotypes, as_positions
+from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_positions
+from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
+from csdtools.data.array_source import ArraySource, unnamed_sites
+from csdtools.data.arrays import Float32, Int8, Int16, Int64
+from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap
+from csdtools.pipelines.in_memory import impute_arrays, phase_arrays
 
 _ALLELES = 127
 

@@ -10,19 +10,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64, Int8, offsets
-from ..choices import DEFAULT_ORDERINGS, Method
-from ..likelihood import composite
-from ..likelihood.chains import ChainCsd
-from ..likelihood.data import Structure, Term, Window, Windowing, Work
-from ..likelihood.decoding import Posterior
-from ..likelihood.recursions import SmallCsd
-from ..model.configuration import Configuration
-from ..model.demes import Demes
-from ..model.tables import Skipping
-from ..threads import Workers
-from .checks import as_alleles, as_amounts, as_genotypes, as_grid, as_haplotypes, whole_numbers
-from .settings import Loci, Model, as_queries, checked
+from csdtools.api.checks import as_alleles, as_amounts, as_genotypes, as_grid, as_haplotypes, whole_numbers
+from csdtools.api.settings import Loci, Model, as_queries, checked
+from csdtools.base.choices import DEFAULT_ORDERINGS, Method
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Float64, Int8, offsets
+from csdtools.inference.csd import composite
+from csdtools.inference.csd.chains import ChainCsd
+from csdtools.inference.csd.decoding import Posterior
+from csdtools.inference.csd.recursions import SmallCsd
+from csdtools.inference.csd.terms import Structure, Term, Window, Windowing, Work
+from csdtools.model.configuration import Configuration
+from csdtools.model.demes import Demes
+from csdtools.model.tables import Skipping
 
 
 class Panel:

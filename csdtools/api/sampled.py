@@ -7,16 +7,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..choices import HIGHEST_RATE, HISTORY_ESS, IMPORTANCE_ESS, LOWEST_THETA, HistoryMethod
-from ..histories import counting, curve, graph
-from ..histories.tree import GeneTree
-from ..likelihood.composite import Cast
-from ..likelihood.data import Windowing, Work
-from ..likelihood.importance import Procedure, likelihoods
-from ..sampling import Estimates, Stopping
-from ..threads import Workers
-from .checks import as_alleles, as_grid, as_haplotypes
-from .settings import Loci, Model, as_queries, checked
+from csdtools.api.checks import as_alleles, as_grid, as_haplotypes
+from csdtools.api.settings import Loci, Model, as_queries, checked
+from csdtools.base.choices import HIGHEST_RATE, HISTORY_ESS, IMPORTANCE_ESS, LOWEST_THETA, HistoryMethod
+from csdtools.base.threads import Workers
+from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.terms import Windowing, Work
+from csdtools.inference.importance_sampling import Estimates, Stopping
+from csdtools.methods.infinite_sites import counting, curve, graph
+from csdtools.methods.infinite_sites.tree import GeneTree
+from csdtools.methods.likelihood.importance import Procedure, likelihoods
 
 
 def importance(

@@ -9,18 +9,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64, Int8
-from ..choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
-from ..haplotypes import MISSING
-from ..likelihood.chains import ChainCsd
-from ..likelihood.family import make_csd
-from ..model.demes import Demes
-from ..model.loci import Layout
-from ..model.mutation import Mutation
-from ..model.tables import Skipping
-from ..model.times import OLDEST, TimeGrid
-from ..stretches import Stretches
-from .checks import as_amounts, as_haplotypes, as_positions, whole_numbers
+from csdtools.api.checks import as_amounts, as_haplotypes, as_positions, whole_numbers
+from csdtools.base.choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
+from csdtools.data.arrays import Float64, Int8
+from csdtools.data.haplotypes import MISSING
+from csdtools.data.intervals import Stretches
+from csdtools.inference.csd.chains import ChainCsd
+from csdtools.inference.csd.family import make_csd
+from csdtools.model.demes import Demes
+from csdtools.model.loci import Layout
+from csdtools.model.mutation import Mutation
+from csdtools.model.tables import Skipping
+from csdtools.model.times import OLDEST, TimeGrid
 
 Name = Literal["smc", "fd", "ls", "sd", "ps", "lc", "nc", "nc-a", "true"]
 _SKIPPING = {2: Skipping.NONE, 3: Skipping.NONE, 4: Skipping.TOTALS, 5: Skipping.GAPS}

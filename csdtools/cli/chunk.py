@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from . import options
+from csdtools.cli import options
 
 EXAMPLE = "csd-chunk study.bcf --map genetic.map -o chunks.tsv"
 
@@ -34,11 +34,11 @@ def run(
     The table has #chrom, start and end of each chunk's own markers as in BED, its number, the region to give to
     --regions, and that region's markers and cM.
     """
-    from ..chunks.cutting import Least
-    from ..formats.regions import Regions
-    from ..pipelines.chunk import cut_file
-    from ..pipelines.inputs import Study
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.methods.chunks.cutting import Least
+    from csdtools.pipelines.chunk import cut_file
+    from csdtools.pipelines.inputs import Study
 
     with Report("csd-chunk", quiet) as report:
         options.check_range("--cm", centimorgans, 0, 1e6)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..errors import UsageError
-from . import options
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-compare imputed.bcf --truth sequenced.bcf --reference panel.csdp -o scores.tsv --plot scores.png"
 
@@ -46,10 +46,10 @@ def run(
     The table has measure, group, count, value and claimed. It gives switch and flip errors, concordance, dosage r² by
     minor allele frequency, and how true R2 and PP are.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.compare import CompareJob, compare_files
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.compare import CompareJob, compare_files
 
     with Report("csd-compare", quiet) as report:
         if not (truth or pedigree):

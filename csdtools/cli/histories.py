@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ..choices import HISTORY_ESS, LOWEST_THETA, HistoryMethod
-from . import options
+from csdtools.base.choices import HISTORY_ESS, LOWEST_THETA, HistoryMethod
+from csdtools.cli import options
 
 EXAMPLE = "csd-histories mitochondria.fasta --root chimpanzee --theta 2,3,4,5,6 -o curve.tsv --tree gene.nwk"
 
@@ -60,9 +60,9 @@ def run(
     The output is a table of theta, log_likelihood, std_error, ess, histories and trusted. The summary has the likeliest
     θ, and the number of states of the ancestral graph.
     """
-    from ..formats.samples import SampleChoice
-    from ..pipelines.histories import HistoryJob, compute_histories
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.histories import HistoryJob, compute_histories
 
     with Report("csd-histories", quiet) as report:
         thetas, stopping = (

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from . import options
+from csdtools.cli import options
 
 EXAMPLE = "csd-impute study.vcf.gz --reference panel.csdp --map chr20.map -o imputed.bcf"
 
@@ -40,12 +40,12 @@ def run(
     Calls are kept, missing ones are filled, and sites that only the target has are passed through. All rates are
     fitted from the data.
     """
-    from ..formats.imputed_vcf import format_fields
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.impute import ImputeJob, impute_files
-    from ..pipelines.inputs import Study
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.io.vcf.imputed import format_fields
+    from csdtools.pipelines.impute import ImputeJob, impute_files
+    from csdtools.pipelines.inputs import Study
 
     with Report("csd-impute", quiet) as report:
         names = format_fields([name.strip().upper() for name in fields.split(",")])

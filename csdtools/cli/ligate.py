@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from ..errors import UsageError
-from . import options
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-ligate chunks/*.bcf -o phased.bcf --write-index"
 
@@ -33,9 +33,9 @@ def run(
 
     Each site is written once, from the chunk on its side of the middle of the overlap. Every field is kept.
     """
-    from ..formats.text import read_text
-    from ..pipelines.ligate import ligate_files
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.io.text.lines import read_text
+    from csdtools.pipelines.ligate import ligate_files
 
     with Report("csd-ligate", quiet) as report:
         vcf = options.vcf_output(context, output, output_type, write_index, no_version)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import (
+from csdtools.base.choices import (
     DEFAULT_INTERVALS,
     DEFAULT_ORDERINGS,
     HIGHEST_MIGRATION,
@@ -15,8 +15,8 @@ from ..choices import (
     CsdName,
     Method,
 )
-from ..errors import UsageError
-from . import options
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-likelihood sample.vcf.gz --method pac --theta 0.001 --rho 0.0001,0.0004,0.0016 -o surface.tsv"
 MOST_ORDERINGS = 10_000
@@ -99,13 +99,13 @@ def run(
     or both for an unphased sample. Importance sampling adds std_error, ess and trusted.
     With demes, the last column is migration.
     """
-    from ..formats.demes import DemeTable
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.inputs import Study
-    from ..pipelines.likelihood import LikelihoodJob, compute_likelihoods
-    from ..pipelines.linked import Observed
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.demes import DemeTable
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.likelihood import LikelihoodJob, compute_likelihoods
+    from csdtools.qc.linked import Observed
 
     with Report("csd-likelihood", quiet) as report:
         rates = options.numbers("--theta", theta, LOWEST_THETA), options.numbers("--rho", rho, 0)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import typer
 
-from .options import Version
+from csdtools.cli.options import Version
 
 COMMANDS = (
     "chunk",

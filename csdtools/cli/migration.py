@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import LOWEST_THETA, MOST_DEMES_IN_PAIRS, CompositeMethod, Method, MigrationReport
-from ..errors import UsageError
-from . import options
+from csdtools.base.choices import LOWEST_THETA, MOST_DEMES_IN_PAIRS, CompositeMethod, Method, MigrationReport
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-migration sample.vcf.gz --demes populations.panel -o migration.tsv --plot surface.png"
 
@@ -81,15 +81,15 @@ def run(
     The table of rates has source, destination, rate and a 95% interval from lower to upper. A rate is 4Ne·m, backward
     in time, with the Ne of all the demes together. Unphased samples are phased first.
     """
-    from ..formats.demes import DemeTable
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.ancestry import infer_ancestry
-    from ..pipelines.inputs import Study
-    from ..pipelines.linked import Observed
-    from ..pipelines.migration import MigrationJob, estimate_migration
-    from ..pipelines.structured import Structured
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.demes import DemeTable
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.ancestry import infer_ancestry
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.migration import MigrationJob, estimate_migration
+    from csdtools.pipelines.structured import Structured
+    from csdtools.qc.linked import Observed
 
     with Report("csd-migration", quiet) as report:
         options.check_range("--theta", theta, LOWEST_THETA, 1)

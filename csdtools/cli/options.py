@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Context, Option
 
-from .. import __version__
-from ..choices import HIGHEST_RATE, DataKind, MapFormat, OutputType
-from ..errors import UsageError
+from csdtools import __version__
+from csdtools.base.choices import HIGHEST_RATE, DataKind, MapFormat, OutputType
+from csdtools.base.errors import UsageError
 
 if TYPE_CHECKING:
-    from ..formats.vcf_file import VcfOptions
-    from ..sampling import Stopping
+    from csdtools.inference.importance_sampling import Stopping
+    from csdtools.io.vcf.writer import VcfOptions
 
 MAX_THREADS = 1024
 
@@ -34,7 +34,7 @@ def check_mutation_rate(value: float | None) -> None:
 
 
 def numbers(option: str, text: str | None, lowest: float, highest: float = HIGHEST_RATE) -> list[float]:
-    from ..formats.number_table import as_number
+    from csdtools.io.text.numbers import as_number
 
     cells = [] if text is None else text.replace(",", " ").split() or [text]
     for cell in cells:
@@ -47,14 +47,14 @@ def numbers(option: str, text: str | None, lowest: float, highest: float = HIGHE
 
 
 def stopping(ess: int, histories: int | None, seconds: float | None) -> "Stopping":
-    from ..sampling import Stopping
+    from csdtools.inference.importance_sampling import Stopping
 
     check_range("--seconds", seconds, 1e-3, 1e9)
     return Stopping(ess, histories, seconds)
 
 
 def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":
-    from ..formats.vcf_file import VcfOptions
+    from csdtools.io.vcf.writer import VcfOptions
 
     provenance = {"csdtools_version": __version__, "csdtools_command": shlex.join(context.obj)}
     return VcfOptions(path, kind or OutputType.from_name(path), indexed, None if no_version else provenance)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from . import options
+from csdtools.cli import options
 
 EXAMPLE = "csd-panel reference.bcf -o panel.csdp"
 
@@ -28,10 +28,10 @@ def run(
 
     csd-impute gives the same results from the panel as from the file that it was made from.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.panel import make_panel
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.panel import make_panel
 
     with Report("csd-panel", quiet) as report:
         choice = SampleChoice.from_options(samples, samples_file)

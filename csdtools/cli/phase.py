@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from ..choices import DEFAULT_PASSES, MOST_PASSES
-from . import options
+from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
+from csdtools.cli import options
 
 EXAMPLE = "csd-phase study.vcf.gz --map chr20.map -o phased.bcf"
 
@@ -56,11 +56,11 @@ def run(
     Missing calls are filled, and phase that is known already is kept. Every record and field survives: only GT
     changes, with the counts that follow from it. All rates are fitted from the data.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.inputs import Study
-    from ..pipelines.phase import PhaseJob, phase_files
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.phase import PhaseJob, phase_files
 
     with Report("csd-phase", quiet) as report:
         vcf = options.vcf_output(context, output, output_type, write_index, no_version)

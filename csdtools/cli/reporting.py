@@ -12,11 +12,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import IO, Self
 
-from .. import __version__
-from ..errors import InputError, UsageError
-from ..formats.outputs import open_output, refuse_overlap
-from ..formats.text import STANDARD_STREAM, one_line
-from ..pipelines.monitor import Monitor, Summary
+from csdtools import __version__
+from csdtools.base.errors import InputError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.io.outputs import open_output, refuse_overlap
+from csdtools.io.text.lines import STANDARD_STREAM, one_line
 
 
 class Report(Monitor):
@@ -46,7 +46,7 @@ class Report(Monitor):
                 "w", buffering=1, encoding="utf-8"
             )
         if sys.stderr.isatty() and not self._quiet and not (Path(STANDARD_STREAM) in outputs and sys.stdout.isatty()):
-            from .progress import progress_bar
+            from csdtools.cli.progress import progress_bar
 
             self._bar = self._display.enter_context(progress_bar())
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import MapOutput, RhoMethod
-from ..errors import UsageError
-from . import options
+from csdtools.base.choices import MapOutput, RhoMethod
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-rho sample.vcf.gz --mutation-rate 1.25e-8 -o rho.tsv --write-map sample.map --plot rho.png"
 
@@ -72,11 +72,11 @@ def run(
     The output is a table of #chrom, start and end as in BED; rho, which is 4Ne·r per base; cm_per_mb; and lower and
     upper, a 95% interval for rho. Scale and intervals are calibrated on simulations that match the sample.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.inputs import Study
-    from ..pipelines.rho import RhoJob, RhoOutputs, Scale, estimate_rho
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.rho import RhoJob, RhoOutputs, Scale, estimate_rho
 
     with Report("csd-rho", quiet) as report:
         options.check_mutation_rate(mutation_rate)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import TmrcaReport
-from ..errors import UsageError
-from . import options
+from csdtools.base.choices import TmrcaReport
+from csdtools.base.errors import UsageError
+from csdtools.cli import options
 
 EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o times.tsv.gz --plot times.png"
 
@@ -70,14 +70,14 @@ def run(
     The table of times has #chrom, pos, sample1, hap1, sample2, hap2 and tmrca, and a 95% interval from lower to upper.
     θ, ρ and the distribution of times are fitted to the data. Samples are phased only if a pair joins two of them.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.absorption import estimate_absorptions
-    from ..pipelines.inputs import Study
-    from ..pipelines.linked import Observed
-    from ..pipelines.pair_runs import Dating
-    from ..pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.inference.pairwise.regions import Dating
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.absorption import estimate_absorptions
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
+    from csdtools.qc.linked import Observed
 
     with Report("csd-tmrca", quiet) as report:
         options.check_mutation_rate(mutation_rate)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ..choices import TreeMethod
-from . import options
+from csdtools.base.choices import TreeMethod
+from csdtools.cli import options
 
 EXAMPLE = "csd-trees sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o sample.trees"
 
@@ -52,13 +52,13 @@ def run(
     An output that ends in .trees is a tskit tree sequence. Any other is Newick, a tree a line, whose leaves are
     SAMPLE.1 and SAMPLE.2 and whose root is named for its position. Unphased samples are phased first.
     """
-    from ..formats.regions import Regions
-    from ..formats.samples import SampleChoice
-    from ..pipelines.inputs import Study
-    from ..pipelines.linked import Observed
-    from ..pipelines.pair_runs import Dating
-    from ..pipelines.trees import TreesJob, estimate_trees
-    from .reporting import Report
+    from csdtools.cli.reporting import Report
+    from csdtools.data.regions import Regions
+    from csdtools.inference.pairwise.regions import Dating
+    from csdtools.io.text.samples import SampleChoice
+    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.trees import TreesJob, estimate_trees
+    from csdtools.qc.linked import Observed
 
     with Report("csd-trees", quiet) as report:
         options.check_mutation_rate(mutation_rate)

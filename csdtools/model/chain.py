@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import WORD, Float32, Float64, Int32, Int64
-from .times import TimeGrid
+from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64
+from csdtools.model.times import TimeGrid
 
 UNKNOWN = 2  # beside alleles 0 and 1, in a haplotype and as a donor's allele
 REST = 3  # as a donor's allele: that of any haplotype without a slot

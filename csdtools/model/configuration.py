@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float64, Int8
-from ..haplotypes import MISSING
+from csdtools.data.arrays import Float64, Int8
+from csdtools.data.haplotypes import MISSING
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Bool, Float64
-from ..choices import HIGHEST_MIGRATION, MOST_DEMES
+from csdtools.base.choices import HIGHEST_MIGRATION, MOST_DEMES
+from csdtools.data.arrays import Bool, Float64
 
 
 class Demes:

@@ -8,9 +8,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from ..arrays import Float64
-from .mutation import Mutation
-from .times import TimeGrid, laguerre
+from csdtools.data.arrays import Float64
+from csdtools.model.mutation import Mutation
+from csdtools.model.times import TimeGrid, laguerre
 
 
 class ChainModel(Protocol):

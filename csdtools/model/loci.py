@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int64
-from ..stretches import Stretches
+from csdtools.data.arrays import Bool, Float64, Int64
+from csdtools.data.intervals import Stretches
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Float64
+from csdtools.data.arrays import Float64
 
 
 def evolve(matrix: Float64, amounts: Float64) -> Float64:

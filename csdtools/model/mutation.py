@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64
-from .markov import evolve
+from csdtools.data.arrays import Float64
+from csdtools.model.markov import evolve
 
 MAX_ALLELES = 64
 

@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Float32, Float64, Int32
-from .times import TimeGrid
+from csdtools.data.arrays import Float32, Float64, Int32
+from csdtools.model.times import TimeGrid
 
 APART, JOINED = 0, 1
 _NODES = 8  # of Gauss-Legendre quadrature, in each interval

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._core.splitting import split
-from ..arrays import Bool, Int8, Int64, UInt16, offsets
+from csdtools._core.hmm.splitting import split
+from csdtools.data.arrays import Bool, Int8, Int64, UInt16, offsets
 
 FIRST, END, SIZE, CLASSES, INNER, INNER_END = range(6)  # the columns of the blocks; see partition.pxd
 MAX_LIMIT = 2**15

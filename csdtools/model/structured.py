@@ -8,11 +8,11 @@ nodes of a quadrature, good to about six digits. Its nodes crowd the ends of eac
 
 import numpy as np
 
-from ..arrays import Float64
-from .demes import Setting
-from .markov import evolve
-from .mutation import Mutation
-from .times import TimeGrid
+from csdtools.data.arrays import Float64
+from csdtools.model.demes import Setting
+from csdtools.model.markov import evolve
+from csdtools.model.mutation import Mutation
+from csdtools.model.times import TimeGrid
 
 _STEPS = 0.22 * np.arange(-11, 12)
 _NODES = 1 / (1 + np.exp(-np.pi * np.sinh(_STEPS)))  # tanh-sinh, from 0 to 1; the last is one less the first

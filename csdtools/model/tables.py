@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from .._core.buffers import aligned
-from .._core.kernels import skipping
-from ..arrays import Float64, Int64
-from .family import ChainModel
-from .loci import Gaps
-from .mutation import Mutation
+from csdtools._core.hmm import skipping
+from csdtools._core.simd.buffers import aligned
+from csdtools.data.arrays import Float64, Int64
+from csdtools.model.family import ChainModel
+from csdtools.model.loci import Gaps
+from csdtools.model.mutation import Mutation
 
 # Where a map is flat, donors that have fallen far behind would otherwise underflow, and be lost for good.
 SLOWEST_RECOMBINATION = 1e-90

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Float64
+from csdtools.data.arrays import Float64
 
 OLDEST = 200.0  # no interval starts later: the prior beyond is 1e-87, and its square must not underflow
 

@@ -8,21 +8,20 @@ from typing import IO
 
 import numpy as np
 
-from ..arrays import Int64
-from ..errors import InputError
-from ..formats.haplotype_tables import TimeTables
-from ..formats.table import open_table
-from ..genealogy.absorption import CSD, absorptions
-from ..haplotypes import MISSING
-from ..likelihood.composite import Cast
-from ..likelihood.data import Rates, Windowing
-from ..likelihood.fitting import likeliest_rho, watterson_sum
-from ..threads import Workers
-from .inputs import Inputs
-from .linked import LinkedStudy, Run, phase_where_needed
-from .monitor import Monitor, Summary
-from .pair_runs import Dating, by_position, refuse_unless_sequence
-from .shelf import WindowStore
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Int64
+from csdtools.data.haplotypes import MISSING
+from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
+from csdtools.inference.csd.terms import Rates, Windowing, WindowStore
+from csdtools.inference.pairwise.regions import Dating, by_position, refuse_unless_sequence
+from csdtools.io.tables.haplotypes import TimeTables
+from csdtools.io.tables.table import open_table
+from csdtools.methods.coalescence.absorption import CSD, absorptions
+from csdtools.pipelines.inputs import Inputs
+from csdtools.qc.linked import LinkedStudy, Run, phase_where_needed
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Int32, Int64
-from ..errors import InputError
-from ..formats.demes import NO_DEME
-from ..formats.haplotype_tables import AncestryTable
-from ..formats.table import open_table
-from ..likelihood.fitting import watterson_sum
-from ..migration.ancestry import Ancestry
-from ..migration.excerpt import Sites, join, sites_of
-from ..migration.surface import CSD
-from .linked import Run
-from .monitor import Monitor, Summary
-from .structured import Structured, StructuredStudy
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.data.arrays import Int32, Int64
+from csdtools.data.demes import NO_DEME
+from csdtools.inference.csd.fitting import watterson_sum
+from csdtools.inference.structured.excerpt import Sites, join, sites_of
+from csdtools.inference.structured.surface import CSD
+from csdtools.io.tables.haplotypes import AncestryTable
+from csdtools.io.tables.table import open_table
+from csdtools.methods.ancestry.posterior import Ancestry
+from csdtools.pipelines.structured import Structured, StructuredStudy
+from csdtools.qc.linked import Run
 
 _CORE, _FLANK = 2**15, 2**12  # sites
 _CALLS_IN_CORE = 2**27

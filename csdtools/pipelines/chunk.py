@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..chunks.cutting import Least, cut
-from ..errors import InputError
-from ..formats.regions import LAST_POSITION
-from ..formats.table import open_table
-from .inputs import Inputs, Study
-from .monitor import Monitor, Summary
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.data.spans import LAST_POSITION
+from csdtools.io.tables.table import open_table
+from csdtools.methods.chunks.cutting import Least, cut
+from csdtools.pipelines.inputs import Inputs, Study
 
 
 def cut_file(study: Study, output: Path, core: Least, overlap: Least, monitor: Monitor) -> Summary:

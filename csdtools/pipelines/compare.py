@@ -7,25 +7,26 @@ from pathlib import Path
 
 import numpy as np
 
-from .._core.agreement import carrying
-from ..arrays import Float32, Int64
-from ..compare.scores import Scores, Variants
-from ..errors import InputError
-from ..formats.contigs import ContigNames, name_some
-from ..formats.figures import open_figure
-from ..formats.regions import Regions, Span
-from ..formats.samples import SampleChoice
-from ..formats.score_plot import draw_scores
-from ..formats.table import open_table
-from ..formats.target import Target
-from ..formats.variants import Note, VariantFile
-from ..haplotypes import MISSING
-from ..matching import shared_variants
-from ..sites import Genotypes
-from .frequencies import PanelFrequencies
-from .inputs import spool
-from .monitor import Monitor, Summary
-from .phase import load_pedigree
+from csdtools._core.bits.agreement import carrying
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.data.arrays import Float32, Int64
+from csdtools.data.contigs import ContigNames, name_some
+from csdtools.data.haplotypes import MISSING
+from csdtools.data.regions import Regions
+from csdtools.data.sites import Genotypes
+from csdtools.data.spans import Span
+from csdtools.data.store import Target
+from csdtools.io.plots.figure import open_figure
+from csdtools.io.plots.scores import draw_scores
+from csdtools.io.tables.table import open_table
+from csdtools.io.text.samples import SampleChoice
+from csdtools.io.vcf.reader import Note, VariantFile
+from csdtools.methods.compare.scores import Scores, Variants
+from csdtools.pipelines.frequencies import PanelFrequencies
+from csdtools.pipelines.inputs import spool
+from csdtools.pipelines.phase import load_pedigree
+from csdtools.qc.matching import shared_variants
 
 _FIELDS = "FORMAT/DS", "FORMAT/PP", "INFO/R2", "INFO/DR2", "INFO/INFO", "INFO/TYPED", "INFO/IMPUTED", "INFO/IMP"
 

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int64
-from ..formats.contigs import ContigNames
-from ..formats.panel import Chunk
-from ..formats.regions import Regions, Span, overlapping
-from ..matching import shared_variants
-from ..sites import Sites
-from ..threads import Workers
-from .monitor import Monitor, Summary
-from .panel import Reference
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Bool, Float64, Int64
+from csdtools.data.contigs import ContigNames
+from csdtools.data.panel import Chunk
+from csdtools.data.regions import Regions
+from csdtools.data.sites import Sites
+from csdtools.data.spans import Span, overlapping
+from csdtools.io.panel.reference import Reference
+from csdtools.qc.matching import shared_variants
 
 
 class PanelFrequencies:

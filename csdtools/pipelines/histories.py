@@ -8,24 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Bool, Int64
-from ..choices import MOST_SEGREGATING, MOST_SEQUENCES, HistoryMethod
-from ..errors import InputError, TooLargeError, UsageError
-from ..formats.alignments import Alignment, is_fasta, read_fasta, read_genotypes
-from ..formats.contigs import ContigNames
-from ..formats.masks import Bed
-from ..formats.newick import gene_tree_text
-from ..formats.regions import Regions
-from ..formats.samples import SampleChoice
-from ..formats.table import open_table
-from ..histories import graph
-from ..histories.counting import histories_by_root
-from ..histories.curve import likelihood_curve, watterson
-from ..histories.tree import ConflictError, GeneTree
-from ..sampling import Stopping
-from ..threads import Workers
-from .monitor import Monitor, Summary
-from .sampled import estimate_cells, note_trust
+from csdtools.base.choices import MOST_SEGREGATING, MOST_SEQUENCES, HistoryMethod
+from csdtools.base.errors import InputError, TooLargeError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Bool, Int64
+from csdtools.data.contigs import ContigNames
+from csdtools.data.regions import Regions
+from csdtools.inference.importance_sampling import Stopping
+from csdtools.io.tables.newick import gene_tree_text
+from csdtools.io.tables.table import open_table
+from csdtools.io.text.alignments import Alignment, is_fasta, read_fasta, read_genotypes
+from csdtools.io.text.masks import Bed
+from csdtools.io.text.samples import SampleChoice
+from csdtools.methods.infinite_sites import graph
+from csdtools.methods.infinite_sites.counting import histories_by_root
+from csdtools.methods.infinite_sites.curve import likelihood_curve, watterson
+from csdtools.methods.infinite_sites.tree import ConflictError, GeneTree
+from csdtools.pipelines.sampled import estimate_cells, note_trust
 
 UNKNOWN, REF, AA = "unknown", "ref", "aa"
 _QUICK = 0.02  # of the largest graph: the exact method is then as quick as sampling

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from ..formats.genetic_map import ONE_CM_PER_MB
-from ..formats.imputed_vcf import ImputedWriter
-from ..formats.panel import Contig
-from ..formats.target import Target
-from ..formats.vcf_file import VcfOptions, open_vcf
-from ..impute.imputer import Imputer
-from ..threads import Workers
-from .impute_contig import ContigRun, SharedWork
-from .inputs import Inputs, Study
-from .monitor import Monitor, Summary
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.genetic_map import ONE_CM_PER_MB
+from csdtools.data.panel import Contig
+from csdtools.data.store import Target
+from csdtools.io.vcf.imputed import ImputedWriter
+from csdtools.io.vcf.writer import VcfOptions, open_vcf
+from csdtools.methods.impute.contig import ContigRun, SharedWork
+from csdtools.methods.impute.imputer import Imputer
+from csdtools.pipelines.inputs import Inputs, Study
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
                 (contigs[name].chunks, inputs.map_of(name)) if name in contigs else ([], ONE_CM_PER_MB)
             )
             if chunks and not target.contigs[name].is_phased:
-                from .phase_first import phase_first  # a phased target is spared its loading
+                from csdtools.methods.phase.in_place import phase_first  # a phased target is spared its loading
 
                 reaches = inputs.spans_in_reach(name)
                 phase_first(target, name, reaches, genetic_map, matched, workers, job.seed, monitor, summary)

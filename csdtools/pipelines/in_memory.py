@@ -6,26 +6,26 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from ..arrays import Float32, Int8, Int64, UInt8, offsets, ragged_range
-from ..formats.array_source import CONTIG, ArraySource
-from ..formats.genetic_map import ContigMap
-from ..formats.panel import Panel
-from ..formats.panel_packing import PanelPacker
-from ..formats.regions import WHOLE_CONTIG
-from ..formats.target import Target
-from ..impute.imputer import Imputer
-from ..phase.phaser import Phaser
-from ..phase.results import CERTAIN
-from ..records import Records
-from ..threads import Workers
-from .impute_contig import ContigRun, SharedWork
-from .inputs import MatchedPanel
-from .known_phase import Sources
-from .monitor import Monitor, Summary
-from .phase_contig import ContigPhasing, PhaseWork
-from .phase_first import phase_first
-from .phase_windows import PhaseLimits
-from .windows import WindowLimits
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.array_source import CONTIG, ArraySource
+from csdtools.data.arrays import Float32, Int8, Int64, UInt8, offsets, ragged_range
+from csdtools.data.genetic_map import ContigMap
+from csdtools.data.records import Records
+from csdtools.data.spans import WHOLE_CONTIG
+from csdtools.data.store import Target
+from csdtools.io.panel.file import Panel
+from csdtools.io.panel.packing import PanelPacker
+from csdtools.methods.impute.contig import ContigRun, SharedWork
+from csdtools.methods.impute.imputer import Imputer
+from csdtools.methods.impute.windows import WindowLimits
+from csdtools.methods.phase.contig import ContigPhasing, PhaseWork
+from csdtools.methods.phase.in_place import phase_first
+from csdtools.methods.phase.known_phase import Sources
+from csdtools.methods.phase.phaser import Phaser
+from csdtools.methods.phase.results import CERTAIN
+from csdtools.methods.phase.windows import PhaseLimits
+from csdtools.pipelines.inputs import MatchedPanel
 
 
 def phase_arrays(

@@ -6,21 +6,24 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..choices import MapFormat
-from ..errors import InputError
-from ..formats.contigs import ContigNames, name_some
-from ..formats.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMap
-from ..formats.panel import Contig, Panel
-from ..formats.panel_packing import whole_bins
-from ..formats.regions import Regions, Span, merge, overlapping
-from ..formats.samples import SampleChoice
-from ..formats.target import Target
-from ..formats.variants import Source, VariantFile
-from ..threads import Workers
-from .monitor import Monitor, Summary
-from .panel import Reference
-from .survey import Survey
-from .windows import WindowLimits, with_flanks
+from csdtools.base.choices import MapFormat
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.contigs import ContigNames, name_some
+from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap
+from csdtools.data.panel import Contig
+from csdtools.data.regions import Regions
+from csdtools.data.spans import Span, merge, overlapping
+from csdtools.data.store import Target
+from csdtools.io.panel.file import Panel
+from csdtools.io.panel.packing import whole_bins
+from csdtools.io.panel.reference import Reference
+from csdtools.io.text.genetic_map import GeneticMap
+from csdtools.io.text.samples import SampleChoice
+from csdtools.io.vcf.reader import Source, VariantFile
+from csdtools.methods.impute.windows import WindowLimits, with_flanks
+from csdtools.qc.survey import Survey
 
 _TARGET_BYTES_IN_MEMORY = 2**25
 

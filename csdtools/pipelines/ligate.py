@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Bool
-from ..chunks.seams import Votes
-from ..errors import InputError
-from ..formats.chunk_files import Batches, ChunkFile, JoinedWriter, in_order, merged_header
-from ..formats.regions import LAST_POSITION
-from ..formats.vcf_file import VcfOptions, open_vcf
-from ..sites import Genotypes
-from ..threads import Workers
-from .monitor import Monitor, Summary
-from .shelf import Shelf
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.spool import Shelf
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Bool
+from csdtools.data.sites import Genotypes
+from csdtools.data.spans import LAST_POSITION
+from csdtools.io.vcf.chunks import Batches, ChunkFile, JoinedWriter, in_order, merged_header
+from csdtools.io.vcf.writer import VcfOptions, open_vcf
+from csdtools.methods.chunks.seams import Votes
 
 _OVERLAP_BYTES_IN_MEMORY = 2**25
 

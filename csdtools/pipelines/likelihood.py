@@ -11,29 +11,30 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from ..arrays import Bool, Float64, Int32
-from ..choices import CsdName, Method
-from ..errors import InputError, UsageError
-from ..formats.demes import DemeTable, Membership
-from ..formats.table import open_table
-from ..formats.target import Target
-from ..formats.variants import Header
-from ..likelihood import composite, importance
-from ..likelihood.composite import Cast
-from ..likelihood.data import Rates, Structure, Windowing, Work
-from ..likelihood.family import make_csd
-from ..likelihood.fitting import likeliest_rho, watterson_sum
-from ..likelihood.recursions import MOST_LOCI, too_large
-from ..model.demes import Demes
-from ..model.mutation import Mutation
-from ..sampling import Estimates, Stopping
-from ..sites import Genotypes
-from ..threads import Workers
-from .inputs import Inputs, Study
-from .linked import LinkedStudy, Observed, Run, phase_where_needed
-from .monitor import Monitor, Summary
-from .sampled import estimate_cells, note_trust
-from .shelf import WindowStore
+from csdtools.base.choices import CsdName, Method
+from csdtools.base.errors import InputError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Bool, Float64, Int32
+from csdtools.data.demes import Membership
+from csdtools.data.sites import Genotypes
+from csdtools.data.store import Target
+from csdtools.inference.csd import composite
+from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.family import make_csd
+from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
+from csdtools.inference.csd.recursions import MOST_LOCI, too_large
+from csdtools.inference.csd.terms import Rates, Structure, Windowing, WindowStore, Work
+from csdtools.inference.importance_sampling import Estimates, Stopping
+from csdtools.io.tables.table import open_table
+from csdtools.io.text.demes import DemeTable
+from csdtools.io.vcf.reader import Header
+from csdtools.methods.likelihood import importance
+from csdtools.model.demes import Demes
+from csdtools.model.mutation import Mutation
+from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.pipelines.sampled import estimate_cells, note_trust
+from csdtools.qc.linked import LinkedStudy, Observed, Run, phase_where_needed
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 _PILOT_WINDOWS = 4

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Float64, Int64
-from ..choices import MOST_DEMES_IN_PAIRS, Method
-from ..errors import InputError
-from ..formats.demes import NO_DEME
-from ..formats.figures import open_figure
-from ..formats.surface_plot import Slice, draw_slices
-from ..formats.table import open_table
-from ..migration.differences import counted
-from ..migration.estimator import Estimate, Estimator
-from ..migration.excerpt import Excerpt, Sites, sites_of, varies
-from ..migration.parameters import HIGHEST, LOWEST, Parameters, from_rates, to_rates
-from ..repeats import inbred_and_duplicates
-from .monitor import Monitor, Summary
-from .pair_runs import refuse_unless_sequence
-from .structured import Structured, StructuredStudy
+from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.data.arrays import Float64, Int64
+from csdtools.data.demes import NO_DEME
+from csdtools.inference.pairwise.regions import refuse_unless_sequence
+from csdtools.inference.structured.excerpt import Excerpt, Sites, sites_of, varies
+from csdtools.io.plots.figure import open_figure
+from csdtools.io.plots.surface import Slice, draw_slices
+from csdtools.io.tables.table import open_table
+from csdtools.methods.migration.differences import counted
+from csdtools.methods.migration.estimator import Estimate, Estimator
+from csdtools.methods.migration.parameters import HIGHEST, LOWEST, Parameters, from_rates, to_rates
+from csdtools.pipelines.structured import Structured, StructuredStudy
+from csdtools.qc.duplicates import inbred_and_duplicates
 
 _LEAST_VARIANTS = 50
 _PIECES_FOR_REPEATS, _SPARE = 4, 3  # so many times as many samples are looked at as are needed

@@ -1,20 +1,17 @@
 """Make a panel file, or open any reference as one."""
 
-import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
-from ..errors import InputError
-from ..formats.contigs import ContigNames
-from ..formats.outputs import open_output
-from ..formats.panel import Panel, is_panel
-from ..formats.panel_packing import PanelPacker
-from ..formats.regions import Regions, Span
-from ..formats.samples import SampleChoice
-from ..formats.variants import VariantFile
-from ..threads import Workers
-from .monitor import Monitor, Summary
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.contigs import ContigNames
+from csdtools.data.regions import Regions
+from csdtools.io.outputs import open_output
+from csdtools.io.panel.file import is_panel
+from csdtools.io.panel.packing import PanelPacker
+from csdtools.io.text.samples import SampleChoice
+from csdtools.io.vcf.reader import VariantFile
 
 
 def make_panel(
@@ -32,29 +29,3 @@ def make_panel(
     summary = Summary()
     summary.counts.update(packer.counts, samples=len(source.samples))
     return summary
-
-
-class Reference:
-    """A .csdp, VCF or BCF reference. The last two are packed into a temporary panel, so all give the same results."""
-
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._stack = stack
-        self._source: Panel | VariantFile
-        if is_panel(path):
-            self._source = Panel(stack.enter_context(path.open("rb")), str(path))
-            self.contigs = ContigNames(self._source.contigs)
-        else:
-            self._source = VariantFile(path, SampleChoice())
-            self.contigs = ContigNames(self._source.indexed_contigs() or ())  # without an index, known once it is read
-
-    def load(self, wanted: Callable[[str], list[Span]], workers: Workers, monitor: Monitor, summary: Summary) -> Panel:
-        """A panel that has at least the `wanted` spans of each contig."""
-        if isinstance(self._source, Panel):
-            return self._source
-        file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        packer = PanelPacker(self._source, wanted)
-        packer.write(file, workers, monitor.stage(f"reading {self._source.name}"))
-        self.contigs = ContigNames(packer.contigs_seen)
-        del packer.counts["sites"]
-        summary.counts.update(packer.counts)
-        return Panel(file, self._source.name)

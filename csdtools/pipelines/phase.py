@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ..choices import DEFAULT_PASSES
-from ..errors import InputError
-from ..formats.pedigree import read_pedigree
-from ..formats.phased_vcf import PhasedWriter
-from ..formats.samples import SampleChoice
-from ..formats.variants import VariantFile
-from ..formats.vcf_file import VcfOptions, open_vcf
-from ..phase.pedigree import UNKNOWN_PARENT, Pedigree
-from ..phase.phaser import Phaser
-from ..threads import Workers
-from .inputs import Inputs, Study, spool
-from .known_phase import Scaffold, Sources
-from .monitor import Monitor, Summary
-from .phase_contig import ContigPhasing, PhasedBatch, PhaseWork
-from .phase_windows import PhaseLimits
+from csdtools.base.choices import DEFAULT_PASSES
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.pedigree import UNKNOWN_PARENT, Pedigree
+from csdtools.io.text.pedigree import read_pedigree
+from csdtools.io.text.samples import SampleChoice
+from csdtools.io.vcf.phased import PhasedWriter
+from csdtools.io.vcf.reader import VariantFile
+from csdtools.io.vcf.writer import VcfOptions, open_vcf
+from csdtools.methods.phase.contig import ContigPhasing, PhasedBatch, PhaseWork
+from csdtools.methods.phase.known_phase import Scaffold, Sources
+from csdtools.methods.phase.phaser import Phaser
+from csdtools.methods.phase.windows import PhaseLimits
+from csdtools.pipelines.inputs import Inputs, Study, spool
 
 
 @dataclass(frozen=True)

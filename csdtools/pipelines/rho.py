@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..choices import DataKind, MapOutput, RhoMethod
-from ..errors import InputError, UsageError
-from ..formats.contigs import name_some
-from ..formats.rate_files import GeneticMapFile, HotspotTable, RateTable
-from ..formats.table import open_table
-from ..formats.track_plot import open_plot
-from ..threads import Workers
-from .inputs import Inputs, Study
-from .linked import LinkedStudy, Observed, phase_where_needed
-from .monitor import Monitor, Summary
-from .rho_runs import Estimated, RunEstimator
+from csdtools.base.choices import DataKind, MapOutput, RhoMethod
+from csdtools.base.errors import InputError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.contigs import name_some
+from csdtools.io.plots.track import open_plot
+from csdtools.io.tables.rates import GeneticMapFile, HotspotTable, RateTable
+from csdtools.io.tables.table import open_table
+from csdtools.methods.recombination.regions import Estimated, RunEstimator
+from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.qc.linked import LinkedStudy, Observed, phase_where_needed
 
 MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
 _LEGEND = "95% interval", "estimate", "hotspot"

@@ -1,8 +1,8 @@
 """How estimates by importance sampling are reported."""
 
-from ..choices import TRUSTED_ESS
-from ..sampling import Estimates
-from .monitor import Summary
+from csdtools.base.choices import TRUSTED_ESS
+from csdtools.base.monitor import Summary
+from csdtools.inference.importance_sampling import Estimates
 
 
 def estimate_cells(estimates: Estimates) -> list[tuple[str, str, str, str]]:

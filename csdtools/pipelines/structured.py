@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..choices import MOST_FITTED_DEMES
-from ..errors import InputError
-from ..formats.contigs import name_some
-from ..formats.demes import NO_DEME, DemeTable
-from ..threads import Workers
-from .inputs import Inputs, Study
-from .linked import LinkedStudy, Observed, Run, phase_where_needed
-from .monitor import Monitor, Summary
-from .two_alleles import Piece
+from csdtools.base.choices import MOST_FITTED_DEMES
+from csdtools.base.errors import InputError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.contigs import name_some
+from csdtools.data.demes import NO_DEME
+from csdtools.io.text.demes import DemeTable
+from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.qc.linked import LinkedStudy, Observed, Run, phase_where_needed
+from csdtools.qc.loci import Piece
 
 _CALLS_AT_ONCE, _SITES_AT_ONCE = 2**25, 8192
 

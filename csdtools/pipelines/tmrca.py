@@ -8,20 +8,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Float32, Int32, Int64
-from ..choices import TmrcaReport
-from ..errors import InputError, UsageError
-from ..formats.haplotype_tables import TimeTables
-from ..formats.pairs import read_pairs
-from ..formats.table import open_table
-from ..formats.track_plot import TrackPlot, open_plot
-from ..genealogy.decoding import all_pairs, decode, log_times, sharpen, young_segments
-from ..genealogy.sites import PairSites
-from ..genealogy.track import lay_track
-from ..threads import Workers
-from .inputs import Inputs
-from .monitor import Monitor, Summary
-from .pair_runs import Dating, Fitted, PairRuns, by_position
+from csdtools.base.choices import TmrcaReport
+from csdtools.base.errors import InputError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Float32, Int32, Int64
+from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times, sharpen, young_segments
+from csdtools.inference.pairwise.regions import Dating, Fitted, PairRuns, by_position
+from csdtools.inference.pairwise.sites import PairSites
+from csdtools.inference.pairwise.track import lay_track
+from csdtools.io.plots.track import TrackPlot, open_plot
+from csdtools.io.tables.haplotypes import TimeTables
+from csdtools.io.tables.table import open_table
+from csdtools.io.text.pairs import read_pairs
+from csdtools.pipelines.inputs import Inputs
 
 Result = TypeVar("Result")
 

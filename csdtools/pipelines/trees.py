@@ -7,21 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Float32, Int64
-from ..choices import MOST_TREE_SAMPLES, TreeMethod
-from ..errors import InputError, UsageError
-from ..formats.contigs import ContigNames, name_some
-from ..formats.regions import Regions
-from ..formats.tree_files import is_tree_sequence, open_trees
-from ..genealogy.decoding import all_pairs, decode, log_times
-from ..genealogy.sites import PairSites
-from ..genealogy.track import lay_track
-from ..genealogy.trees import LeavingOneOut, Trees, draw_pairwise
-from ..threads import Workers, per_thread
-from .inputs import Inputs
-from .linked import Run
-from .monitor import Monitor, Summary
-from .pair_runs import Dating, Fitted, PairRuns, by_position
+from csdtools.base.choices import MOST_TREE_SAMPLES, TreeMethod
+from csdtools.base.errors import InputError, UsageError
+from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.threads import Workers, per_thread
+from csdtools.data.arrays import Float32, Int64
+from csdtools.data.contigs import ContigNames, name_some
+from csdtools.data.regions import Regions
+from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times
+from csdtools.inference.pairwise.regions import Dating, Fitted, PairRuns, by_position
+from csdtools.inference.pairwise.sites import PairSites
+from csdtools.inference.pairwise.track import lay_track
+from csdtools.io.tables.trees import is_tree_sequence, open_trees
+from csdtools.methods.trees.local_trees import LeavingOneOut, Trees, draw_pairwise
+from csdtools.pipelines.inputs import Inputs
+from csdtools.qc.linked import Run
 
 _CELL_THETA = 0.5
 _DRAWS_FOR_ESTIMATE = 4  # of leave-one-out

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools._core.copying import CELLS, Copier, Layout
-from csdtools.haplotypes import Haplotypes
+from csdtools._core.hmm.dosages import CELLS, Copier, Layout
+from csdtools.data.haplotypes import Haplotypes
 from csdtools.model.chain import REST_SLOT
 
 

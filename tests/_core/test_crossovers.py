@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csdtools._core.cpu import instruction_sets
-from csdtools.arrays import pack_words
+from csdtools._core.simd.cpu import instruction_sets
+from csdtools.data.arrays import pack_words
 
 PRIOR, AGES = np.float32([0.3, 0.3, 0.3, 0.1]), np.float32([0.1, 0.5, 1, 4])
 
@@ -46,7 +46,7 @@ def test_counts_are_the_posteriors_and_the_score(build, seed, size, queries, mis
     first, places, draw = 29, np.cumsum(10 ** random.uniform(-3, 1, 38)), random.permutation(20)[: size + queries]
     mismatches = random.uniform(0.001, 0.4, (size + 1, 4)).astype(np.float32)
     steps, lessons = np.zeros((39, 2)), np.zeros((size + 1, 2, 4))
-    counter = import_module(f"csdtools._core.crossovers_{build}").Counter(40)
+    counter = import_module(f"csdtools._core.hmm.crossovers_{build}").Counter(40)
     bits = pack_words(alleles.T == 1), pack_words(alleles.T < 0) if missing else None
     counter.add(*bits, first, places, np.int32([draw]), size, PRIOR, AGES, mismatches, steps, lessons)
 
@@ -72,7 +72,7 @@ def test_counts_are_the_posteriors_and_the_score(build, seed, size, queries, mis
 
 @pytest.mark.parametrize("build", instruction_sets())
 def test_levels_are_decoded_and_drawn(build):
-    random, levels = np.random.default_rng(1), import_module(f"csdtools._core.levels_{build}")
+    random, levels = np.random.default_rng(1), import_module(f"csdtools._core.hmm.rate_hmm_{build}")
     prior, moves = random.dirichlet(np.ones(24)), random.dirichlet(np.full(24, 0.1), 24)
     likelihoods = random.random((4, 24)) ** 4
     given = np.float32(likelihoods), np.float32(prior), np.float32(moves)

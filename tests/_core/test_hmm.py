@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools._core.cpu import instruction_sets
-from csdtools._core.kernels import hmm
-from csdtools.arrays import pack_words
+from csdtools._core.hmm import haploid
+from csdtools._core.simd.cpu import instruction_sets
+from csdtools.data.arrays import pack_words
 from csdtools.model.chain import EMPTY_SLOT, REST, REST_SLOT, UNKNOWN, Chain, emissions, join_markers
 from csdtools.model.times import TimeGrid
 from tests.plain_hmm import forward_backward
@@ -23,7 +23,7 @@ def whole_panel(panel, rates, mutation=0.05):
     words = pack_words(panel)
     donors = np.full((words.shape[1], 16), EMPTY_SLOT, np.int32)
     donors[:, :size] = np.arange(size)
-    decoder = hmm.Decoder(words, None, chain, 16)
+    decoder = haploid.Decoder(words, None, chain, 16)
     return lambda haplotype: decoder.log_likelihood(np.uint8(haplotype), donors, np.full(len(donors), size, np.int32))
 
 
@@ -65,7 +65,7 @@ def test_each_build_equals_algorithm_1(build, seed, markers, intervals, slots, m
     expected = expected[loci]
 
     unknown = pack_words(panel == UNKNOWN) if missing else None
-    kernel = import_module(f"csdtools._core.hmm_{build}")
+    kernel = import_module(f"csdtools._core.hmm.haploid_{build}")
     decoder = kernel.Decoder(pack_words(panel == 1), unknown, Chain.build(grid, rates[loci], table, loci), slots)
     assert decoder.log_likelihood(haplotype, donors, sizes) == pytest.approx(expected_likelihood, abs=1e-3)
     posterior = np.empty((len(loci), 2, slots), np.float32)

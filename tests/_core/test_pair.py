@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csdtools._core.cpu import instruction_sets
-from csdtools._core.kernels import pair
-from csdtools.arrays import pack_words
+from csdtools._core.hmm import pair
+from csdtools._core.simd.cpu import instruction_sets
+from csdtools.data.arrays import pack_words
+from csdtools.methods.phase.finishing import GRID
 from csdtools.model.pair import PairChain, PairTimes
-from csdtools.phase.finishing import GRID
 from tests import plain_pair
 
 SHARES = [0.5, 0.3, 0.2]
@@ -62,7 +62,7 @@ def test_each_build_equals_enumeration_over_phasings(build, seed, loci, markers)
     total = sum(likelihoods.values())
     expected = [sum(value for turns, value in likelihoods.items() if not turns[i]) / total for i in range(len(places))]
 
-    kernel, chain = import_module(f"csdtools._core.pair_{build}"), PairChain.build(times, rates, mutation)
+    kernel, chain = import_module(f"csdtools._core.hmm.pair_{build}"), PairChain.build(times, rates, mutation)
     log_likelihood, posterior = decode(kernel, chain, haplotypes, seen, unphased, panel, names)
     assert log_likelihood == pytest.approx(np.log(total), abs=1e-3)
     np.testing.assert_allclose(posterior, expected, atol=1e-3)

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools._core.pbwt import DonorChooser, MatchIndex
-from csdtools.arrays import pack_words
+from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
+from csdtools.data.arrays import pack_words
 from csdtools.model.chain import EMPTY_SLOT, REST_SLOT
 
 

@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from csdtools._core.backgrounds import background_odds
-from csdtools._core.consensus import follow_votes
-from csdtools._core.cpu import instruction_sets
-from csdtools._core.first_guess import guess_phase
-from csdtools._core.mosaics import Mosaics
-from csdtools._core.orders import Orders
-from csdtools.arrays import pack_words, unpack_words
-from csdtools.bits import as_mask
-from csdtools.phase.cohort import Cohort
-from csdtools.phase.rates import Rates
-from csdtools.phase.sets import NO_SETS, PhaseSets
+from csdtools._core.hmm.consensus import follow_votes
+from csdtools._core.pbwt.backgrounds import background_odds
+from csdtools._core.pbwt.first_guess import guess_phase
+from csdtools._core.pbwt.mosaics import Mosaics
+from csdtools._core.pbwt.orders import Orders
+from csdtools._core.simd.cpu import instruction_sets
+from csdtools.data.arrays import pack_words, unpack_words
+from csdtools.data.bits import as_mask
+from csdtools.methods.phase.cohort import Cohort
+from csdtools.methods.phase.rates import Rates
+from csdtools.methods.phase.sets import NO_SETS, PhaseSets
 
 SEEDS = st.integers(0, 2**32)
 
@@ -96,7 +96,7 @@ def test_the_beam_equals_enumeration_over_phasings(build, seed, markers, count, 
         for i in range(len(places))
     ]
 
-    kernel = import_module(f"csdtools._core.beam_{build}").Beam(case.cohort, case.mosaics)
+    kernel = import_module(f"csdtools._core.hmm.beam_{build}").Beam(case.cohort, case.mosaics)
     kernel.use(case.rates, 0)
     out, votes = np.empty((3, len(case.cohort.rare)), np.uint32), np.zeros((len(places), 2), np.uint16)
     assert kernel.phase(1, out, votes) == pytest.approx(np.log(total), abs=2e-3)
@@ -118,7 +118,7 @@ def test_merged_paths_keep_the_posterior_of_links_that_are_far_apart():
     haplotypes[1] = ~haplotypes[0]
     case = Case(rng, haplotypes, depth=60)
     rates = replace(case.rates, places=1e4 * (np.arange(384) // 64), mismatch=1e-4)
-    kernel = import_module("csdtools._core.kernels").beam.Beam(case.cohort, case.mosaics)
+    kernel = import_module("csdtools._core.hmm").beam.Beam(case.cohort, case.mosaics)
     kernel.use(rates, 1e-3)
     votes = np.zeros((384, 2), np.uint16)
     kernel.phase(1, np.empty((3, 12), np.uint32), votes)
@@ -133,7 +133,7 @@ def test_the_tracer_equals_forward_backward(build, seed, markers):
     rng = np.random.default_rng(seed)
     haplotypes, missing = mosaics_of(rng, rng.random((6, markers)) < 0.4, 60), rng.random((1, markers)) < 0.2
     case = Case(rng, haplotypes, missing=missing)
-    kernel = import_module(f"csdtools._core.tracing_{build}").Tracer(case.cohort, case.mosaics)
+    kernel = import_module(f"csdtools._core.hmm.tracing_{build}").Tracer(case.cohort, case.mosaics)
     kernel.use(case.rates)
     traced, filled = case.cohort.bits[:2].copy(), np.empty((2, missing.sum()), np.float32)
     copied, expected = np.empty((2, traced.shape[1], 256), np.float32), np.zeros(2)

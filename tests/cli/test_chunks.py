@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools.chunks.cutting import Least, cut
-from csdtools.formats.regions import Regions
+from csdtools.data.regions import Regions
+from csdtools.methods.chunks.cutting import Least, cut
 from tests.running import shell
 from tests.vcf_text import DATA, Row, Vcf
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from csdtools.cli.main import COMMANDS
-from tests.formats.test_panel import contents
+from tests.io.test_panel import contents
 from tests.running import Runner, shell
 from tests.vcf_text import Row, Vcf
 
@@ -224,5 +224,5 @@ def test_no_window_waits_for_the_collector_of_cycles(place, command):
 
 
 def test_over_the_limit_of_samples(place, monkeypatch):
-    monkeypatch.setattr("csdtools.formats.variants.MOST_SAMPLES", 5)
+    monkeypatch.setattr("csdtools.io.vcf.reader.MOST_SAMPLES", 5)
     assert "has over 5 samples" in place.attempt("phase", place.sample).messages

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from csdtools.api import Loci, Model, Panel, likelihood
-from csdtools.likelihood import data
+from csdtools.inference.csd import terms as data
 from tests.vcf_text import DATA, Row, Vcf
 
 RATES = "--theta", 0.001, "--rho", 0.0005

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
-from csdtools.migration.differences import expected, match
-from csdtools.migration.excerpt import Excerpt, Sites
-from csdtools.migration.parameters import Parameters
+from csdtools.inference.structured.excerpt import Excerpt, Sites
+from csdtools.methods.migration.differences import expected, match
+from csdtools.methods.migration.parameters import Parameters
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf
 

@@ -5,7 +5,7 @@ import msprime
 import numpy as np
 import pytest
 
-from csdtools.formats.genetic_map import GeneticMap
+from csdtools.io.text.genetic_map import GeneticMap
 from tests.running import Runner
 from tests.vcf_text import DATA, Row, Vcf
 
@@ -135,9 +135,9 @@ def test_sites_that_share_no_contig_give_no_map(runner, flat):
 
 
 def test_a_long_chromosome_is_calibrated_on_a_pilot(runner, spiky, mapped, monkeypatch):
-    monkeypatch.setattr("csdtools.rho.mapping._PILOT_CELLS", 1000)
-    monkeypatch.setattr("csdtools.rho.mapping._PIECE_CELLS", 250)
-    monkeypatch.setattr("csdtools.rho.smoothing._BLOCK", 300)
+    monkeypatch.setattr("csdtools.methods.recombination.mapping._PILOT_CELLS", 1000)
+    monkeypatch.setattr("csdtools.methods.recombination.mapping._PIECE_CELLS", 250)
+    monkeypatch.setattr("csdtools.methods.recombination.smoothing._BLOCK", 300)
     result = Result(runner, spiky, *MU)
     assert result.length == pytest.approx(mapped.length, rel=0.3)
     assert np.corrcoef(result.rho, mapped.rho)[0, 1] > 0.9
@@ -171,7 +171,7 @@ def test_an_array_gives_rho_and_no_rate_from_its_diversity(runner):
 
 @pytest.mark.parametrize(("method", "least", "most"), [("pac", 2, 5), ("lcl", 2, 5), ("pcl", 0.3, 0.9)])
 def test_one_rate_is_biased_as_in_the_thesis_until_it_is_calibrated(runner, flat, method, least, most, monkeypatch):
-    monkeypatch.setattr("csdtools.rho.constant._PAC_STEPS", 1)
+    monkeypatch.setattr("csdtools.methods.recombination.constant._PAC_STEPS", 1)
     given = flat, *MU, "--method", method, "--most-samples", 6
     assert least < Result(runner, *given, "--uncalibrated").cm_per_mb.item() < most
     result = Result(runner, *given)

@@ -46,8 +46,8 @@ def test_all_pairs_are_near_the_truth_in_order_and_the_same_on_threads(runner, s
     assert list(every[0]) == ["#chrom", "pos", "sample1", "hap1", "sample2", "hap2", "tmrca", "lower", "upper"]
     assert np.array_equal(column(every, "pos"), np.repeat(np.arange(10_000, LENGTH, 10_000), 66))
     assert_right(every, trees)
-    monkeypatch.setattr("csdtools.pipelines.pair_runs._VALUES_AT_ONCE", 1500)
-    monkeypatch.setattr("csdtools.genealogy.decoding._POSTERIORS_AT_ONCE", 199 * 7 * 50)
+    monkeypatch.setattr("csdtools.inference.pairwise.regions._VALUES_AT_ONCE", 1500)
+    monkeypatch.setattr("csdtools.inference.pairwise.decoding._POSTERIORS_AT_ONCE", 199 * 7 * 50)
     assert table(runner, sample, *MU, "--pairs", "all", "--threads", 3) == every
 
 

@@ -57,7 +57,7 @@ def test_a_tree_needs_only_its_surroundings(runner, sample, monkeypatch):
         return np.array(re.findall(r":(\d+\.\d+)", text), float)
 
     whole = lengths()
-    monkeypatch.setattr("csdtools.genealogy.track._REACH", 300)
+    monkeypatch.setattr("csdtools.inference.pairwise.track._REACH", 300)
     np.testing.assert_allclose(np.sort(lengths()), np.sort(whole), rtol=0.01, atol=1)
 
 

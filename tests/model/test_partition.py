@@ -8,7 +8,7 @@ from scipy.special import roots_laguerre
 from csdtools.model.mutation import Mutation
 from csdtools.model.partition import END, FIRST, SIZE, Partition, best_limits
 from csdtools.model.times import TimeGrid
-from tests.likelihood.test_chains import simulated
+from tests.inference.csd.test_chains import simulated
 
 
 @given(seed=st.integers(0, 2**32), size=st.sampled_from([1, 7, 64, 150]), limit=st.integers(1, 40))

@@ -1,9 +1,0 @@
-from ..arrays import UInt16, UInt32
-from ..phase.cohort import Cohort
-from ..phase.rates import Rates
-from .mosaics import Mosaics
-
-class Beam:
-    def __init__(self, cohort: Cohort, mosaics: Mosaics) -> None: ...
-    def use(self, rates: Rates, cutoff: float) -> None: ...
-    def phase(self, seed: int, out: UInt32, votes: UInt16 | None) -> float: ...

@@ -1,0 +1,1 @@
+"""Kernels over matrices of bits and alleles."""

@@ -1,0 +1,108 @@
+"""Turn each haplotype's list of likely rows into a matrix of ALT probabilities, record by record.
+
+Probabilities are bytes that count hundredths, with a row per ALT allele and a column per haplotype.
+"""
+
+from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
+
+from csdtools._core.simd.machine cimport CERTAIN, UNCALLED, count_below
+
+
+def scatter(
+    const int64_t[::1] starts, const uint32_t[::1] entries, uint32_t first_row, const int64_t[::1] destinations,
+    uint8_t[:, ::1] out,
+):
+    """Write each haplotype's probability of row first_row + i into row destinations[i] of `out`."""
+    cdef Py_ssize_t haplotype, at, stop
+    cdef uint32_t low = first_row << 8, high = (first_row + destinations.shape[0]) << 8
+    with nogil:
+        for haplotype in range(starts.shape[0] - 1):
+            at, stop = starts[haplotype], starts[haplotype + 1]
+            at += count_below(&entries[at], stop - at, low)
+            while at < stop and entries[at] < high:
+                out[destinations[(entries[at] >> 8) - first_row], haplotype] = entries[at] & 255
+                at += 1
+
+
+def share_out_uncalled(
+    uint8_t[:, ::1] table, const int64_t[::1] rows, const int64_t[::1] uncalled_rows, const float[::1] frequencies
+):
+    """A donor without a call is no evidence: its weight goes to the called donors or, lacking any, the frequency."""
+    cdef Py_ssize_t i, haplotype
+    cdef float unknown, prior, value
+    with nogil:
+        for i in range(rows.shape[0]):
+            for haplotype in range(table.shape[1]):
+                unknown = table[uncalled_rows[i], haplotype]
+                prior = unknown / CERTAIN  # worth one hundredth of a donor at most
+                value = (table[rows[i], haplotype] + prior * frequencies[i]) / (CERTAIN - unknown + prior)
+                table[rows[i], haplotype] = min(<int>(value * CERTAIN + <float>0.5), CERTAIN)
+
+
+def restore_commonest(
+    uint8_t[:, ::1] table, const int64_t[::1] first_rows, const int64_t[::1] row_counts, const int64_t[::1] commonest
+):
+    """At sites whose commonest allele is an ALT, its row holds REF: put in what the site's rows leave over."""
+    cdef Py_ssize_t i, row, haplotype, size = table.shape[1]
+    cdef uint8_t* own
+    cdef const uint8_t* other
+    with nogil:
+        for i in range(first_rows.shape[0]):
+            own = &table[commonest[i], 0]
+            for haplotype in range(size):
+                own[haplotype] = CERTAIN - own[haplotype]
+            for row in range(first_rows[i], first_rows[i] + row_counts[i]):
+                if row != commonest[i]:
+                    other = &table[row, 0]
+                    for haplotype in range(size):
+                        own[haplotype] -= min(own[haplotype], other[haplotype])
+
+
+def overlay_calls(
+    uint8_t[:, ::1] table, const int64_t[::1] rows, const int16_t[::1] alleles, const int64_t[::1] sources,
+    const int16_t[:, ::1] calls, const uint8_t[::1] imputed,
+):
+    """Make rows[i] certain wherever calls[sources[i]] has a call. Missing calls stay as they are if `imputed`."""
+    cdef Py_ssize_t i, haplotype
+    cdef const int16_t* called
+    cdef uint8_t* row
+    cdef int16_t allele
+    cdef uint8_t fill
+    with nogil:
+        for i in range(rows.shape[0]):
+            row, called, allele = &table[rows[i], 0], &calls[sources[i], 0], alleles[i]
+            fill = 0 if imputed[i] else UNCALLED
+            for haplotype in range(table.shape[1]):
+                row[haplotype] = CERTAIN * (called[haplotype] == allele) if called[haplotype] >= 0 else (
+                    row[haplotype] | fill
+                )
+
+
+def make_exclusive(
+    uint8_t[:, ::1] table, const int64_t[::1] group_starts, const int64_t[::1] rows, const int64_t[::1] sources,
+    const int16_t[:, ::1] calls,
+):
+    """Scale down imputed probabilities until each group of rows, the ALTs of one site, sums to at most one.
+
+    sources[i] is the row of `calls` that observes rows[i], or -1. What was observed is left alone.
+    """
+    cdef Py_ssize_t group, i, haplotype
+    cdef int total, room
+    cdef bint observed
+    with nogil:
+        for group in range(group_starts.shape[0] - 1):
+            for haplotype in range(table.shape[1]):
+                total = 0
+                for i in range(group_starts[group], group_starts[group + 1]):
+                    total += table[rows[i], haplotype] if table[rows[i], haplotype] != UNCALLED else 0
+                if total <= CERTAIN:
+                    continue
+                room = CERTAIN
+                for i in range(group_starts[group], group_starts[group + 1]):
+                    if sources[i] >= 0 and calls[sources[i], haplotype] >= 0:
+                        room -= table[rows[i], haplotype]
+                        total -= table[rows[i], haplotype]
+                for i in range(group_starts[group], group_starts[group + 1]):
+                    observed = sources[i] >= 0 and calls[sources[i], haplotype] >= 0
+                    if 0 < table[rows[i], haplotype] <= CERTAIN and not observed:
+                        table[rows[i], haplotype] = table[rows[i], haplotype] * max(room, 0) // total

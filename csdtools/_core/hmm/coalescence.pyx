@@ -1,0 +1,171 @@
+"""The posterior of the time at which two haplotypes meet. genealogy/track.py makes the tables.
+
+A step crosses a cell of some bases. Its emission is that of a pair with the commoner allele at every site, mended at
+the few sites where either haplotype has the other or is not called. The chain is reversible, so one step serves both
+directions.
+"""
+
+from libc.math cimport log
+from libc.stdint cimport int32_t, uint32_t
+
+import numpy as np
+
+from csdtools._core.simd.buffers import aligned
+from csdtools._core.simd.machine cimport *
+
+cdef enum:
+    M = 16  # intervals, which fill two octets
+
+INTERVALS = M
+
+cdef struct Values:
+    octet low, high
+
+
+cdef inline Values times(Values values, const float* factors) noexcept nogil:
+    values.low *= (<const octet*>factors)[0]
+    values.high *= (<const octet*>factors)[1]
+    return values
+
+
+cdef inline Values times_scalar(Values values, float factor) noexcept nogil:
+    values.low *= factor
+    values.high *= factor
+    return values
+
+
+cdef inline float total_of(Values values) noexcept nogil:
+    cdef octet both = values.low + values.high
+    return octet_sum(both)
+
+
+cdef inline Values moved(const float* values, const octet* move, float scale) noexcept nogil:
+    cdef octet sums[8]
+    cdef Values result
+    cdef Py_ssize_t i, v
+    for v in range(8):
+        sums[v] = move[v] * values[v // 2]
+    for i in range(1, M // 4):
+        for v in range(8):
+            sums[v] += move[8 * i + v] * values[4 * i + v // 2]
+    result.low = ((sums[0] + sums[2]) + (sums[4] + sums[6])) * scale
+    result.high = ((sums[1] + sums[3]) + (sums[5] + sums[7])) * scale
+    return result
+
+
+cdef class PairDecoder:
+    """Working memory for one pair at a time. Each thread needs its own."""
+
+    cdef const uint32_t[:, ::1] alleles, missing
+    cdef const int32_t[::1] site_cells, move_of, wanted
+    cdef const int32_t[::1] classes
+    cdef const float[:, ::1] usual
+    cdef const float[:, :, ::1] mendings, moves
+    cdef const float[::1] prior
+    cdef float[:, ::1] emitted
+    cdef float per_prior[M]
+
+    def __init__(self, track, const int32_t[::1] wanted):
+        """`wanted` are the cells whose posteriors are asked for; they do not fall."""
+        self.alleles, self.missing, self.site_cells = track.alleles, track.missing, track.site_cells
+        self.classes, self.usual, self.mendings = track.classes, track.usual, track.mendings
+        self.moves, self.move_of, self.prior, self.wanted = track.moves, track.move_of, track.prior, wanted
+        cells = np.concatenate([[0], wanted, [self.usual.shape[0] - 1]])
+        if np.any(np.diff(cells) < 0) or track.usual.shape != (len(track.move_of), M):
+            raise ValueError("the cells must lie on the track, in order")
+        self.emitted, self.per_prior = aligned((self.usual.shape[0], M)), list(1 / track.prior)
+
+    def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors):
+        """Fill [pair, wanted cell, interval], and return the sum of the log-likelihoods."""
+        cdef Py_ssize_t pair
+        cdef double log_likelihood = 0
+        shape = posteriors.shape[0], posteriors.shape[1], posteriors.shape[2]
+        if shape != (pairs.shape[0], self.wanted.shape[0], M) or pairs.shape[1] != 2:
+            raise ValueError("the posteriors must have a place for each pair and wanted cell")
+        if not 0 <= np.min(pairs) <= np.max(pairs) < self.alleles.shape[0]:
+            raise ValueError("no such haplotype")
+        with nogil:
+            mode = flush_denormals()
+            for pair in range(pairs.shape[0]):
+                self.emit(pairs[pair, 0], pairs[pair, 1])
+                log_likelihood += self.forward(<Values*>&posteriors[pair, 0, 0])
+                self.backward(<Values*>&posteriors[pair, 0, 0])
+            restore_denormals(mode)
+        return log_likelihood
+
+    cdef void emit(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
+        cdef Values* emitted = <Values*>&self.emitted[0, 0]
+        cdef Py_ssize_t i, word, site, kind
+        cdef uint32_t one, other, unknown = 0, left
+        cdef int bit
+        for i in range(self.usual.shape[0]):
+            emitted[i] = (<const Values*>&self.usual[0, 0])[i]
+        for word in range(self.alleles.shape[1]):
+            one, other = self.alleles[first, word], self.alleles[second, word]
+            if self.missing is not None:
+                unknown = self.missing[first, word] | self.missing[second, word]
+            left, one, other = one | other | unknown, one & ~unknown, other & ~unknown
+            while left:
+                bit, left = lowest_bit(left), left & (left - 1)
+                site, kind = BLOCK * word + bit, (one >> bit & 1) + (other >> bit & 1)
+                i = self.site_cells[site]
+                emitted[i] = times(emitted[i], &self.mendings[self.classes[site], kind, 0])
+
+    cdef double forward(self, Values* out) noexcept nogil:
+        cdef Values values = (<const Values*>&self.prior[0])[0]
+        cdef Py_ssize_t cell, place = 0
+        cdef double product = 1, log_likelihood = 0
+        cdef float total = 1
+        for cell in range(self.usual.shape[0]):
+            values = self.step(values, cell, cell, &total)
+            product *= total
+            if not 1e-200 < product < 1e200:
+                log_likelihood, product = log_likelihood + log(product), 1
+            while place < self.wanted.shape[0] and self.wanted[place] == cell:
+                out[place], place = values, place + 1
+        return log_likelihood + log(product)
+
+    cdef void backward(self, Values* out) noexcept nogil:
+        cdef Values values = (<const Values*>&self.prior[0])[0], joint
+        cdef Py_ssize_t cell, last = self.usual.shape[0] - 1, place = self.wanted.shape[0] - 1
+        cdef float total = 1
+        for cell in range(last, -1, -1):
+            if place < 0:
+                break
+            while place >= 0 and self.wanted[place] == cell:
+                joint = times(moved(<float*>&values, self.move(min(cell + 1, last)), 1 / total), self.per_prior)
+                joint = times(times_scalar(out[place], 1 / total_of(out[place])), <float*>&joint)
+                out[place], place = times_scalar(joint, 1 / total_of(joint)), place - 1
+            values = self.step(values, cell, min(cell + 1, last), &total)
+
+    cdef inline const octet* move(self, Py_ssize_t gap) noexcept nogil:
+        return <const octet*>&self.moves[self.move_of[gap], 0, 0]
+
+    cdef inline Values step(self, Values values, Py_ssize_t cell, Py_ssize_t gap, float* total) noexcept nogil:
+        """`total` is the sum of the values, before and after. A cell that nothing explains is passed over."""
+        cdef Values prior = moved(<float*>&values, self.move(gap), 1 / total[0])
+        values = times(prior, &self.emitted[cell, 0])
+        total[0] = total_of(values)
+        if not 1e-30 < total[0] < 1e30:
+            values, total[0] = prior, 1
+        return values
+
+
+def describe(const float[:, ::1] posteriors, const double[::1] log_means, const double[::1] log_edges):
+    """[row, 3]: the mean of the log of time, and its quantiles at 2.5 and 97.5%, taking it as even in an interval."""
+    if (posteriors.shape[1], log_means.shape[0], log_edges.shape[0]) != (M, M, M + 1):
+        raise ValueError("there must be a value for each interval")
+    found_array = np.zeros((posteriors.shape[0], 3), np.float32)
+    cdef float[:, ::1] found = found_array
+    cdef Py_ssize_t row, i, side
+    cdef double left
+    with nogil:
+        for row in range(posteriors.shape[0]):
+            for i in range(M):
+                found[row, 0] += posteriors[row, i] * log_means[i]
+            for side in range(2):
+                i, left = 0, 0.025 + 0.95 * side
+                while i < M - 1 and left > posteriors[row, i]:
+                    i, left = i + 1, left - posteriors[row, i]
+                found[row, 1 + side] = log_edges[i] + (log_edges[i + 1] - log_edges[i]) * left / posteriors[row, i]
+    return found_array

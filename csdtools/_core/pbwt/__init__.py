@@ -1,0 +1,1 @@
+"""The positional Burrows-Wheeler transform, and the choice of donors that it allows."""

@@ -1,0 +1,10 @@
+from csdtools.data.arrays import Int32, UInt32
+
+class MatchIndex:
+    def __init__(
+        self, panel: UInt32, panel_unknown: UInt32 | None, members: Int32, queries: UInt32, query_unknown: UInt32
+    ) -> None: ...
+
+class DonorChooser:
+    def __init__(self, index: MatchIndex, slots: int) -> None: ...
+    def choose(self, query: int, excluded_sample: int, donors: Int32) -> None: ...

@@ -1,0 +1,1 @@
+"""What the kernels share: vector types, aligned memory, random draws and the choice of instruction set."""

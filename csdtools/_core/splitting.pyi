@@ -1,3 +1,0 @@
-from ..arrays import Int8, Int64, UInt16
-
-def split(parents: Int64, cells: Int8, limit: int) -> tuple[Int64, UInt16, Int8]: ...

@@ -1,0 +1,7 @@
+"""Kernels that simulate, sample and summarise trees."""
+
+from functools import partial
+
+from csdtools._core.simd.dispatch import fastest_build
+
+__getattr__ = partial(fastest_build, __name__)

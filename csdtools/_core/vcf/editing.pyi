@@ -1,0 +1,12 @@
+from collections.abc import Callable, Sequence
+
+from csdtools.data.arrays import Int16, UInt8
+
+class Editor:
+    def __init__(
+        self, header: bytes, from_binary: bool, to_binary: bool, chosen: Sequence[int], columns: int
+    ) -> None: ...
+    def with_counts(
+        self, original: bytes, names: Sequence[str], recount: Callable[[str, list[float]], list[float] | None]
+    ) -> bytes: ...
+    def encode(self, originals: list[bytes], calls: Int16, confidence: UInt8 | None) -> bytes: ...

@@ -1,0 +1,428 @@
+"""Read the genotypes of a VCF or BCF file into matrices, through htslib."""
+
+from libc.math cimport NAN, isnan
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset, strchr
+from pysam.libchtslib cimport *
+
+import numpy as np
+
+from csdtools._core.vcf.bcf_bytes cimport append_record
+
+cdef extern from "htslib/bgzf.h" nogil:
+    """
+    /* A BGZF stream that was read to its end must have closed with the empty block. */
+    static int lacks_end_marker(htsFile *file) {
+        return file->format.compression == bgzf && !file->fp.bgzf->last_block_eof;
+    }
+    static int failed_to_inflate(htsFile *file) { return file->is_bgzf && file->fp.bgzf->errcode; }
+    """
+    bint lacks_end_marker(htsFile* file)
+    bint failed_to_inflate(htsFile* file)
+
+ctypedef fused coded:
+    int8_t
+    int16_t
+    int32_t
+
+cdef enum Fault:
+    NONE, FINISHED, UNREADABLE, WRONG_COLUMNS, NO_GENOTYPES, POLYPLOID, UNDECLARED_ALLELE, TOO_MANY_ALLELES
+
+cdef uint64_t PHASE_BITS = 0x0101010101010101, ALL_REF = 2 * PHASE_BITS
+cdef uint32_t REF_CELL = 0x307C3009, ALLELES_TO_SEVEN = 0x07000700  # a tab and 0|0, and the bits that may differ
+
+cdef size_t ORIGINALS_AT_ONCE = 1 << 23  # bytes
+
+MAX_ALLELES = 1000
+cdef int max_alleles = MAX_ALLELES
+
+FAULTS = {
+    UNREADABLE: "cannot be read: it is malformed, or the file is truncated or corrupt; bcftools view tells more",
+    WRONG_COLUMNS: "does not have one column per sample: the file is truncated or was edited; write it again",
+    NO_GENOTYPES: "has no GT field; called genotypes are needed",
+    POLYPLOID: "has a genotype with more than two alleles; only haploid and diploid calls are supported",
+    UNDECLARED_ALLELE: "has a genotype with an allele that is not in ALT; repair or remove the record",
+    TOO_MANY_ALLELES: f"has more than {MAX_ALLELES} alleles; split it with bcftools norm -m-",
+}
+
+hts_set_verbosity(0)  # every fault is reported once, by us
+
+
+class ReadFault(Exception):
+    """What is wrong and where, to follow the file's name."""
+
+
+cdef class VariantReader:
+    """One pass over a file, or over a region of an indexed one."""
+
+    cdef htsFile* file
+    cdef bcf_hdr_t* header
+    cdef bcf1_t* record
+    cdef hts_idx_t* bcf_index
+    cdef tbx_t* text_index
+    cdef hts_itr_t* region
+    cdef kstring_t line, labels, filters, originals
+    cdef bint keeping
+    cdef readonly bint finished  # by the last read
+    cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
+    cdef public list noted, notes  # if fields are noted, as (is FORMAT, name), the notes gain each record's values
+    cdef float* numbers
+    cdef int numbers_room
+    cdef bytes path
+    cdef int last_contig, region_contig
+    cdef int64_t last_position, region_end
+
+    def __init__(self, bytes path):
+        self.path, self.last_contig = path, -1
+        cdef const char* name = path
+        with nogil:
+            self.file = hts_open(name, b"r")
+        if not self.file or hts_get_format(self.file).category != variant_data:
+            raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
+        if hts_check_EOF(self.file) == 0:
+            raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
+        with nogil:
+            self.header = bcf_hdr_read(self.file)
+        if not self.header and failed_to_inflate(self.file):
+            raise ReadFault("is truncated or corrupt; fetch or write it again")
+        if not self.header:
+            raise ReadFault(
+                "has a header that cannot be read; it must end with a tab-separated #CHROM line "
+                "that names each sample once"
+            )
+        if hts_get_format(self.file).format == vcf:  # undeclared, END would be taken for text; a repeat is ignored
+            bcf_hdr_append(self.header, b'##INFO=<ID=END,Number=1,Type=Integer,Description="End">')
+            if bcf_hdr_sync(self.header):
+                raise MemoryError
+        self.record = bcf_init()
+
+    def __dealloc__(self):
+        hts_itr_destroy(self.region)
+        hts_idx_destroy(self.bcf_index)
+        if self.text_index:
+            tbx_destroy(self.text_index)
+        if self.record:
+            bcf_destroy(self.record)
+        if self.header:
+            bcf_hdr_destroy(self.header)
+        if self.file:
+            hts_close(self.file)
+        ks_free(&self.line)
+        ks_free(&self.labels)
+        ks_free(&self.filters)
+        ks_free(&self.originals)
+        free(self.numbers)
+
+    def decompress_on(self, int threads):
+        if hts_get_format(self.file).compression == bgzf:
+            hts_set_threads(self.file, threads)
+
+    def samples(self):
+        return [<bytes>self.header.samples[i] for i in range(bcf_hdr_nsamples(self.header))]
+
+    def contig_name(self, int contig):
+        return <bytes>bcf_hdr_id2name(self.header, contig)
+
+    def is_binary(self):
+        return hts_get_format(self.file).format == bcf
+
+    def header_text(self, bint numbered=False):
+        """The header as it stands, with a line for each contig, filter and field that was met without one. If it is
+        `numbered`, the lines say how BCF records refer to them."""
+        cdef kstring_t text = [0, 0, NULL]
+        bcf_hdr_format(self.header, numbered, &text)
+        try:
+            return text.s[:text.l]
+        finally:
+            ks_free(&text)
+
+    def load_index(self):
+        """The contigs that the file's index lists, or None if it has no index."""
+        cdef int count = 0
+        cdef const char** names
+        if hts_get_format(self.file).format == bcf:
+            self.bcf_index = bcf_index_load(self.path)
+        elif hts_get_format(self.file).compression == bgzf:
+            self.text_index = tbx_index_load(self.path)
+        if not self.bcf_index and not self.text_index:
+            return None
+        names = tbx_seqnames(self.text_index, &count) if self.text_index else bcf_index_seqnames(
+            self.bcf_index, self.header, &count
+        )
+        try:
+            return [<bytes>names[i] for i in range(count)]
+        finally:
+            free(names)
+
+    def seek(self, bytes contig, int64_t start, int64_t end):
+        """Read an indexed contig from the first record that overlaps [start, end), zero-based, up to `end`."""
+        hts_itr_destroy(self.region)
+        self.region_contig, self.region_end = -1, end
+        if self.text_index:
+            self.region = tbx_itr_queryi(self.text_index, tbx_name2id(self.text_index, contig), start, end)
+        else:
+            self.region = bcf_itr_queryi(self.bcf_index, bcf_hdr_name2id(self.header, contig), start, end)
+        if not self.region:
+            raise ReadFault("has an index that cannot be used; remake it with bcftools index")
+
+    def read(self, Py_ssize_t limit, bint keeping):
+        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, filters, calls, unphased,
+        phase sets, originals).
+
+        A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
+        genotypes whose two alleles differ and have no order. Phase sets are None if no record has PS, and zero for a
+        genotype without one. The originals, if we are `keeping` them, are lines of text or BCF records.
+        """
+        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), count = 0
+        columns = np.zeros((5, limit + 1), np.int64)
+        calls_array, unphased_array = np.empty((limit, 2 * samples), np.int16), np.empty((limit, samples), np.uint8)
+        cdef int64_t[:, ::1] sites = columns
+        cdef int16_t[:, ::1] calls = calls_array
+        cdef uint8_t[:, ::1] unphased = unphased_array
+        cdef Fault fault = NONE
+        cdef int32_t[:, ::1] sets = None
+        cdef bint has_sets = False, binary = self.is_binary()
+        cdef bcf_fmt_t* field
+        self.labels.l = self.filters.l = self.originals.l = 0
+        self.keeping = keeping
+        with nogil:
+            while count < limit and self.originals.l < ORIGINALS_AT_ONCE:
+                fault = self.advance()
+                if fault == NONE:
+                    fault = self.decode_genotypes(&calls[count, 0], &unphased[count, 0], samples)
+                if fault != NONE:
+                    break
+                sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
+                sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
+                self.describe()
+                if self.noted is not None:
+                    with gil:
+                        self.take_notes()
+                field = NULL if self.plain_cells else bcf_get_fmt(self.header, self.record, b"PS")
+                if field:
+                    if not has_sets:
+                        with gil:
+                            sets, has_sets = np.zeros((limit, samples), np.int32), True
+                    decode_phase_sets(field, samples, &sets[count, 0])
+                if keeping and binary and not append_record(&self.originals, self.record):
+                    with gil:
+                        raise MemoryError
+                count += 1
+                sites[4, count] = self.originals.l
+        self.finished = fault == FINISHED
+        if fault > FINISHED:
+            raise ReadFault(f"{self.place(fault <= WRONG_COLUMNS)} {FAULTS[fault]}")
+        cdef bytes text = ks_c_str(&self.labels)[:self.labels.l]
+        if (text.count(b"\n"), text.count(b"\t")) != (count, 2 * count):
+            raise ReadFault(f"{self.place(False)}, or one before, has a tab or a line break in its ID or alleles")
+        labels = text.split(b"\n")[:count]
+        filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
+        return (
+            *columns[:4, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool),
+            np.asarray(sets)[:count] if has_sets else None,
+            [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count * keeping)],
+        )
+
+    cdef place(self, bint after):
+        if self.last_contig < 0:
+            return "the first record"
+        name = self.contig_name(self.last_contig).decode(errors="replace")
+        return f"the record {'after' if after else 'at'} {name}:{self.last_position}"
+
+    cdef int next_record(self) noexcept nogil:
+        """0 for a record, -1 at the end, and less for a fault."""
+        cdef int status
+        if hts_get_format(self.file).format == bcf:
+            if self.region:
+                return min(bcf_itr_next(self.file, self.region, self.record), 0)
+            return bcf_read(self.file, self.header, self.record)
+        while True:
+            if self.region and self.region_contig < 0:  # the index only finds the start: its own reading is slow
+                status = tbx_itr_next(self.file, self.text_index, self.region, &self.line)
+            else:
+                status = hts_getline(self.file, b"\n", &self.line)
+            if status < 0:
+                return status
+            while self.line.l and self.line.s[self.line.l - 1] in b" \t":  # editors leave blank lines and ends
+                self.line.l -= 1
+            if self.line.l:
+                return self.parse_line()
+
+    cdef int parse_line(self) noexcept nogil:
+        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), i
+        cdef const char* text = self.line.s
+        self.line.s[self.line.l] = 0
+        self.plain_cells = find_plain_cells(&self.line, samples)
+        cdef int tabs = samples if self.plain_cells else 0
+        for i in range(<Py_ssize_t>self.line.l - 4 * tabs):
+            tabs += text[i] == b"\t"
+        if tabs != 8 + samples:  # htslib would drop the columns that are over
+            self.record.errcode = BCF_ERR_NCOLS
+            return -2
+        if self.keeping and kputsn_(self.line.s, self.line.l, &self.originals) < 0:  # parsing spoils the line
+            return -2
+        self.record.max_unpack = BCF_UN_SHR if self.plain_cells else 0
+        return -2 if vcf_parse(&self.line, self.header, self.record) else 0
+
+    cdef Fault advance(self) noexcept nogil:
+        self.record.errcode = 0
+        cdef int allele, status = self.next_record()
+        if status == -1:
+            return UNREADABLE if not self.region and lacks_end_marker(self.file) else FINISHED
+        if self.record.errcode & BCF_ERR_NCOLS:
+            return WRONG_COLUMNS
+        if status < 0 or self.record.errcode & ~(BCF_ERR_CTG_UNDEF | BCF_ERR_TAG_UNDEF):
+            return UNREADABLE
+        if self.region:
+            self.region_contig = self.record.rid if self.region_contig < 0 else self.region_contig
+            if self.record.rid != self.region_contig or self.record.pos >= self.region_end:
+                return FINISHED
+        if self.record.n_allele == 0 or (self.record.n_fmt and self.record.n_sample != bcf_hdr_nsamples(self.header)):
+            return WRONG_COLUMNS
+        if bcf_unpack(self.record, BCF_UN_STR | BCF_UN_FLT | BCF_UN_FMT) < 0:
+            return UNREADABLE
+        for allele in range(1, <int>self.record.n_allele):
+            if strchr(self.record.d.allele[allele], b","):  # only BCF can hold one, and it would part two alleles
+                return UNREADABLE
+        self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
+        return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
+
+    cdef take_notes(self):
+        self.notes.append([self.note(is_format, name) for is_format, name in self.noted])
+
+    cdef note(self, bint is_format, bytes name):
+        """Floats, with NaN for missing; an INFO field's text; True for any other that is there; or else None."""
+        cdef bcf_info_t* field = NULL if is_format else bcf_get_info(self.header, self.record, name)
+        cdef void** numbers = <void**>&self.numbers
+        cdef int count = 0
+        if is_format and not self.plain_cells:
+            count = bcf_get_format_values(self.header, self.record, name, numbers, &self.numbers_room, BCF_HT_REAL)
+        elif field != NULL and field.vptr != NULL and field.type == BCF_BT_CHAR and field.len > 0:
+            return (<char*>field.vptr)[:field.len]
+        elif field != NULL and field.type == BCF_BT_FLOAT:
+            count = bcf_get_info_values(self.header, self.record, name, numbers, &self.numbers_room, BCF_HT_REAL)
+        if count <= 0:
+            return True if field else None
+        cdef int i
+        for i in range(count):  # htslib's are signalling, and numpy would warn of them
+            self.numbers[i] = NAN if isnan(self.numbers[i]) else self.numbers[i]
+        return np.frombuffer((<char*>self.numbers)[:4 * count], np.float32)
+
+    cdef void describe(self) noexcept nogil:
+        cdef int i
+        kputs(self.record.d.id, &self.labels)
+        for i in range(<int>self.record.n_allele):
+            kputs(<char*>b"\t" if i < 2 else <char*>b",", &self.labels)
+            kputs(self.record.d.allele[i], &self.labels)
+        kputs(<char*>b"\n" if self.record.n_allele > 1 else <char*>b"\t.\n", &self.labels)
+        for i in range(self.record.d.n_flt):
+            if i:
+                kputs(b";", &self.filters)
+            kputs(bcf_hdr_int2id(self.header, BCF_DT_ID, self.record.d.flt[i]), &self.filters)
+        kputs(b"\n", &self.filters)
+
+    cdef Fault decode_genotypes(self, int16_t* calls, uint8_t* unphased, Py_ssize_t samples) noexcept nogil:
+        cdef bcf_fmt_t* field = bcf_get_fmt(self.header, self.record, b"GT")
+        cdef int alleles = self.record.n_allele
+        if self.plain_cells:
+            return decode_plain_cells(self.plain_cells, samples, alleles, calls, unphased)
+        if not field or field.n < 1:
+            return NO_GENOTYPES
+        if field.type == BCF_BT_INT8:
+            return decode(<int8_t*>field.p, <int8_t>bcf_int8_vector_end, field.n, samples, alleles, calls, unphased)
+        if field.type == BCF_BT_INT16:
+            return decode(<int16_t*>field.p, <int16_t>bcf_int16_vector_end, field.n, samples, alleles, calls, unphased)
+        if field.type == BCF_BT_INT32:
+            return decode(<int32_t*>field.p, <int32_t>bcf_int32_vector_end, field.n, samples, alleles, calls, unphased)
+        return NO_GENOTYPES
+
+
+cdef const char* find_plain_cells(const kstring_t* line, Py_ssize_t samples) noexcept nogil:
+    """The samples' columns, if the format is GT and each is like 0|1, as in nearly every panel. htslib reads these
+    twenty times slower than the loop below."""
+    cdef const char* cells = line.s + line.l - 4 * samples
+    cdef Py_ssize_t i
+    cdef uint32_t cell, odd = 0
+    if <Py_ssize_t>line.l < 4 * samples + 3 or memcmp(cells - 3, b"\tGT", 3):
+        return NULL
+    for i in range(samples):
+        memcpy(&cell, cells + 4 * i, 4)
+        odd |= (cell ^ REF_CELL) & ~ALLELES_TO_SEVEN
+    if odd:
+        return NULL
+    return cells
+
+
+cdef Fault decode_plain_cells(
+    const char* cells, Py_ssize_t samples, int alleles, int16_t* calls, uint8_t* unphased
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int16_t highest = 0
+    cdef uint16_t pair
+    memset(unphased, 0, samples)
+    for i in range(2 * samples):
+        memcpy(&pair, cells + 2 * i, 2)
+        calls[i] = pair >> 8 & 7
+        highest = calls[i] if calls[i] > highest else highest
+    return UNDECLARED_ALLELE if highest >= alleles else NONE
+
+
+cdef Fault decode(
+    const coded* values, coded end, Py_ssize_t width, Py_ssize_t samples, int alleles, int16_t* calls, uint8_t* unphased
+) noexcept nogil:
+    """BCF stores (allele + 1) * 2 + phased, and pads a short genotype with `end`."""
+    cdef Py_ssize_t i
+    cdef coded first, second, highest = 0
+    cdef Py_ssize_t start
+    cdef uint64_t sixteen[2]
+    memset(calls, 0, 2 * samples * sizeof(int16_t))
+    memset(unphased, 0, samples)
+    for start in range(0, samples, 8):
+        if coded is int8_t and width == 2 and start + 8 <= samples:  # most runs of eight samples are all REF
+            memcpy(sixteen, values + 2 * start, sizeof(sixteen))
+            if not ((sixteen[0] ^ ALL_REF) | (sixteen[1] ^ ALL_REF)) & ~PHASE_BITS:
+                continue
+        for i in range(start, min(start + 8, samples)):
+            first, second = value_at(values, width * i), value_at(values, width * i + 1) if width > 1 else end
+            if width > 2 and value_at(values, width * i + 2) != end:
+                return POLYPLOID
+            highest = max(highest, first, second)
+            calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
+            unphased[i] = lacks_order(first, second)
+    return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
+
+
+cdef void decode_phase_sets(const bcf_fmt_t* field, Py_ssize_t samples, int32_t* sets) noexcept nogil:
+    """Some callers name their sets, and a PS without a header line is read as text too. A name becomes its hash."""
+    cdef Py_ssize_t sample, i
+    cdef const uint8_t* value
+    cdef uint32_t label
+    for sample in range(samples * (field.n > 0)):
+        value, label = field.p + sample * field.size, 0
+        if field.type == BCF_BT_INT8:
+            label = value_at(<int8_t*>value, 0) + 1 if value_at(<int8_t*>value, 0) >= 0 else 0
+        elif field.type == BCF_BT_INT16:
+            label = value_at(<int16_t*>value, 0) + 1 if value_at(<int16_t*>value, 0) >= 0 else 0
+        elif field.type != BCF_BT_CHAR:
+            label = <uint32_t>value_at(<int32_t*>value, 0) + 1 if value_at(<int32_t*>value, 0) >= 0 else 0
+            label *= label != <uint32_t>bcf_float_missing + 1
+        elif value[0] not in b".\0":
+            for i in range(field.n):
+                label = (label ^ value[i]) * 16777619 if value[i] else label
+        sets[sample] = label
+
+
+cdef inline coded value_at(const coded* values, Py_ssize_t i) noexcept nogil:
+    cdef coded value
+    memcpy(&value, values + i, sizeof(value))  # BCF does not align its arrays
+    return value
+
+
+cdef inline int16_t allele_of(coded value, coded end) noexcept nogil:
+    """The allele's number, or the store's codes: -1 for missing, and -2 for absent."""
+    return <int16_t>((value >> 1 if value > 0 else 0) - 1 - (value == end))
+
+
+cdef inline uint8_t lacks_order(coded first, coded second) noexcept nogil:
+    # Phase is read from the second allele: what the first one's bit means differs between versions of VCF.
+    return (second >= 0) & (second & 1 == 0) & (first & ~1 != second)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, named choices, threads, progress and temporary storage."""

@@ -1,0 +1,30 @@
+"""Things that wait in a temporary file, so that memory follows one of them and not a chromosome."""
+
+import os
+import pickle
+from collections.abc import Iterator
+from typing import IO, Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Shelf(Generic[Item]):
+    """Several may share one file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._places = file, list[int]()
+
+    def add(self, item: Item) -> None:
+        self._places.append(self._file.seek(0, os.SEEK_END))
+        pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, number: int) -> Item:
+        self._file.seek(self._places[number])
+        item: Item = pickle.load(self._file)
+        return item
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))

@@ -1,0 +1,1 @@
+"""Containers for sites, genotypes, haplotypes, intervals, maps and windows."""

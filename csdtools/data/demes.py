@@ -1,0 +1,13 @@
+"""The deme to which each sample belongs."""
+
+from typing import NamedTuple
+
+from csdtools.data.arrays import Float64, Int8
+
+NO_DEME = -1
+
+
+class Membership(NamedTuple):
+    names: list[str]  # in order of first mention
+    demes: Int8  # per sample
+    sizes: Float64

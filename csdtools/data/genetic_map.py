@@ -1,0 +1,38 @@
+"""The genetic map of one contig."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from csdtools.data.arrays import Float64
+
+_SLOWEST = 1e-8  # cM per base added everywhere, since no stretch is free of crossovers and gene conversion
+
+
+@dataclass(frozen=True)
+class ContigMap:
+    """cM as a function of position, continued beyond its ends at its mean rate."""
+
+    positions: Float64
+    centimorgans: Float64
+
+    def at(self, positions: ArrayLike) -> Float64:
+        return _follow(positions, self.positions, self._rising)
+
+    def position_of(self, centimorgans: ArrayLike) -> Float64:
+        return _follow(centimorgans, self._rising, self.positions)
+
+    @cached_property
+    def _rising(self) -> Float64:
+        return self.centimorgans + _SLOWEST * self.positions
+
+
+def _follow(points: ArrayLike, xs: Float64, ys: Float64) -> Float64:
+    points = np.asarray(points, np.float64)
+    beyond = points - np.clip(points, xs[0], xs[-1])
+    return np.asarray(np.interp(points, xs, ys) + beyond * (ys[-1] - ys[0]) / (xs[-1] - xs[0]))
+
+
+ONE_CM_PER_MB = ContigMap(np.array([0.0, 1e6]), np.array([0.0, 1.0]))

@@ -1,0 +1,65 @@
+"""Sets of positions on a contig."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from csdtools.data.arrays import Bool, Int64, offsets, ragged_range
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """From each even edge up to the next edge."""
+
+    edges: Int64 = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @classmethod
+    def covering(cls, starts: Int64, ends: Int64) -> Self:
+        """These may overlap, and be in any order."""
+        starts, ends = np.sort(starts[starts < ends]), np.sort(ends[starts < ends])
+        apart = starts[1:] > ends[:-1]
+        edges = np.concatenate([starts[:1], np.column_stack([ends[:-1], starts[1:]])[apart].ravel(), ends[-1:]])
+        return cls(edges.astype(np.int64))
+
+    @classmethod
+    def union(cls, parts: Iterable[Self]) -> Self:
+        edges = np.concatenate([np.empty(0, np.int64), *(part.edges for part in parts)])
+        return cls.covering(edges[::2], edges[1::2])
+
+    def __invert__(self) -> Self:
+        edges = np.concatenate([[-(2**62)], self.edges, [2**62]])
+        return self.covering(edges[::2], edges[1::2])
+
+    def hold(self, positions: Int64) -> Bool:
+        return np.asarray(np.searchsorted(self.edges, positions, side="right") % 2 == 1)
+
+    def within(self, start: int, end: int) -> Self:
+        """From `start` up to `end`."""
+        first, last = np.searchsorted(self.edges, [start, end])
+        edges = self.edges[first - first % 2 : last + last % 2].clip(start, end)
+        return self.covering(edges[::2], edges[1::2])
+
+    def __len__(self) -> int:
+        return int(np.diff(self.edges)[::2].sum())
+
+    def listed(self) -> Int64:
+        return ragged_range(self.edges[::2], np.diff(self.edges)[::2])
+
+    def count_before(self, positions: Int64) -> Int64:
+        if not len(self.edges):
+            return np.zeros_like(positions)
+        return np.interp(positions, self.edges, np.repeat(self._before, 2)[1:-1]).round().astype(np.int64)
+
+    def at(self, ranks: Int64) -> Int64:
+        """The positions that have so many before them."""
+        stretch = np.searchsorted(self._before, ranks, side="right") - 1
+        return np.asarray(self.edges[2 * stretch] + ranks - self._before[stretch])
+
+    def every(self, step: int) -> Int64:
+        return self.at(np.arange(0, len(self), step))
+
+    @property
+    def _before(self) -> Int64:
+        return offsets(np.diff(self.edges)[::2])

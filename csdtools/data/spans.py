@@ -1,0 +1,32 @@
+"""Spans of positions on a contig."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+LAST_POSITION = 2**31 - 1  # BCF's limit
+
+
+class Span(NamedTuple):
+    """Positions from `first` to `last`, one-based, both included."""
+
+    first: int
+    last: int
+
+
+WHOLE_CONTIG = Span(0, LAST_POSITION)
+_Piece = TypeVar("_Piece", bound=tuple[int, ...])
+
+
+def overlapping(pieces: list[_Piece], span: Span) -> list[_Piece]:
+    """The pieces that reach into the span. Each begins with its first and last positions."""
+    return [piece for piece in pieces if piece[1] >= span.first and piece[0] <= span.last]
+
+
+def merge(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for span in sorted(spans):
+        if merged and span.first <= merged[-1].last + 1:
+            merged[-1] = Span(merged[-1].first, max(span.last, merged[-1].last))
+        else:
+            merged.append(span)
+    return merged

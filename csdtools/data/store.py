@@ -1,0 +1,139 @@
+"""The target's genotypes, read once and kept in a temporary file for access by position.
+
+Reading it all first lets a pipe be used like a file, and brings every fault to light before the work starts.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from csdtools.data.arrays import Bool, Float32, Int64, UInt8, offsets
+from csdtools.data.haplotypes import ABSENT, ploidy_shown
+from csdtools.data.ploidy import PloidyTrack
+from csdtools.data.sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
+from csdtools.data.sites import Genotypes, Sites
+from csdtools.data.spans import Span, overlapping
+from csdtools.io.vcf.reader import Source
+
+
+class _Batch(NamedTuple):
+    first: int
+    last: int
+    sites_offset: int
+    calls_offset: int
+    originals_offset: int
+    end_offset: int
+
+
+@dataclass
+class TargetContig:
+    ploidy_votes: Int64  # per sample: diploid calls less haploid ones
+    written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
+    ploidy: PloidyTrack
+    batches: list[_Batch] = field(default_factory=list)
+    batch_positions: list[Int64] = field(default_factory=list)
+    batch_heterozygosities: list[Float32] = field(default_factory=list)
+    has_haploid: bool = False
+    is_phased: bool = True  # throughout, and as one set
+
+    @cached_property
+    def positions(self) -> Int64:
+        return np.concatenate(self.batch_positions)
+
+    @cached_property
+    def heterozygosities(self) -> Float32:
+        """Per site: the share of the samples that are heterozygous."""
+        return np.concatenate(self.batch_heterozygosities)
+
+    @property
+    def usual_ploidy(self) -> UInt8:
+        """Per sample. One that is never called follows its dots, or else the others."""
+        all_haploid = self.has_haploid and not np.any(self.ploidy_votes > 0)
+        haploid = np.where(self.ploidy_votes == 0, all_haploid & ~self.written_in_pairs, self.ploidy_votes < 0)
+        return (2 - haploid).astype(np.uint8)
+
+    def count(self, batch: Genotypes) -> None:
+        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        if batch.calls.min() >= 0:
+            heterozygous = first != second
+            self.ploidy.add(batch.sites.positions, np.full((1, first.shape[1]), 2, np.uint8))
+            self.ploidy_votes += len(first)
+            self.written_in_pairs[:] = True
+        else:
+            heterozygous, shown = (first != second) & (first >= 0) & (second >= 0), ploidy_shown(batch.calls)
+            self.ploidy.add(batch.sites.positions, shown)
+            haploid = np.count_nonzero(shown == 1, axis=0)
+            self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
+            self.written_in_pairs |= (second != ABSENT).any(axis=0)
+            self.has_haploid |= bool(haploid.any())
+        self.batch_positions.append(batch.sites.positions.copy())
+        self.batch_heterozygosities.append(np.count_nonzero(heterozygous, axis=1).astype(np.float32) / first.shape[1])
+        loose = batch.unphased if batch.phase_sets is None else batch.unphased | (batch.phase_sets != 0)
+        self.is_phased = self.is_phased and not (loose & heterozygous).any()
+
+
+class Target:
+    def __init__(self, source: Source, store: IO[bytes], wanted: Callable[[str], bool]) -> None:
+        """Keep the contigs that are `wanted`, which is asked as each is first met."""
+        self.name, self.samples = source.name, source.samples
+        self.contigs: dict[str, TargetContig] = {}
+        self._store = store
+        for name, group in groupby(source.batches(), itemgetter(0)):
+            if wanted(name):
+                self.put(name, (batch for _, batch in group))
+        self.header = source.header()
+
+    def put(self, name: str, batches: Iterable[Genotypes]) -> None:
+        """Store a contig. One that had this name can be read until the last batch has come."""
+        count = len(self.samples)
+        contig = TargetContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
+        for batch in batches:
+            contig.count(batch)
+            sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets
+            originals = np.frombuffer(b"".join(batch.originals), np.uint8)
+            everyone = np.empty(0, np.int16) if batch.all_calls is None else batch.all_calls
+            sections = (
+                pack_sites(batch.sites),
+                pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets]),
+                pack_section([offsets([len(record) for record in batch.originals]), originals, everyone]),
+            )
+            first, last = batch.sites.positions[[0, -1]].tolist()
+            places = self._store.seek(0, os.SEEK_END) + offsets([len(section) for section in sections])
+            contig.batches.append(_Batch(first, last, *places.tolist()))
+            self._store.writelines(sections)
+        if contig.batches:
+            self.contigs[name] = contig
+
+    def sites(self, contig: str, span: Span) -> Sites:
+        batches = overlapping(self.contigs[contig].batches, span)
+        sites = Sites.join([unpack_sites(self._read(batch, 0)) for batch in batches])
+        return sites[sites.between(*span)]
+
+    def batches(self, contig: str, span: Span, with_originals: bool = False) -> Iterator[Genotypes]:
+        """None is empty."""
+        for batch in overlapping(self.contigs[contig].batches, span):
+            sites, originals, all_calls = unpack_sites(self._read(batch, 0)), [], None
+            filters, calls, unphased, sets = unpack_section(self._read(batch, 1), ["u1", "i2", "?", "i4"])
+            if with_originals:
+                starts, data, everyone = unpack_section(self._read(batch, 2), ["i8", "u1", "i2"])
+                all_calls = everyone.reshape(len(sites), -1) if len(everyone) else None
+                originals = [data[start:end].tobytes() for start, end in pairwise(starts.tolist())]
+            rows = len(sites), -1
+            columns = calls.reshape(rows), unphased.reshape(rows), sets.reshape(rows) if len(sets) else None
+            inside = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls)[sites.between(*span)]
+            if len(inside.sites):
+                yield inside
+
+    def genotypes(self, contig: str, span: Span) -> Genotypes:
+        return Genotypes.join(list(self.batches(contig, span)), len(self.samples))
+
+    def _read(self, batch: _Batch, section: int) -> bytes:
+        start, end = batch[2 + section : 4 + section]
+        self._store.seek(start)
+        return self._store.read(end - start)

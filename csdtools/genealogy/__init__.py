@@ -1,1 +1,0 @@
-"""Times to common ancestors along the genome."""

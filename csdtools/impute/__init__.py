@@ -1,1 +1,0 @@
-"""Imputation: arrays in, arrays out."""

@@ -1,0 +1,107 @@
+"""Conditional probabilities under the CSDs that are hidden Markov models."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from operator import attrgetter
+
+import numpy as np
+
+from csdtools._core.hmm import forward
+from csdtools.data.arrays import Float64
+from csdtools.inference.csd.terms import Rates, Term, Window, Work
+from csdtools.inference.csd.walks import HYPOTHESES, Kernel, PairWalk, UnlinkedWalk, Walk
+from csdtools.model.demes import Setting
+from csdtools.model.family import ChainModel, SequentiallyMarkov
+from csdtools.model.mutation import Mutation
+from csdtools.model.structured import StructuredMarkov
+from csdtools.model.tables import SLOWEST_RECOMBINATION, Skipping, Tables
+
+_VALUES_AT_ONCE = 2**24  # carried from window to window
+_VALUES_IN_TASK, _TERMS_IN_TASK = 2**21, 128
+
+
+@dataclass(frozen=True)
+class ChainCsd:
+    model: ChainModel
+    mutation: Mutation
+    recombines: bool = True
+    skipping: Skipping = Skipping.GAPS
+
+    @property
+    def intervals(self) -> int:
+        return len(self.model.prior)
+
+    def tables(
+        self, window: Window, sizes: float | Setting, rates: Rates, slowest: float = SLOWEST_RECOMBINATION
+    ) -> Tables:
+        """For a number of donors, or for those of each deme."""
+        model, demes = self.model, 1
+        if isinstance(sizes, Setting):
+            if not isinstance(model, SequentiallyMarkov):
+                raise ValueError("of the hidden Markov models, only smc has demes")
+            model = StructuredMarkov(sizes, model.grid)
+            demes, sizes = model.demes, model.pace
+        recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
+        return Tables.build(model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping)
+
+    def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
+        """As many terms and rates as memory allows go through the windows together."""
+        terms = map(work.structure.place, terms) if work.structure else terms
+        tasks = (_Task(self, group, rates) for group in self._groups(work, terms) for rates in work.grid)
+        finished: list[list[float]] = []
+        while batch := _fill(tasks):
+            for window in work.windows:
+                for done in work.workers.map(partial(_Task.cross, window=window), batch):
+                    work.advance(done)
+            for task in batch:
+                finished.append([walk.log_probability for walk in task.walks])
+                if len(finished) == len(work.grid):
+                    yield from np.array(finished).T
+                    finished = []
+
+    def _groups(self, work: Work, terms: Iterable[Term]) -> Iterator[list[Term]]:
+        """Terms that share tables, in groups small enough to keep every thread busy."""
+        for _, alike in groupby(terms, attrgetter("sizes")):
+            for term in alike:
+                most = int(np.clip(_VALUES_IN_TASK // _values(term, self.intervals), 1, _TERMS_IN_TASK))
+                shares = -(-work.workers.count // len(work.grid))
+                group = [term, *islice(alike, most * shares - 1)]  # noqa: B031
+                step = -(-len(group) // shares)
+                yield from (group[start : start + step] for start in range(0, len(group), step))
+
+
+class _Task:
+    """Terms of one size, at one pair of rates."""
+
+    def __init__(self, csd: ChainCsd, terms: list[Term], rates: Rates) -> None:
+        self._csd, self._rates = csd, rates
+        self._is_linked = csd.recombines and rates.rho > 0
+        self._sizes = [terms[0].sizes, terms[0].size + 1][: 1 + any(term.paired for term in terms)]
+        single = Walk if self._is_linked else UnlinkedWalk
+        self.walks = [PairWalk(term, self._is_linked) if term.paired else single(term) for term in terms]
+        self.values = sum(_values(term, csd.intervals) for term in terms)
+
+    def cross(self, window: Window) -> int:
+        kernels = []
+        for sizes in self._sizes:
+            tables = self._csd.tables(window, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
+            kernels.append(Kernel(tables, forward.Forward(window.donors, tables)))
+        for walk in self.walks:
+            walk.cross(window.queries, kernels)
+        return len(self.walks) * len(window.gaps)
+
+
+def _values(term: Term, intervals: int) -> int:
+    """With Python's own share."""
+    return (len(term.donors) * max(intervals, 4) + 128) * (2 * HYPOTHESES if term.paired else 1)
+
+
+def _fill(tasks: Iterator[_Task]) -> list[_Task]:
+    batch, values = [], 0
+    for task in tasks:
+        batch.append(task)
+        if (values := values + task.values) > _VALUES_AT_ONCE:
+            break
+    return batch

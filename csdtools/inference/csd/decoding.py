@@ -1,0 +1,72 @@
+"""Marginal decoding from the values at the edges of blocks (thesis, 3.3.3)."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from csdtools._core.hmm import forward, marginals
+from csdtools.data.arrays import Float64
+from csdtools.inference.csd.terms import Term, Window
+from csdtools.model.tables import Tables
+
+_LONGEST_BLOCK = 4096  # sites between cached values
+
+
+class _Pass:
+    """One direction. It keeps the mean values at each site, and all values where it enters each outer block."""
+
+    def __init__(self, window: Window, term: Term, tables: Tables, edges: list[int]) -> None:
+        self.tables, self._kernel = tables, forward.Forward(window.donors, tables)
+        shares, self._edges = term.shares()
+        self._given = term.donors, shares, window.queries[term.query]
+        self._entering: dict[int, Float64] = {}
+        values, trace, log_scale = tables.start(len(term.donors)), np.empty((edges[-1], tables.states + 1)), 0.0
+        for first, end in list(pairwise(edges))[:: -1 if tables.backward else 1]:
+            self._entering[first] = values.copy()
+            more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace, edges=self._edges)
+            trace[first:end, -1] += log_scale
+            log_scale += more
+        self.trace, self.log_scales, self.log_probability = trace, trace[:, -1], log_scale + log_mean
+
+    def values(self, block: int, first: int, end: int) -> Float64:
+        """After crossing a part of the block that starts at a site, from its edge."""
+        values = self._entering[block].copy()
+        self._kernel.advance(values, *self._given, first, end, edges=self._edges)
+        return values[:, : self.tables.intervals]
+
+
+class Posterior:
+    """Where a haplotype is absorbed, given all its alleles.
+
+    `log_probability` is the haplotype's. `intervals` is [site, interval]: the posterior of the time. `demes` is
+    [site, deme]. `recombination` is, for each site, the posterior of at least one recombination since the site before.
+    """
+
+    def __init__(self, tables: Tables, window: Window, term: Term) -> None:
+        sites, (shares, edges) = len(window.gaps), term.shares()
+        self._edges = np.union1d(window.donors.outer_edges, np.arange(0, sites, _LONGEST_BLOCK)).tolist()
+        self._ahead = ahead = _Pass(window, term, tables, self._edges)
+        self._behind = behind = _Pass(window, term, tables.reversed(), self._edges)
+        self._prior = shares[:, None] * np.repeat(tables.by_deme(tables.prior), np.diff(edges), axis=0)
+        self.log_probability: float = ahead.log_probability
+        prior, moves = tables.prior[: tables.states], tables.hops[tables.first_hop[:sites], 0]
+        logs = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[moves] - self.log_probability
+        states, self.recombination = marginals.decode(ahead.trace, behind.trace, prior, tables.moves, moves, logs)
+        states = tables.by_deme(states)
+        self.intervals: Float64 = states.sum(axis=1)
+        self.demes: Float64 = np.zeros((sites, len(term.setting.counts) if term.setting else 1))
+        self.demes[:, np.flatnonzero(term.setting.counts) if term.setting else [0]] = states.sum(axis=2)
+
+    def donors(self, site: int) -> Float64:
+        """[donor, interval] at a site. It takes as long as one block of the forward algorithm."""
+        if self.demes.shape[1] > 1:
+            raise ValueError("donors are decoded only without demes")
+        if not 0 <= site < self._edges[-1]:
+            raise IndexError(f"sites are numbered from 0 to {self._edges[-1] - 1}")
+        block = int(np.searchsorted(self._edges, site, side="right"))
+        first, end = self._edges[block - 1 : block + 1]
+        joint = self._ahead.values(first, first, site + 1) * self._prior
+        if site + 1 < self._edges[-1]:
+            after = self._behind.values(first, site + 1, end)
+            joint *= self._behind.tables.across(after, self._prior.sum(axis=1), site + 1)
+        return np.asarray(joint / joint.sum())

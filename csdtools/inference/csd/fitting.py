@@ -1,0 +1,50 @@
+"""Rates for a user who gives none."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Float64, Int8
+from csdtools.data.haplotypes import MISSING
+from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.terms import Csd, Rates, Term, Window, Work
+from csdtools.inference.peaks import peak_of
+
+_TERMS = 16
+_DECADES = np.arange(-7.0, 1.0)
+
+
+def watterson_sum(alleles: Int8) -> float:
+    """Over the sites that vary in [site, haplotype], one over the harmonic number of their calls."""
+    varies = alleles.view(np.uint8).min(axis=1) < alleles.max(axis=1)
+    called = np.full(len(alleles), alleles.shape[1])
+    incomplete = np.flatnonzero(alleles.min(axis=1) < 0)
+    called[incomplete] = np.count_nonzero(alleles[incomplete] >= 0, axis=1)
+    return float(np.sum(1 / np.cumsum(1 / np.arange(1, alleles.shape[1] + 1))[called[varies] - 2]))
+
+
+def likeliest_rho(
+    csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float, workers: Workers
+) -> tuple[float, bool]:
+    """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites.
+
+    Also whether the data determine it: whether it is clearly likelier than both ends of the search.
+    """
+
+    def total(powers: Float64) -> Float64:
+        grid, sums = [Rates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
+        for window, cast in windows:
+            places = np.unique(np.linspace(0, len(cast.queries) - 1, -(-_TERMS // len(windows))).astype(int))
+            chosen = cast.queries[places]
+            others = np.where(cast.paired[chosen - chosen % 2], chosen ^ 1, chosen)
+            queries = np.where(window.queries[chosen] == window.queries[others], window.queries[chosen], MISSING)
+            terms = [Term(query, cast.donors_of(place)) for query, place in enumerate(places.tolist())]
+            work = Work([replace(window, queries=queries)], grid, workers)
+            sums += sum(csd.log_probabilities(work, terms))
+        return sums
+
+    rough = total(_DECADES)
+    power = peak_of(total, _DECADES[rough.argmax()], 0.25, _DECADES[0] - 1, _DECADES[-1] + 1)
+    return float(10**power), bool(total(np.array([power]))[0] > rough[[0, -1]].max() + 2)

@@ -1,0 +1,169 @@
+"""The CSDs that are recursions, and the true sampling probability. All but NC-A take exponential time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from csdtools._core.exact.recursion import MOST_ALLELES, Coalescence, System
+from csdtools.base.choices import CsdName
+from csdtools.base.errors import TooLargeError
+from csdtools.data.arrays import Float64, Int8
+from csdtools.data.haplotypes import MISSING
+from csdtools.inference.csd.segments import by_segments
+from csdtools.inference.csd.terms import Rates, Structure, Term, Work, orders
+from csdtools.inference.csd.walks import log_sum
+from csdtools.model.configuration import Configuration
+from csdtools.model.demes import ONE_DEME, Demes
+from csdtools.model.family import ChainModel
+from csdtools.model.mutation import Mutation
+
+MOST_LOCI = 1000
+MOST_PHASINGS = 4096
+_CAPACITIES = 2**12, 2**16, 2**20  # in equations; a small system is not made to clear a large table
+_MOST_SEGMENT_VALUES = 2**31
+_COALESCENCE = {CsdName.LC: Coalescence.OVERLAPPING, CsdName.NC: Coalescence.NONE}
+
+
+def too_large(name: CsdName, cause: str) -> TooLargeError:
+    what = "the exact sampling probability" if name is CsdName.TRUE else f"the CSD {name}"
+    instead = "PAC with the CSD smc" if name is CsdName.TRUE else "the CSD smc"
+    return TooLargeError(f"the input is too large for {what}: {cause}; use {instead}, or fewer loci")
+
+
+@dataclass(frozen=True)
+class Dense:
+    """Windows with every observed locus written out. Haplotypes are [haplotype, locus and then deme]."""
+
+    places: Float64  # in multiples of ρ
+    donors: Int8
+    queries: Int8
+    demes: Demes
+
+
+class SmallCsd(ABC):
+    name: CsdName
+    mutation: Mutation
+    intervals = 1
+
+    @abstractmethod
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+        """The log probability of each sample's haplotypes together. They and the donors are rows of `dense`."""
+
+    def dense(self, work: Work) -> Dense:
+        places, donors, queries = [np.zeros(1)], [], []
+        for window in work.windows:
+            if sum(map(len, places[1:])) + window.gaps.loci > MOST_LOCI:
+                why = ", as every base of sequence data is one" if window.gaps.loci > len(window.gaps) else ""
+                raise too_large(self.name, f"it has over {MOST_LOCI:,} loci{why}")
+            own, sites = window.gaps.spelt_out()
+            places.append(places[-1][-1] + own)
+            donors.append(np.zeros((window.donors.widths[0], len(own)), np.int8))
+            queries.append(np.zeros((len(window.queries), len(own)), np.int8))
+            donors[-1][:, sites] = np.transpose([window.donors.column(site) for site in range(len(sites))])
+            queries[-1][:, sites] = window.queries
+        structure = work.structure or Structure(
+            ONE_DEME, *(np.zeros(len(own[0]), np.int8) for own in (donors, queries))
+        )
+        rows = np.column_stack([*donors, structure.of_donors]), np.column_stack([*queries, structure.of_queries])
+        return Dense(np.concatenate(places[1:]), *rows, structure.demes)
+
+    def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
+        dense, sites = self.dense(work), sum(len(window.gaps) for window in work.windows)
+
+        def solve(term: Term) -> Float64:
+            sample = dense.queries[term.query : term.query + 1 + term.paired]
+            donors = Configuration(dense.donors[term.donors], term.multiplicities)
+            return self.over_phasings(sample, [0] * term.paired, donors, dense, work.grid)
+
+        for found in work.workers.map(solve, terms):
+            work.advance(sites * len(work.grid))
+            yield found
+
+    def over_phasings(
+        self, sample: Int8, pairs: list[int], donors: Configuration, dense: Dense, grid: Iterable[Rates]
+    ) -> Float64:
+        """At each of the rates. Each of the `pairs` is the first of two haplotypes whose phase is not known."""
+        forks = [(row, locus) for row in pairs for locus in np.flatnonzero(sample[row] != sample[row + 1]).tolist()]
+        ways = [orders(sample[row : row + 2, locus], self.mutation.alleles) for row, locus in forks]
+        if prod(map(len, ways)) > MOST_PHASINGS:
+            raise too_large(self.name, f"it has over {MOST_PHASINGS:,} phasings")
+        samples = []
+        for chosen in product(*ways):
+            samples.append(sample.copy())
+            for (row, locus), order in zip(forks, chosen, strict=True):
+                samples[-1][row : row + 2, locus] = order
+        donors = donors.distinct()
+        return np.array([log_sum(self.joint(samples, donors, dense, rates)) for rates in grid])
+
+
+class RecursionCsd(SmallCsd):
+    """PS, LC, NC or the true CSD. With no donors, the last is the sampling probability."""
+
+    def __init__(self, name: CsdName, mutation: Mutation) -> None:
+        self.name, self.mutation = name, mutation
+
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+        if self.name is CsdName.NC:  # 2.58
+            alone = self._solve(list(np.concatenate(samples)[:, None]), donors, dense, rates)
+            return np.asarray(alone.reshape(len(samples), -1).sum(axis=1))
+        if self.name is not CsdName.TRUE or not len(donors.counts):
+            return self._solve(samples, donors, dense, rates)
+        if donors.counts.sum() > MOST_ALLELES:
+            raise too_large(self.name, f"it has {donors.counts.sum():,.0f} haplotypes")
+        given, nobody = donors.listed(), Configuration(donors.alleles[:0], donors.counts[:0])
+        found = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, dense, rates)
+        return np.asarray(found[1:] - found[0])
+
+    def _solve(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+        seen, demes = (np.concatenate(samples)[:, :-1] != MISSING).any(axis=0), dense.demes
+        if not seen.any():
+            return np.zeros(len(samples))
+        samples = [sample[:, np.append(seen, True)] for sample in samples]
+        backward = self.mutation.backward_rates(rates.theta)
+        if backward.changes.any() and not demes.reaches.all():
+            raise ValueError(
+                "unless mutation is parent-independent, the recursions need every deme to reach every other"
+            )
+        fits = seen.sum() * self.mutation.alleles.bit_length() + (len(demes) - 1).bit_length() <= 64
+        if fits and max(np.count_nonzero(sample[:, :-1] >= 0) for sample in samples) <= MOST_ALLELES:
+            members = donors.alleles[:, -1] == np.arange(len(demes))[:, None]
+            trunk = np.empty((len(donors.counts), seen.sum(), self.mutation.alleles))
+            for own in members:
+                deme = Configuration(donors.alleles[own, :-1][:, seen], donors.counts[own])
+                trunk[own] = deme.allele_probabilities(self.mutation.stationary)
+            given = trunk, members * donors.counts, demes, backward, rates.rho * dense.places[seen]
+            coalescence = _COALESCENCE.get(self.name, Coalescence.ANY)
+            # Mutation alone leads to every choice of how many copies of each allele are left.
+            copies = (samples[-1][:, :-1, None] == np.arange(self.mutation.alleles)).sum(axis=0)
+            least = prod((copies + 1 if len(trunk) else np.maximum(copies, 1)).ravel().tolist())
+            for capacity in _CAPACITIES:
+                if least <= capacity:
+                    found = System(*given, coalescence, capacity).solve(samples)
+                    if found is not None:
+                        with np.errstate(divide="ignore"):
+                            return np.log(found)
+        whose = "its" if len(samples[-1]) == 1 else f"{len(samples[-1]):,} haplotypes at"
+        raise too_large(self.name, f"{whose} {seen.sum():,} loci need over {_CAPACITIES[-1]:,} equations")
+
+
+class SegmentCsd(SmallCsd):
+    """NC-A (3.6), with a hidden Markov model as the alternative CSD."""
+
+    name = CsdName.NC_A
+
+    def __init__(self, model: ChainModel, mutation: Mutation) -> None:
+        self._model, self.mutation = model, mutation
+
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+        if len(dense.demes) > 1:
+            raise ValueError("nc-a has no demes")
+        donors, places = Configuration(donors.alleles[:, :-1], donors.counts), rates.rho * dense.places
+        haplotypes, owners = np.unique(np.concatenate(samples)[:, :-1], axis=0, return_inverse=True)
+        if len(haplotypes) * donors.alleles.size * len(places) * len(self._model.prior) > _MOST_SEGMENT_VALUES:
+            raise too_large(self.name, f"it has {len(donors.counts):,} distinct donors at {len(places):,} loci")
+        alone = [by_segments(self._model, self.mutation, query, donors, places, rates.theta) for query in haplotypes]
+        return np.asarray(np.array(alone)[owners].reshape(len(samples), -1).sum(axis=1))

@@ -1,0 +1,1 @@
+"""Composite likelihoods of samples from several demes."""

@@ -1,0 +1,1 @@
+"""Readers and writers. This is the only package that opens users' files."""

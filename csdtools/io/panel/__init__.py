@@ -1,0 +1,1 @@
+"""Reference panels in the .csdp format."""

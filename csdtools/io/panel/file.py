@@ -1,0 +1,119 @@
+"""The .csdp container: chunks of sites and haplotypes, then a directory. docs/formats.md describes it."""
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from csdtools.base.errors import InputError
+from csdtools.data.haplotypes import Haplotypes
+from csdtools.data.panel import Chunk, Contig
+from csdtools.data.sections import DamagedError, pack_section, pack_sites, require, unpack_section, unpack_sites
+from csdtools.data.sites import Sites
+from csdtools.io.panel.chunks import pack_haplotypes, unpack_haplotypes
+
+MAGIC = b"\x89CSDP\r\n\x1a"
+VERSION = 1
+_START = struct.Struct("<8sI")  # magic, version
+_END = struct.Struct("<Q8s")  # where the directory begins, magic
+
+
+def encode_chunk(sites: Sites, haplotypes: Haplotypes) -> tuple[Chunk, bytes]:
+    """A chunk's entry, less its offset, and its bytes."""
+    sections = pack_sites(sites), pack_haplotypes(haplotypes)
+    first, last = sites.positions[[0, -1]].tolist()
+    presence = zlib.crc32(haplotypes.present.tobytes())
+    return Chunk(first, last, len(sites), haplotypes.nbytes, presence, 0, *map(len, sections)), b"".join(sections)
+
+
+class PanelWriter:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.chunks: dict[str, list[Chunk]] = {}
+        self._file = file
+        self._offset = file.write(_START.pack(MAGIC, VERSION))
+
+    def add(self, contig: str, chunk: Chunk, data: bytes) -> None:
+        self.chunks.setdefault(contig, []).append(chunk._replace(offset=self._offset))
+        self._offset += self._file.write(data)
+
+    def finish(self, samples: list[str], lengths: dict[str, int | None]) -> None:
+        contigs = [{"name": name, "length": lengths[name], "chunks": chunks} for name, chunks in self.chunks.items()]
+        directory = json.dumps({"samples": samples, "contigs": contigs}).encode()
+        self._file.write(pack_section([np.frombuffer(directory, np.uint8)]) + _END.pack(self._offset, MAGIC))
+        self._file.flush()
+
+
+def is_panel(path: Path) -> bool:
+    """A panel is read by position, so it is never a pipe."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC or path.suffix == ".csdp"
+
+
+class Panel:
+    """An open panel. Threads may read from it at once."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name = name
+        self._file = file
+        size = os.fstat(file.fileno()).st_size
+        with self._reporting("its directory"):
+            require(size >= _START.size + _END.size, "it is too short")
+            magic, version = _START.unpack(self._read(0, _START.size))
+            require(magic == MAGIC, "it does not start as a panel does")
+            if version != VERSION:
+                raise InputError(f"{name} has format version {version}, and this csdtools reads {VERSION}; upgrade it")
+            offset, magic = _END.unpack(self._read(size - _END.size, _END.size))
+            require(magic == MAGIC and offset < size - _END.size, "its end is missing")
+            (directory,) = unpack_section(self._read(offset, size - _END.size - offset), ["u1"])
+            self.samples, self.contigs = _parse_directory(directory.tobytes(), offset)
+
+    def sites(self, chunk: Chunk) -> Sites:
+        with self._reporting(f"the chunk at position {chunk.first}"):
+            sites = unpack_sites(self._read(chunk.offset, chunk.sites_length))
+            require((*sites.positions[[0, -1]], len(sites)) == chunk[:3], "its sites are not those in the directory")
+            return sites
+
+    def haplotypes(self, chunk: Chunk, sites: Sites) -> Haplotypes:
+        with self._reporting(f"the chunk at position {chunk.first}"):
+            section = self._read(chunk.offset + chunk.sites_length, chunk.haplotypes_length)
+            return unpack_haplotypes(section, sites.allele_counts, 2 * len(self.samples))
+
+    def _read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), length, offset)
+
+    @contextmanager
+    def _reporting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except DamagedError as fault:
+            raise InputError(f"{self.name} is damaged in {place} ({fault}); make it again with csd-panel") from None
+
+
+def _parse_directory(text: bytes, data_end: int) -> tuple[list[str], dict[str, Contig]]:
+    try:
+        directory = json.loads(text)
+        samples = [str(name) for name in directory["samples"]]
+        contigs = {
+            str(entry["name"]): Contig(
+                entry["length"] and int(entry["length"]), [Chunk(*map(int, chunk)) for chunk in entry["chunks"]]
+            )
+            for entry in directory["contigs"]
+        }
+    except (ValueError, KeyError, TypeError, OverflowError) as fault:
+        raise DamagedError(repr(fault)) from None
+    require(samples, "it has no samples")
+    for contig in contigs.values():
+        previous = -1
+        for chunk in contig.chunks:
+            require(min(chunk) >= 0 and sum(chunk[-3:]) <= data_end, "a chunk lies outside the file")
+            require(previous < chunk.first <= chunk.last, "its chunks are out of order")
+            previous = chunk.last
+    return samples, contigs

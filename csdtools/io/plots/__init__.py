@@ -1,0 +1,1 @@
+"""Plots that the commands draw."""

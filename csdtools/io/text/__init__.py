@@ -1,0 +1,1 @@
+"""Text inputs: genetic maps, masks, pedigrees, demes, sample lists and alignments."""

@@ -1,0 +1,71 @@
+"""A VCF or BCF output, whatever its records: its kind, its compression and its index."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from csdtools._core.vcf import writing
+from csdtools.base.choices import OutputType
+from csdtools.base.errors import InputError, UsageError
+from csdtools.io.outputs import is_stream, open_output
+from csdtools.io.text.lines import one_line
+from csdtools.io.vcf import bgzf
+
+COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
+
+
+@dataclass(frozen=True)
+class VcfOptions:
+    path: Path
+    type: OutputType
+    indexed: bool = False
+    provenance: Mapping[str, str] | None = None  # header lines on how the file was made
+
+    def __post_init__(self) -> None:
+        if self.indexed and (is_stream(self.path) or not self.type.is_compressed):
+            raise UsageError("--write-index needs a compressed file; give -o a name that ends in .vcf.gz or .bcf")
+
+    @property
+    def index_path(self) -> Path | None:
+        return Path(f"{self.path}.csi") if self.indexed else None
+
+
+def definition(kind: str, name: str, number: str, type_name: str, meaning: str) -> str:
+    return f'##{kind}=<ID={name},Number={number},Type={type_name},Description="{meaning}">'
+
+
+class VcfFile:
+    def __init__(self, file: IO[bytes], options: VcfOptions) -> None:
+        self._file = file
+        self.is_binary = options.type.is_binary
+        self.finish = bgzf.compress if options.type.is_compressed else bytes  # makes encoded records fit to write
+        self.provenance = [f"##{key}={one_line(value)}" for key, value in (options.provenance or {}).items()]
+
+    def write_header(self, text: bytes) -> None:
+        binary = b"BCF\2\2" + struct.pack("<I", len(text) + 1) + text + b"\0"
+        self.write([self.finish(binary if self.is_binary else text)])
+
+    def write(self, pieces: Iterable[bytes]) -> None:
+        self._file.writelines(pieces)
+
+
+@contextmanager
+def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
+    with ExitStack() as stack:
+        index = stack.enter_context(open_output(options.index_path)) if options.index_path else None
+        output = stack.enter_context(open_output(options.path))
+        yield VcfFile(output.file, options)
+        if options.type.is_compressed:
+            output.file.write(bgzf.END_OF_FILE)
+        output.file.flush()
+        if index and index.draft and output.draft:
+            paths = os.fsencode(output.draft), os.fsencode(index.draft)
+            if not writing.build_index(*paths, options.type.is_binary, threads if threads > 1 else 0):
+                raise InputError(f"{options.index_path} cannot be written; check that the disk has room")
+        if output.draft:  # the index of an earlier file of this name would send readers to the wrong places
+            for suffix in (".csi", ".tbi"):
+                Path(f"{options.path}{suffix}").unlink(missing_ok=True)

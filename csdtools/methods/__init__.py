@@ -1,0 +1,1 @@
+"""The methods behind the commands. They take and return arrays, and none imports another."""

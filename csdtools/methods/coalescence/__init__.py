@@ -1,0 +1,1 @@
+"""Coalescence times along the genome."""

@@ -1,0 +1,1 @@
+"""Imputation from a reference panel."""

@@ -1,0 +1,108 @@
+"""Cut a contig into windows. A window's core is imputed from the markers of the core and of a flank on each side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Int64, offsets
+from csdtools.data.genetic_map import ContigMap
+from csdtools.data.haplotypes import Haplotypes
+from csdtools.data.panel import Chunk
+from csdtools.data.sites import Sites
+from csdtools.data.spans import LAST_POSITION, Span, overlapping
+from csdtools.io.panel.file import Panel
+
+
+@dataclass(frozen=True)
+class WindowLimits:
+    centimorgans: float = 40
+    markers: int = 8192
+    sites: int = 400_000
+    chunks: int = 200  # keeps a window's rows within 24 bits
+    bytes_per_haplotype: int = 8192
+    flank_centimorgans: float = 2.5
+    flank_markers: tuple[int, int] = (128, 4096)  # the least and the most
+
+
+@dataclass(frozen=True)
+class Window:
+    core: list[Chunk]
+    output: Span
+    reach: Span  # with the flanks
+
+
+def with_flanks(span: Span, typed: Int64, genetic_map: ContigMap, limits: WindowLimits) -> Span:
+    """`typed` are the target's positions."""
+    by_map = genetic_map.position_of(genetic_map.at(span) + np.array([-1, 1]) * limits.flank_centimorgans)
+    inside = np.searchsorted(typed, [span.first, span.last + 1])
+    counts = np.array(limits.flank_markers)
+    nearest, furthest = np.stack([inside[0] - counts, inside[1] - 1 + counts], axis=1).clip(0, len(typed) - 1)
+    first = np.clip(by_map[0], typed[furthest[0]], typed[nearest[0]])
+    last = np.clip(by_map[1], typed[nearest[1]], typed[furthest[1]])
+    return Span(min(int(first), span.first), min(max(int(last), span.last), LAST_POSITION))
+
+
+def plan_windows(
+    chunks: list[Chunk], span: Span, typed: Int64, genetic_map: ContigMap, size: int, limits: WindowLimits
+) -> Iterator[Window]:
+    """Windows for a span, in a panel of `size` haplotypes."""
+    chunks = overlapping(chunks, span)
+    firsts, lasts = (np.array([chunk[end] for chunk in chunks], np.int64) for end in (0, 1))
+    # Each chunk's part of each limit; a window is full when one of the sums reaches one.
+    loads = np.column_stack(
+        [
+            np.diff(genetic_map.at(np.append(firsts[:1], lasts))) / limits.centimorgans,
+            (np.searchsorted(typed, lasts, side="right") - np.searchsorted(typed, firsts)) / limits.markers,
+            [chunk.sites / limits.sites for chunk in chunks],
+            [chunk.memory / size / limits.bytes_per_haplotype for chunk in chunks],
+            np.full(len(chunks), 1 / limits.chunks),
+        ]
+    )
+    start = 0
+    while start < len(chunks):
+        alike = np.cumprod([chunk.presence == chunks[start].presence for chunk in chunks[start:]]).sum()
+        totals = np.cumsum(loads[start : start + alike], axis=0).max(axis=1)
+        even_share = totals[-1] / np.ceil(totals[-1])  # so that no small window is left at the end
+        count = int(min(np.searchsorted(totals, even_share) + 1, alike))
+        core = chunks[start : start + count]
+        whole = Span(core[0].first, core[-1].last)
+        output = Span(max(whole.first, span.first), min(whole.last, span.last))
+        yield Window(core, output, with_flanks(whole, typed, genetic_map, limits))
+        start += count
+
+
+class WindowPanel:
+    """A window's part of the panel. The core's haplotypes are held, and those of the flanks only pass through."""
+
+    def __init__(self, panel: Panel, chunks: list[Chunk], window: Window, workers: Workers) -> None:
+        self._panel, self._workers = panel, workers
+        self._chunks = overlapping(chunks, window.reach)
+        self._chunk_sites = [panel.sites(chunk) for chunk in self._chunks]
+        self._starts = offsets([len(sites) for sites in self._chunk_sites])
+        self._core = range(self._chunks.index(window.core[0]), self._chunks.index(window.core[-1]) + 1)
+        self.sites = Sites.join(self._chunk_sites)
+        self.core_sites = slice(self._starts[self._core.start], self._starts[self._core.stop])
+        self.core = Haplotypes.join(list(workers.map(self._load, self._core)))
+
+    def in_core(self, sites: Int64) -> Int64:
+        """Those of the window's sites that are in the core, numbered from its start."""
+        return self._within(sites, self._core.start, self._core.stop)
+
+    def runs(self, sites: Int64) -> Iterator[tuple[Haplotypes, Int64]]:
+        """The runs of haplotypes that hold these sites, each with its own of them."""
+        yield from self._flank(sites, range(self._core.start))
+        yield self.core, self.in_core(sites)
+        yield from self._flank(sites, range(self._core.stop, len(self._chunks)))
+
+    def _flank(self, sites: Int64, chunks: range) -> Iterator[tuple[Haplotypes, Int64]]:
+        needed = {chunk: own for chunk in chunks if len(own := self._within(sites, chunk, chunk + 1))}
+        return zip(self._workers.map(self._load, needed), needed.values(), strict=True)
+
+    def _within(self, sites: Int64, first_chunk: int, end_chunk: int) -> Int64:
+        start, end = self._starts[[first_chunk, end_chunk]]
+        return np.asarray(sites[(sites >= start) & (sites < end)] - start)
+
+    def _load(self, chunk: int) -> Haplotypes:
+        return self._panel.haplotypes(self._chunks[chunk], self._chunk_sites[chunk])

@@ -1,0 +1,1 @@
+"""Likelihoods of a sample over a grid of rates."""

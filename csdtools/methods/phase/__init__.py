@@ -1,0 +1,1 @@
+"""Phasing, with or without a reference panel."""

@@ -1,0 +1,1 @@
+"""Local trees along the genome."""

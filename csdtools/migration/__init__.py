@@ -1,1 +1,0 @@
-"""Rates of migration, and local ancestry."""

@@ -1,1 +1,0 @@
-"""Phasing: arrays in, arrays out."""

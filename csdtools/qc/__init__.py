@@ -1,0 +1,1 @@
+"""The one place where input is checked and mended before any method sees it."""

@@ -1,0 +1,178 @@
+"""The target and the panel at the same loci, with two alleles: the panel's REF, and any other.
+
+A locus is a position. Records that share one are taken together, so joined and split sites give the same.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+
+from csdtools.data.arrays import Bool, Int8, Int64, offsets
+from csdtools.data.haplotypes import MISSING, Haplotypes, ploidy_shown
+from csdtools.data.panel import Chunk
+from csdtools.data.sites import Genotypes, Sites
+from csdtools.data.spans import Span, overlapping
+from csdtools.data.store import Target
+from csdtools.pipelines.inputs import MatchedPanel
+from csdtools.qc.matching import Matches, has_no_alt, match_sites, variants_of
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Alleles are [locus, haplotype]."""
+
+    positions: Int64
+    panel: Int8
+    target: Int8
+    exists: Bool  # per haplotype of the target, by the spans so far
+
+
+class _Codes:
+    """What each allele of some records becomes."""
+
+    def __init__(self, sites: Sites, alts: int) -> None:
+        self.first = offsets(sites.allele_counts)
+        self.table = np.full(self.first[-1], alts, np.int8)
+        self.table[self.first[:-1]] = 0
+        for site in (site for site, label in enumerate(sites.labels) if b"*" in label):
+            # Under a deletion that began earlier there is no base.
+            self.table[self.first[site] + np.flatnonzero(np.array(sites.alleles(site)) == b"*")] = MISSING
+
+
+def _load_chunk(panel: MatchedPanel | None, chunk: Chunk) -> tuple[Sites, Haplotypes]:
+    assert panel
+    return (sites := panel.panel.sites(chunk)), panel.panel.haplotypes(chunk, sites)
+
+
+class TwoAlleles:
+    """Reads consecutive spans of one contig. If the target `is_whole`, a locus that a file lacks is REF there."""
+
+    def __init__(
+        self, target: Target, panel: MatchedPanel | None, contig: str, is_whole: bool, counts: Counter[str]
+    ) -> None:
+        self._target, self._panel, self._contig, self._counts = target, panel, contig, counts
+        self._is_whole, self._chunks = is_whole, panel.contigs[contig].chunks if panel else []
+        self._blocks: list[tuple[int, int, Bool]] = []  # of a gVCF: the start, the end, and who is not called
+        self._votes = np.zeros(2 * len(target.samples), np.int64)  # calls, less the haploid ones that lack it
+        self._load = lru_cache(2)(partial(_load_chunk, panel))
+
+    def piece(self, span: Span, positions: Int64, unphased: Bool) -> Piece:
+        """At these positions, which are all in the span. Unless the target is whole, only those that both files have
+        are kept. The alleles of an `unphased` sample are in no order."""
+        parts = [self._load(chunk) for chunk in overlapping(self._chunks, span)]
+        theirs = Sites.join([sites[sites.between(*span)] for sites, _ in parts])
+        their_codes, shared = _Codes(theirs, self._is_whole), np.zeros(len(theirs), bool)
+        target = np.zeros((len(positions), 2 * len(self._target.samples)), np.int8)
+        earlier: set[tuple[int, tuple[bytes, bytes]]] = set()
+        for batch in self._target.batches(self._contig, span):
+            codes, used = _Codes(batch.sites, self._is_whole or not self._panel), _unrepeated(batch.sites, earlier)
+            if self._panel:
+                matches = match_sites(batch.sites, theirs)
+                self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
+                used &= self._translate(matches, codes, their_codes, shared) | self._is_whole
+            self._add_target(batch, codes, used, unphased, positions, target)
+            self._votes += np.count_nonzero(batch.calls >= 0, axis=0)
+            self._votes[1::2] -= np.count_nonzero(ploidy_shown(batch.calls) == 1, axis=0)
+        for start, end, uncalled in self._blocks:
+            within = target[slice(*np.searchsorted(positions, [start, end]))]
+            within[(within == 0) & uncalled] = MISSING
+        exists = self._votes > 0
+        target[:, ~exists] = MISSING
+        self._blocks = [block for block in self._blocks if block[1] > span.last + 1]
+        if not self._panel:
+            return Piece(positions, target[:, :0], target, exists)
+        if not self._is_whole:
+            kept = np.isin(positions, theirs.positions[shared])
+            positions, target = positions[kept], target[kept]
+        chosen = np.isin(theirs.positions, positions) & (shared | self._is_whole)
+        panel = np.zeros((len(positions), 2 * len(self._panel.panel.samples)), np.int8)
+        for loci, alleles in self._panel_alleles(parts, span, their_codes, chosen):
+            _combine(panel, np.searchsorted(positions, loci), alleles, None)
+        if parts:
+            panel[:, ~np.any([store.present for _, store in parts], axis=0)] = MISSING
+        return Piece(positions, panel, target, exists)
+
+    def _translate(self, matches: Matches, own: _Codes, theirs: _Codes, shared: Bool) -> Bool:
+        """Mend both files' codes, note the panel's records that are `shared`, and return the target's."""
+        assert self._panel
+        linked = np.zeros(len(matches.fates), bool)
+        for panel_site, site, translation, alts_seen, is_ambiguous in matches.links:
+            codes = own.table[own.first[site] : own.first[site + 1]]
+            if translation[0] and not linked[site]:
+                codes[:] = 0  # swapped
+            if is_ambiguous and self._panel.shows_flips:
+                codes[:] = MISSING
+                self._counts["strand_ambiguous_sites_set_aside"] += 1
+            for allele, home in enumerate(translation):
+                if home and not codes[allele]:
+                    codes[allele] = 1
+            for place in alts_seen:
+                theirs.table[theirs.first[panel_site] + place] |= 1
+            linked[site] = shared[panel_site] = True
+        return linked
+
+    def _add_target(
+        self, batch: Genotypes, codes: _Codes, used: Bool, unphased: Bool, positions: Int64, target: Int8
+    ) -> None:
+        sites = batch.sites
+        if self._is_whole:
+            for site in np.flatnonzero(sites.spans > 1).tolist():
+                if has_no_alt(sites.labels[site]) and (uncalled := batch.calls[site] < 0).any():
+                    self._blocks.append((sites.positions[site], sites.positions[site] + sites.spans[site], uncalled))
+        rows = np.searchsorted(positions, sites.positions)
+        records = np.flatnonzero(used & (np.searchsorted(positions, sites.positions, side="right") > rows))
+        calls = batch.calls[records]
+        alleles = np.clip(calls, MISSING, 1).astype(np.int8)
+        first, counts = codes.first[records], sites.allele_counts[records]
+        is_plain = (codes.table[first] == 0) & (codes.table[first + counts - 1] == (counts > 1)) & (counts <= 2)
+        alleles[~is_plain] = np.where(
+            calls[~is_plain] < 0, MISSING, codes.table[first[~is_plain, None] + calls[~is_plain].clip(0)]
+        )
+        loose = batch.unphased[records]
+        if loose.any():
+            halves = loose & ~batch.unphased_heterozygotes()[records] & ~unphased
+            self._counts["half_calls_dropped"] += int(np.count_nonzero(halves))
+            alleles[np.repeat(halves, 2, axis=1)] = MISSING
+        _combine(target, rows[records], alleles, loose | unphased)
+
+    def _panel_alleles(
+        self, parts: list[tuple[Sites, Haplotypes]], span: Span, codes: _Codes, chosen: Bool
+    ) -> Iterator[tuple[Int64, Int8]]:
+        done = 0
+        for sites, store in parts:
+            part = sites.between(*span)
+            own = chosen[done : done + part.stop - part.start]
+            table = codes.table[codes.first[done] : codes.first[done + len(own)]]
+            if len(records := part.start + np.flatnonzero(own)):
+                yield sites.positions[records], store.recoded(records, table[np.repeat(own, sites.allele_counts[part])])
+            done += len(own)
+
+
+def _unrepeated(sites: Sites, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> Bool:
+    """The records that tell of a variant for the first time. The one at either end may have a twin in another batch."""
+    alone = np.diff(sites.positions, prepend=sites.positions[0], append=sites.positions[-1]) > 0
+    fresh = np.ones(len(sites), bool)
+    for site in np.flatnonzero(~(alone[:-1] & alone[1:])).tolist():
+        variants = {(int(sites.positions[site]), variant) for variant in variants_of(sites, site)}
+        fresh[site] = not variants or not variants <= earlier
+        earlier |= variants
+    return fresh
+
+
+def _combine(table: Int8, rows: Int64, alleles: Int8, unphased: Bool | None) -> None:
+    """Add records to their loci, which ascend. An ALT goes before a missing call, and that before REF."""
+    crowded = np.diff(rows, prepend=-1) == 0
+    crowded[:1] = table[rows[:1]].any()  # an earlier batch may have ended here
+    if not crowded.any():
+        table[rows] = alleles
+        return
+    table[rows[~crowded]] = alleles[~crowded]
+    for record in np.flatnonzero(crowded).tolist():
+        known, more = table[rows[record]], alleles[record].copy()
+        if unphased is not None:  # two ALTs of one site are on different haplotypes
+            turned = unphased[record] & ((known > 0) & (more > 0)).reshape(-1, 2).any(axis=1)
+            more.reshape(-1, 2)[turned] = more.reshape(-1, 2)[turned, ::-1]
+        np.copyto(known, more, where=(more > 0) | (known == 0))

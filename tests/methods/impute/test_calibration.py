@@ -1,0 +1,17 @@
+import numpy as np
+
+from csdtools._core.hmm.dosages import CELLS
+from csdtools.methods.impute.calibration import smooth_ratio
+
+
+def test_without_data_dosages_are_left_alone():
+    nothing = np.zeros((11, np.prod(CELLS)))
+    np.testing.assert_allclose(smooth_ratio(nothing, nothing), 1)
+
+
+def test_a_factor_that_falls_with_age_and_rarity_is_recovered():
+    age = np.tile((np.arange(CELLS[1]) + 0.5) / CELLS[1], CELLS[0])
+    true = 1 - 0.8 * age / np.arange(1, 12)[:, None]
+    expected = np.full(true.shape, 40.0)
+    carried = np.random.default_rng(1).poisson(expected * true)
+    assert np.abs(smooth_ratio(carried, expected) - true).mean() < 0.03
