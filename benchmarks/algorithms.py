@@ -20,7 +20,7 @@ from csdtools._core.hmm import forward, haploid
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.api import Loci, Model, Panel
 from csdtools.data.arrays import pack_words
-from csdtools.inference.csd.terms import Rates, Windowing
+from csdtools.inference.csd.terms import Partitioner, ScaledRates
 from csdtools.model.chain import Chain, emissions
 from csdtools.model.partition import END, FIRST, INNER, INNER_END, SIZE, Costs, Partition, best_limits
 from csdtools.model.times import TimeGrid
@@ -121,8 +121,8 @@ def peers():
 def kernel_run(query, donors, loci, intervals, limits):
     """Seconds in the kernel alone, and the partition."""
     csd, size = Model(intervals=intervals).csd, donors.shape[1]
-    window = Windowing(loci.layout, intervals, limits).window(loci.positions, donors, query[:, None])
-    tables = csd.tables(window, size, Rates(THETA, RHO))
+    window = Partitioner(loci.layout, intervals, limits).window(loci.positions, donors, query[:, None])
+    tables = csd.tables(window, size, ScaledRates(THETA, RHO))
     kernel, values = forward.Forward(window.donors, tables), tables.start(size)
     given = np.arange(size, dtype=np.int32), np.full(size, 1 / size), query, 0, len(query)
     return timed(kernel.advance, values, *given)[0], window.donors

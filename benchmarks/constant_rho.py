@@ -19,8 +19,8 @@ from coalescent import polymorphic, trees
 from csdtools.api import Loci, Model, likelihood
 from csdtools.base.choices import Method
 from csdtools.base.threads import Workers
-from csdtools.data.intervals import Stretches
-from csdtools.data.region import Segment
+from csdtools.data.intervals import IntervalSet
+from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.spectrum import Spectrum
 from csdtools.methods.recombination.constant import ConstantRate
@@ -39,10 +39,10 @@ def likeliest(rho, method, seed):
 
 def calibrated(rho, method, seed):
     haplotypes, positions = polymorphic(trees(SIZE, LOCI, THETA, rho, seed))
-    spectrum, observed = Spectrum(), Stretches(np.array([0, LOCI]))
+    spectrum, observed = Spectrum(), IntervalSet(np.array([0, LOCI]))
     spectrum.add(haplotypes)
     population = Population.fit(spectrum.folded(SIZE, np.random.default_rng(seed)), SIZE, LOCI, True)
-    region = Segment.gather(0, LOCI, observed, [(positions, haplotypes)])
+    region = HaplotypeRegion.gather(0, LOCI, observed, [(positions, haplotypes)])
     found = ConstantRate(Method(method), region, population, Workers(), seed).estimate(positions, haplotypes, True, int)
     return np.log(found)
 

@@ -26,7 +26,7 @@ from coalescent import every_locus
 from csdtools.api import Genealogy, TooLargeError
 from csdtools.base.choices import CsdName
 from csdtools.base.threads import Workers
-from csdtools.inference.csd.terms import Rates
+from csdtools.inference.csd.terms import ScaledRates
 from csdtools.inference.importance_sampling import Stopping, estimate
 from csdtools.methods.likelihood.importance import Procedure, sampler
 from csdtools.model.mutation import Mutation
@@ -51,7 +51,7 @@ def rates_of(run):
 
 def with_recombination(procedure, loci, histories, seed):
     haplotypes, positions = every_locus(10, loci, 1, 1, seed)
-    own = sampler(procedure, Mutation(), haplotypes.T, positions.astype(float), Rates(1, 1))
+    own = sampler(procedure, Mutation(), haplotypes.T, positions.astype(float), ScaledRates(1, 1))
     return rates_of(lambda: estimate(own, Stopping(1e9, histories), Workers(), [seed]))
 
 

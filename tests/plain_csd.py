@@ -117,7 +117,7 @@ def _equation(state, donors, rhos, theta, matrix, rule, independent):
             rate += 2
             if _agree(state[i], state[j]):
                 rest = [lineage for k, lineage in enumerate(state) if k not in (i, j)]
-                terms[_tidy([*rest, tuple(map(max, state[i], state[j]))])] += 2
+                terms[_tidy([*rest, tuple(map(max, state[i], state[j], strict=True))])] += 2
     return 0, {other: weight / rate for other, weight in terms.items() if weight}
 
 

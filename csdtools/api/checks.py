@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from csdtools.base.choices import HIGHEST_RATE, LOWEST_THETA
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.data.spans import LAST_POSITION
-from csdtools.inference.csd.terms import Rates
+from csdtools.inference.csd.terms import ScaledRates
 
 
 def as_alleles(values: ArrayLike) -> NDArray[Any]:
@@ -60,10 +60,10 @@ def as_genotypes(values: ArrayLike, sites: int, alleles: int) -> Int8:
     return as_haplotypes(given.reshape(sites, -1), "genotypes", sites, alleles)
 
 
-def as_grid(theta: ArrayLike, rho: ArrayLike) -> tuple[list[Rates], tuple[int, ...]]:
+def as_grid(theta: ArrayLike, rho: ArrayLike) -> tuple[list[ScaledRates], tuple[int, ...]]:
     thetas, rhos = np.broadcast_arrays(np.asarray(theta, np.float64), np.asarray(rho, np.float64))
     if not thetas.size or not np.all(
         (thetas >= LOWEST_THETA) & (rhos >= 0) & (np.maximum(thetas, rhos) <= HIGHEST_RATE)
     ):
         raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}, and rho from 0 to as much")
-    return list(map(Rates, thetas.ravel().tolist(), rhos.ravel().tolist())), thetas.shape
+    return list(map(ScaledRates, thetas.ravel().tolist(), rhos.ravel().tolist(), strict=True)), thetas.shape

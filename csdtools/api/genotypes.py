@@ -1,7 +1,5 @@
 """Phasing and imputation. All rates are fitted from the data. Without `centimorgans`, 1 cM/Mb is assumed."""
 
-from __future__ import annotations  # or help() spells out ArrayLike
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,7 +29,7 @@ def phase(
     if not 1 <= passes <= MOST_PASSES:
         raise ValueError(f"there may be from 1 to {MOST_PASSES} passes")
     donors = None if reference is None else as_haplotypes(reference, "the reference", len(places), _ALLELES)
-    counts = _allele_counts(calls) if donors is None else np.maximum(_allele_counts(calls), _allele_counts(donors))
+    counts = _num_alleles(calls) if donors is None else np.maximum(_num_alleles(calls), _num_alleles(donors))
     sites = unnamed_sites(places, counts)
     panel = None if donors is None else ArraySource("the reference", sites, donors, is_phased=True)
     target = ArraySource("the genotypes", sites, calls, is_phased=False)
@@ -66,15 +64,15 @@ def impute(
     )
     if not np.isin(typed, places).all():
         raise ValueError(f"the reference has no site at {typed[~np.isin(typed, places)][0]}, one of target_positions")
-    counts, shared = _allele_counts(donors), np.searchsorted(places, typed)
-    counts[shared] = np.maximum(counts[shared], _allele_counts(calls))
+    counts, shared = _num_alleles(donors), np.searchsorted(places, typed)
+    counts[shared] = np.maximum(counts[shared], _num_alleles(calls))
     source = ArraySource("the target", unnamed_sites(typed, counts[shared]), calls, is_phased)
     panel = ArraySource("the reference", unnamed_sites(places, counts), donors, is_phased=True)
     found = impute_arrays(source, panel, places, _map(places, centimorgans), threads, seed)
     return found[:, : calls.shape[1]].reshape(len(places), *given.shape[1:])
 
 
-def _allele_counts(haplotypes: Int8) -> Int16:
+def _num_alleles(haplotypes: Int8) -> Int16:
     return np.asarray(np.maximum(haplotypes.max(axis=1), 1) + 1, np.int16)
 
 

@@ -1,7 +1,5 @@
 """Conditional probabilities and likelihoods. θ and ρ are per base, and may be arrays that broadcast together."""
 
-from __future__ import annotations  # or help() spells out ArrayLike
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +17,7 @@ from csdtools.inference.csd import composite
 from csdtools.inference.csd.chains import ChainCsd
 from csdtools.inference.csd.decoding import Posterior
 from csdtools.inference.csd.recursions import SmallCsd
-from csdtools.inference.csd.terms import Structure, Term, Window, Windowing, Work
+from csdtools.inference.csd.terms import CsdJob, DemeLabels, Partitioner, SiteBlock, Term
 from csdtools.model.configuration import Configuration
 from csdtools.model.demes import Demes
 from csdtools.model.tables import Skipping
@@ -84,7 +82,7 @@ class Panel:
         if not isinstance(self._csd, SmallCsd):
             raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
         queries, (grid, shape) = as_queries(haplotypes, self._loci, self._model), as_grid(theta, rho)
-        dense = self._csd.dense(Work(self._with(queries), grid, structure=self._structure(demes, queries)))
+        dense = self._csd.dense(CsdJob(self._with(queries), grid, structure=self._structure(demes, queries)))
         donors = Configuration(dense.donors[self._donors], self._counts)
         return self._csd.over_phasings(dense.queries, [], donors, dense, grid).reshape(shape)
 
@@ -100,20 +98,20 @@ class Panel:
         term = structure.place(term) if structure else term
         return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(window, term.sizes, rates), window, term)
 
-    def _structure(self, demes: ArrayLike | None, queries: Int8) -> Structure | None:
+    def _structure(self, demes: ArrayLike | None, queries: Int8) -> DemeLabels | None:
         labels = _labels(self._model.demes, demes, queries.shape[1])
-        return Structure(self._model.demes, self._demes, labels) if self._model.demes else None
+        return DemeLabels(self._model.demes, self._demes, labels) if self._model.demes else None
 
     @cached_property
-    def _whole(self) -> Window:
+    def _whole(self) -> SiteBlock:
         if len(self._windows) == 1:
             return self._windows[0]
         return self._windowing().window(self._loci.positions, self._alleles, self._alleles[:, :0])
 
-    def _windowing(self) -> Windowing:
-        return Windowing(self._loci.layout, self._csd.intervals, self._model.limits)
+    def _windowing(self) -> Partitioner:
+        return Partitioner(self._loci.layout, self._csd.intervals, self._model.limits)
 
-    def _with(self, queries: Int8) -> list[Window]:
+    def _with(self, queries: Int8) -> list[SiteBlock]:
         parts = np.split(queries, offsets([len(window.gaps) for window in self._windows])[1:-1])
         return [replace(w, queries=np.ascontiguousarray(part.T)) for w, part in zip(self._windows, parts, strict=True)]
 
@@ -128,7 +126,7 @@ class Panel:
     ) -> Float64:
         grid, shape = as_grid(theta, rho)
         with Workers(threads) as workers:
-            work = Work(self._with(queries), grid, workers, structure=self._structure(demes, queries))
+            work = CsdJob(self._with(queries), grid, workers, structure=self._structure(demes, queries))
             found = list(self._csd.log_probabilities(work, terms))
         return np.transpose(found).reshape(*shape, -1)
 
@@ -160,12 +158,12 @@ def likelihood(
         raise ValueError(f"{method} needs two haplotypes at least, and takes no panel")
     if panel is not None:
         donors = np.hstack([as_haplotypes(panel, "the panel", len(loci), model.csd.mutation.alleles), queries])
-    cast = composite.Cast.of(count, donors.shape[1] - count)
-    windowing = Windowing(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
+    cast = composite.HaplotypeRoles.of(count, donors.shape[1] - count)
+    windowing = Partitioner(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
     labels = _labels(model.demes, demes, donors.shape[1])
-    structure = Structure(model.demes, labels, labels[-count:]) if model.demes else None
+    structure = DemeLabels(model.demes, labels, labels[-count:]) if model.demes else None
     with Workers(threads) as workers:
-        work = Work(list(windowing.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
+        work = CsdJob(list(windowing.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
         drawn = composite.draw_orderings(cast.queries, orderings, seed)
         return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
 

@@ -1,7 +1,5 @@
 """Full likelihoods: with recombination by importance sampling, and under infinite sites."""
 
-from __future__ import annotations  # or help() spells out ArrayLike
-
 from typing import Literal
 
 import numpy as np
@@ -11,8 +9,8 @@ from csdtools.api.checks import as_alleles, as_grid, as_haplotypes
 from csdtools.api.settings import Loci, Model, as_queries, checked
 from csdtools.base.choices import HIGHEST_RATE, HISTORY_ESS, IMPORTANCE_ESS, LOWEST_THETA, HistoryMethod
 from csdtools.base.threads import Workers
-from csdtools.inference.csd.composite import Cast
-from csdtools.inference.csd.terms import Windowing, Work
+from csdtools.inference.csd.composite import HaplotypeRoles
+from csdtools.inference.csd.terms import CsdJob, Partitioner
 from csdtools.inference.importance_sampling import Estimates, Stopping
 from csdtools.methods.infinite_sites import counting, curve, graph
 from csdtools.methods.infinite_sites.tree import GeneTree
@@ -41,8 +39,8 @@ def importance(
         raise ValueError("the proposal must be smc, fd, ls or sd, with no demes")
     queries, stopping = as_queries(haplotypes, loci, model), _stopping(ess, samples, seconds)
     with Workers(threads) as workers:
-        work = Work(list(Windowing(loci.layout, 1, ()).windows(loci.positions, queries, queries)), grid, workers)
-        cast = Cast.of(queries.shape[1], 0)
+        work = CsdJob(list(Partitioner(loci.layout, 1, ()).windows(loci.positions, queries, queries)), grid, workers)
+        cast = HaplotypeRoles.of(queries.shape[1], 0)
         logs, errors, sizes, count = likelihoods(
             Procedure(model.name), model.csd.mutation, work, cast, stopping, [seed]
         )

@@ -1,7 +1,5 @@
 """Where the sites lie, and which model explains them."""
 
-from __future__ import annotations  # or help() spells out ArrayLike
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -13,11 +11,11 @@ from csdtools.api.checks import as_amounts, as_haplotypes, as_positions, whole_n
 from csdtools.base.choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
 from csdtools.data.arrays import Float64, Int8
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.inference.csd.chains import ChainCsd
 from csdtools.inference.csd.family import make_csd
 from csdtools.model.demes import Demes
-from csdtools.model.loci import Layout
+from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 from csdtools.model.tables import Skipping
 from csdtools.model.times import OLDEST, TimeGrid
@@ -47,7 +45,7 @@ class Loci:
         if masked.size and (masked.ndim != 2 or masked.shape[1] != 2 or np.any(masked[:, 0] > masked[:, 1])):
             raise ValueError("the mask must be a list of (start, end)")
         rates = as_amounts(recombination[1], "the map's rates", len(knots))
-        self.layout = Layout(sequence, knots, rates, Stretches.covering(*masked.reshape(-1, 2).T))
+        self.layout = LocusLayout(sequence, knots, rates, IntervalSet.covering(*masked.reshape(-1, 2).T))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -107,4 +105,4 @@ def checked(loci: object, model: object) -> Model:
 
 def as_queries(haplotypes: ArrayLike, loci: Loci, model: Model) -> Int8:
     alleles = as_haplotypes(haplotypes, "haplotypes", len(loci), model.csd.mutation.alleles)
-    return np.where(loci.layout.unobserved.hold(loci.positions)[:, None], np.int8(MISSING), alleles)
+    return np.where(loci.layout.unobserved.contains(loci.positions)[:, None], np.int8(MISSING), alleles)

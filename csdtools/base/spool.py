@@ -3,12 +3,10 @@
 import os
 import pickle
 from collections.abc import Iterator
-from typing import IO, Generic, TypeVar
-
-Item = TypeVar("Item")
+from typing import IO
 
 
-class Shelf(Generic[Item]):
+class Spool[Item]:
     """Several may share one file."""
 
     def __init__(self, file: IO[bytes]) -> None:

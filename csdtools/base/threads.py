@@ -4,10 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Self
 
 
 class Workers:
@@ -24,7 +21,7 @@ class Workers:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`, running only a little ahead of the consumer so that memory stays bounded."""
         if self._pool is None:
             yield from map(function, items)
@@ -38,7 +35,7 @@ class Workers:
             yield pending.popleft().result()
 
 
-def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
+def per_thread[Result](make: Callable[[], Result]) -> Callable[[], Result]:
     """A function that gives each thread its own result of `make`, made on first use."""
     local = threading.local()
 
@@ -51,7 +48,7 @@ def per_thread(make: Callable[[], Result]) -> Callable[[], Result]:
     return get
 
 
-def interruptibly(call: Callable[[], Result]) -> Result:
+def interruptibly[Result](call: Callable[[], Result]) -> Result:
     """Make a call that may block in C on a thread of its own, which is abandoned if a signal ends the wait."""
     future: Future[Result] = Future()
 

@@ -38,12 +38,12 @@ def run(
     from csdtools.data.regions import Regions
     from csdtools.methods.chunks.cutting import Least
     from csdtools.pipelines.chunk import cut_file
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
 
     with Report("csd-chunk", quiet) as report:
         options.check_range("--cm", centimorgans, 0, 1e6)
         options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
         report.open_files([target, genetic_map], [output], log, summary)
-        study = Study(target, None, genetic_map, map_format, Regions(regions))
+        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions))
         sizes = Least(centimorgans, markers), Least(overlap_centimorgans, overlap_markers)
         report.close_with(cut_file(study, output, *sizes, report))

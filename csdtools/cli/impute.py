@@ -45,12 +45,12 @@ def run(
     from csdtools.io.text.samples import SampleChoice
     from csdtools.io.vcf.imputed import format_fields
     from csdtools.pipelines.impute import ImputeJob, impute_files
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
 
     with Report("csd-impute", quiet) as report:
         names = format_fields([name.strip().upper() for name in fields.split(",")])
         vcf = options.vcf_output(context, output, output_type, write_index, no_version)
         choice = SampleChoice.from_options(samples, samples_file)
         report.open_files([target, reference, genetic_map, choice.file], [output, vcf.index_path], log, summary)
-        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
+        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
         report.close_with(impute_files(ImputeJob(study, vcf, names, threads, seed), report))

@@ -103,9 +103,9 @@ def run(
     from csdtools.data.regions import Regions
     from csdtools.io.text.demes import DemeTable
     from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.likelihood import LikelihoodJob, compute_likelihoods
-    from csdtools.qc.linked import Observed
+    from csdtools.qc.linked import Coverage
 
     with Report("csd-likelihood", quiet) as report:
         rates = options.numbers("--theta", theta, LOWEST_THETA), options.numbers("--rho", rho, 0)
@@ -116,10 +116,10 @@ def run(
         report.open_files(
             [target, reference, demes, genetic_map, mask, callable_bases, choice.file], [output], log, summary
         )
-        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
+        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
         method = method or (Method.CONDITIONAL if reference else Method.PAC)
         table = DemeTable(demes, deme_column, sizes) if demes else None
-        observed = Observed(data, mask, callable_bases)
+        observed = Coverage(data, mask, callable_bases)
         job = LikelihoodJob(
             study,
             output,

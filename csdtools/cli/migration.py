@@ -86,10 +86,10 @@ def run(
     from csdtools.io.text.demes import DemeTable
     from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.ancestry import infer_ancestry
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.migration import MigrationJob, estimate_migration
     from csdtools.pipelines.structured import Structured
-    from csdtools.qc.linked import Observed
+    from csdtools.qc.linked import Coverage
 
     with Report("csd-migration", quiet) as report:
         options.check_range("--theta", theta, LOWEST_THETA, 1)
@@ -102,9 +102,9 @@ def run(
             )
         choice = SampleChoice.from_options(samples, samples_file)
         report.open_files([target, demes, genetic_map, mask, callable_bases, choice.file], [output, plot], log, summary)
-        study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
+        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions), choice)
         table = DemeTable(demes, deme_column, None if fits_sizes else sizes)
-        given = Structured(study, Observed(data, mask, callable_bases), table, theta, rho, threads, seed)
+        given = Structured(study, Coverage(data, mask, callable_bases), table, theta, rho, threads, seed)
         job = MigrationJob(
             given, output, Method(method), fits_sizes, one_rate, not uncalibrated, haplotypes, sites, plot
         )

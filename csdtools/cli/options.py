@@ -46,14 +46,14 @@ def numbers(option: str, text: str | None, lowest: float, highest: float = HIGHE
     return [float(cell) + 0 for cell in cells]
 
 
-def stopping(ess: int, histories: int | None, seconds: float | None) -> "Stopping":
+def stopping(ess: int, histories: int | None, seconds: float | None) -> Stopping:
     from csdtools.inference.importance_sampling import Stopping
 
     check_range("--seconds", seconds, 1e-3, 1e9)
     return Stopping(ess, histories, seconds)
 
 
-def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> "VcfOptions":
+def vcf_output(context: Context, path: Path, kind: OutputType | None, indexed: bool, no_version: bool) -> VcfOptions:
     from csdtools.io.vcf.writer import VcfOptions
 
     provenance = {"csdtools_version": __version__, "csdtools_command": shlex.join(context.obj)}

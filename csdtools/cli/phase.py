@@ -59,7 +59,7 @@ def run(
     from csdtools.cli.reporting import Report
     from csdtools.data.regions import Regions
     from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.phase import PhaseJob, phase_files
 
     with Report("csd-phase", quiet) as report:
@@ -67,7 +67,7 @@ def run(
         choice = SampleChoice.from_options(samples, samples_file)
         inputs = [target, reference, genetic_map, pedigree, scaffold, choice.file]
         report.open_files(inputs, [output, vcf.index_path], log, summary)
-        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
+        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
         job = PhaseJob(
             study, vcf, pedigree, scaffold, not ignore_phase, not keep_missing, confidence, passes, threads, seed
         )

@@ -14,7 +14,7 @@ from typing import IO, Self
 
 from csdtools import __version__
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.io.outputs import open_output, refuse_overlap
 from csdtools.io.text.lines import STANDARD_STREAM, one_line
 

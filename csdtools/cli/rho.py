@@ -75,7 +75,7 @@ def run(
     from csdtools.cli.reporting import Report
     from csdtools.data.regions import Regions
     from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.rho import RhoJob, RhoOutputs, Scale, estimate_rho
 
     with Report("csd-rho", quiet) as report:
@@ -89,7 +89,7 @@ def run(
             [target, mask, callable_bases, choice.file], [output, write_map, hotspots, plot], log, summary
         )
         by_name = MapOutput.SHAPEIT if write_map and ".gmap" in write_map.suffixes else MapOutput.PLINK
-        study = Study(target, regions=Regions(regions), samples=choice)
+        study = StudyFiles(target, regions=Regions(regions), samples=choice)
         files = RhoOutputs(output, write_map, map_format or by_name, hotspots, plot)
         scale, calibrating = Scale(mutation_rate, effective_size, map_length), not uncalibrated
         job = RhoJob(study, files, method, calibrating, scale, data, mask, callable_bases, most_samples, threads, seed)

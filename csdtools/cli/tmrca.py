@@ -75,9 +75,9 @@ def run(
     from csdtools.inference.pairwise.regions import Dating
     from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.absorption import estimate_absorptions
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
-    from csdtools.qc.linked import Observed
+    from csdtools.qc.linked import Coverage
 
     with Report("csd-tmrca", quiet) as report:
         options.check_mutation_rate(mutation_rate)
@@ -89,7 +89,7 @@ def run(
         report.open_files(
             [target, reference, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
         )
-        study = Study(target, reference, genetic_map, map_format, Regions(regions), choice)
-        dating = Dating(study, Observed(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
+        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
+        dating = Dating(study, Coverage(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
         job = TmrcaJob(dating, output, listed or pairs, report_kind, younger_than, plot)
         report.close_with(estimate_absorptions(dating, output, report) if reference else estimate_times(job, report))

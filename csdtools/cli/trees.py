@@ -56,14 +56,14 @@ def run(
     from csdtools.data.regions import Regions
     from csdtools.inference.pairwise.regions import Dating
     from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import Study
+    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.trees import TreesJob, estimate_trees
-    from csdtools.qc.linked import Observed
+    from csdtools.qc.linked import Coverage
 
     with Report("csd-trees", quiet) as report:
         options.check_mutation_rate(mutation_rate)
         choice = SampleChoice.from_options(samples, samples_file)
         report.open_files([target, genetic_map, mask, callable_bases, choice.file], [output], log, summary)
-        study = Study(target, None, genetic_map, map_format, Regions(regions), choice)
-        dating = Dating(study, Observed(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
+        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions), choice)
+        dating = Dating(study, Coverage(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
         report.close_with(estimate_trees(TreesJob(dating, output, method, draws, Regions(at) if at else None), report))

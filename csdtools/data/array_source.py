@@ -13,11 +13,11 @@ CONTIG = "1"
 _CALLS_PER_BATCH = 2**20
 
 
-def unnamed_sites(positions: Int64, allele_counts: Int16) -> Sites:
+def unnamed_sites(positions: Int64, num_alleles: Int16) -> Sites:
     """With made-up alleles, which match those of any other such site at the position."""
-    alts = ["C", "G", "T", *("A" + "C" * length for length in range(1, int(allele_counts.max())))]
-    labels = [f".\tA\t{','.join(alts[: count - 1])}".encode() for count in range(allele_counts.max() + 1)]
-    return Sites(positions, np.ones_like(positions), allele_counts, [labels[count] for count in allele_counts.tolist()])
+    alts = ["C", "G", "T", *("A" + "C" * length for length in range(1, int(num_alleles.max())))]
+    labels = [f".\tA\t{','.join(alts[: count - 1])}".encode() for count in range(num_alleles.max() + 1)]
+    return Sites(positions, np.ones_like(positions), num_alleles, [labels[count] for count in num_alleles.tolist()])
 
 
 class ArraySource:

@@ -1,21 +1,19 @@
 """Names for array types, and index arithmetic that numpy lacks."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Bool: TypeAlias = NDArray[np.bool_]
-Float32: TypeAlias = NDArray[np.float32]
-Float64: TypeAlias = NDArray[np.float64]
-Int8: TypeAlias = NDArray[np.int8]
-Int16: TypeAlias = NDArray[np.int16]
-Int32: TypeAlias = NDArray[np.int32]
-Int64: TypeAlias = NDArray[np.int64]
-UInt8: TypeAlias = NDArray[np.uint8]
-UInt16: TypeAlias = NDArray[np.uint16]
-UInt32: TypeAlias = NDArray[np.uint32]
-UInt64: TypeAlias = NDArray[np.uint64]
+type Bool = NDArray[np.bool_]
+type Float32 = NDArray[np.float32]
+type Float64 = NDArray[np.float64]
+type Int8 = NDArray[np.int8]
+type Int16 = NDArray[np.int16]
+type Int32 = NDArray[np.int32]
+type Int64 = NDArray[np.int64]
+type UInt8 = NDArray[np.uint8]
+type UInt16 = NDArray[np.uint16]
+type UInt32 = NDArray[np.uint32]
+type UInt64 = NDArray[np.uint64]
 
 WORD = 32  # bits
 

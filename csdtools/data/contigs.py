@@ -24,7 +24,7 @@ class ContigNames:
             self.names[name] = None
             self._by_bare_name.setdefault(_bare(name), []).append(name)
 
-    def spellings(self, name: str, siblings: "ContigNames | None" = None) -> list[str]:
+    def spellings(self, name: str, siblings: ContigNames | None = None) -> list[str]:
         """Our names for the chromosome that another file, with these `siblings`, calls `name`."""
         bare = _bare(name)
         other = _ALIASES.get(bare)
@@ -33,7 +33,7 @@ class ContigNames:
             return self._by_bare_name.get(bare, [])
         return self._by_bare_name.get(other, [])
 
-    def find(self, name: str, siblings: "ContigNames | None" = None) -> str | None:
+    def find(self, name: str, siblings: ContigNames | None = None) -> str | None:
         return name if name in self.names else next(iter(self.spellings(name, siblings)), None)
 
 

@@ -7,7 +7,7 @@ from csdtools.data.arrays import Float64, Int8
 NO_DEME = -1
 
 
-class Membership(NamedTuple):
+class DemeMembership(NamedTuple):
     names: list[str]  # in order of first mention
     demes: Int8  # per sample
     sizes: Float64

@@ -47,22 +47,22 @@ class CarrierSets:
     """Rows as bit sets, site by site: the form in which calls wait to be packed."""
 
     sets: UInt64
-    allele_counts: Int16
+    num_alleles: Int16
     major: Int16
     incomplete: Bool
     has_haploid: Bool
 
     @classmethod
-    def from_calls(cls, calls: Int16, allele_counts: Int16) -> Self:
-        sets, major, incomplete, has_haploid = packing.split_into_rows(calls, allele_counts)
-        return cls(sets, allele_counts, major, incomplete, has_haploid)
+    def from_calls(cls, calls: Int16, num_alleles: Int16) -> Self:
+        sets, major, incomplete, has_haploid = packing.split_into_rows(calls, num_alleles)
+        return cls(sets, num_alleles, major, incomplete, has_haploid)
 
 
 @dataclass(frozen=True)
 class Haplotypes:
     """Haplotypes over a run of sites, laid out haplotype by haplotype."""
 
-    allele_counts: Int16  # per site
+    num_alleles: Int16  # per site
     major: Int16
     incomplete: Bool
     has_haploid: Bool
@@ -84,7 +84,7 @@ class Haplotypes:
     @cached_property
     def first_row(self) -> Int64:
         """Each site's first row, and then the number of rows."""
-        return offsets(self.allele_counts - 1 + self.incomplete)
+        return offsets(self.num_alleles - 1 + self.incomplete)
 
     @cached_property
     def row_sites(self) -> Int64:
@@ -95,7 +95,7 @@ class Haplotypes:
         """The allele whose carriers each row lists, or MISSING."""
         sites = self.row_sites
         alleles = (np.arange(len(sites)) - self.first_row[sites] + 1).astype(np.int16)
-        alleles[alleles == self.allele_counts[sites]] = MISSING
+        alleles[alleles == self.num_alleles[sites]] = MISSING
         alleles[alleles == self.major[sites]] = 0
         return alleles
 
@@ -109,18 +109,18 @@ class Haplotypes:
         return (self.carrier_counts / max(int(self.present.sum()), 1)).astype(np.float32)
 
     @classmethod
-    def from_calls(cls, calls: Int16, allele_counts: Int16) -> Self:
-        return cls.pack([CarrierSets.from_calls(calls, allele_counts)], calls.shape[1])
+    def from_calls(cls, calls: Int16, num_alleles: Int16) -> Self:
+        return cls.pack([CarrierSets.from_calls(calls, num_alleles)], calls.shape[1])
 
     @classmethod
     def pack(cls, parts: Sequence[CarrierSets], size: int) -> Self:
         sets = np.concatenate([part.sets for part in parts])
-        allele_counts = np.concatenate([part.allele_counts for part in parts])
+        num_alleles = np.concatenate([part.num_alleles for part in parts])
         incomplete = np.concatenate([part.incomplete for part in parts])
         present = np.ones(size, bool)
         if incomplete.all():
             # Haplotypes that are never called are noted once, or each site of chrX would list every male.
-            uncalled_rows = np.cumsum(allele_counts) - 1
+            uncalled_rows = np.cumsum(num_alleles) - 1
             never = np.bitwise_and.reduce(sets[uncalled_rows])
             present = np.unpackbits(never.view(np.uint8), count=size, bitorder="little") == 0
             sets[uncalled_rows] &= ~never
@@ -130,7 +130,7 @@ class Haplotypes:
         dense = dense_columns(counts, size)
         sparse = np.flatnonzero(counts <= sparse_limit(size)).astype(np.int32)
         return cls(
-            allele_counts,
+            num_alleles,
             np.concatenate([part.major for part in parts]),
             incomplete,
             np.concatenate([part.has_haploid for part in parts]),
@@ -152,7 +152,7 @@ class Haplotypes:
             packing.append_lists(part.sparse_starts, part.sparse_rows, shift, cursors, sparse_rows)
             dense_rows.append(np.where(part.dense_rows == PADDING, PADDING, part.dense_rows + shift))
         return cls(
-            np.concatenate([part.allele_counts for part in parts]),
+            np.concatenate([part.num_alleles for part in parts]),
             np.concatenate([part.major for part in parts]),
             np.concatenate([part.incomplete for part in parts]),
             np.concatenate([part.has_haploid for part in parts]),
@@ -190,7 +190,7 @@ class Haplotypes:
 
     def recoded(self, sites: Int64, codes: Int8) -> Int8:
         """[site, haplotype] at some ascending sites, given a code for each of their alleles in turn."""
-        starts, counts = offsets(self.allele_counts[sites])[:-1], np.diff(self.first_row)[sites]
+        starts, counts = offsets(self.num_alleles[sites])[:-1], np.diff(self.first_row)[sites]
         rows, first = ragged_range(self.first_row[sites], counts), offsets(counts)[:-1]
         bits = empty_bits(self.size, len(rows) + 1)  # the last serves the sites that have no row
         self.copy_rows(rows, np.arange(len(rows)), bits)
@@ -212,7 +212,7 @@ class Haplotypes:
 
     def allele_rows(self, sites: Int64) -> Int64:
         """The rows of these sites, less those of uncalled haplotypes."""
-        return ragged_range(self.first_row[sites], self.allele_counts[sites] - 1)
+        return ragged_range(self.first_row[sites], self.num_alleles[sites] - 1)
 
     def is_among(self, rows: Int32, others: Int32) -> Bool:
         """As np.isin, which takes ten times as long."""

@@ -10,7 +10,7 @@ from csdtools.data.arrays import Bool, Int64, offsets, ragged_range
 
 
 @dataclass(frozen=True)
-class Stretches:
+class IntervalSet:
     """From each even edge up to the next edge."""
 
     edges: Int64 = field(default_factory=lambda: np.empty(0, np.int64))
@@ -32,7 +32,7 @@ class Stretches:
         edges = np.concatenate([[-(2**62)], self.edges, [2**62]])
         return self.covering(edges[::2], edges[1::2])
 
-    def hold(self, positions: Int64) -> Bool:
+    def contains(self, positions: Int64) -> Bool:
         return np.asarray(np.searchsorted(self.edges, positions, side="right") % 2 == 1)
 
     def within(self, start: int, end: int) -> Self:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Chunk(NamedTuple):
+class PanelChunk(NamedTuple):
     """An entry of the directory."""
 
     first: int  # position
@@ -18,6 +18,6 @@ class Chunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Contig:
+class PanelContig:
     length: int | None
-    chunks: list[Chunk]
+    chunks: list[PanelChunk]

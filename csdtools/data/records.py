@@ -7,7 +7,7 @@ from csdtools.data.arrays import Bool, Int64, UInt8
 
 
 @dataclass(frozen=True)
-class Records:
+class ImputedRecords:
     positions: Int64
     spans: Int64
     labels: list[bytes]  # ID, REF, ALT, QUAL and FILTER, joined by tabs
@@ -19,8 +19,8 @@ class Records:
     unphased: Bool  # [source, sample]
 
 
-class Writer(Protocol):
-    def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
+class RecordWriter(Protocol):
+    def encode(self, contig: str, records: ImputedRecords, probabilities: UInt8) -> list[bytes]:
         """Threads may call this at once."""
 
     def write(self, pieces: list[bytes]) -> None:

@@ -9,24 +9,24 @@ import numpy as np
 from csdtools.data.arrays import WORD, Bool, Int8, Int64, UInt32, pack_words
 from csdtools.data.bits import take_columns, transposed
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 
 _KEEPING_SINGLETONS = 8  # haplotypes; with fewer, too little would be left
 
 
 @dataclass(frozen=True)
-class Segment:
+class HaplotypeRegion:
     """From position `start` up to `end`. Singletons are left out: they say little of linkage, and are hard to phase."""
 
     start: int
     end: int
-    observed: Stretches  # for an array, all of it
+    observed: IntervalSet  # for an array, all of it
     positions: Int64
     alleles: UInt32  # [haplotype, sites' bits]
     missing: UInt32 | None
 
     @classmethod
-    def gather(cls, start: int, end: int, observed: Stretches, pieces: Iterable[tuple[Int64, Int8]]) -> Self:
+    def gather(cls, start: int, end: int, observed: IntervalSet, pieces: Iterable[tuple[Int64, Int8]]) -> Self:
         """Each piece is positions and [site, haplotype]."""
         parts, size = [], 0
         for positions, alleles in pieces:

@@ -57,20 +57,20 @@ def unpack_lines(array: NDArray[np.uint8]) -> list[bytes]:
 def pack_sites(sites: Sites) -> bytes:
     steps = np.diff(sites.positions, prepend=0)
     return pack_section(
-        [steps.astype("<u4"), sites.spans.astype("<u4"), sites.allele_counts.astype("<i2"), pack_lines(sites.labels)]
+        [steps.astype("<u4"), sites.spans.astype("<u4"), sites.num_alleles.astype("<i2"), pack_lines(sites.labels)]
     )
 
 
 def unpack_sites(section: bytes) -> Sites:
-    steps, spans, allele_counts, text = unpack_section(section, ["<u4", "<u4", "<i2", "u1"])
+    steps, spans, num_alleles, text = unpack_section(section, ["<u4", "<u4", "<i2", "u1"])
     labels = unpack_lines(text)
-    require(len(steps) == len(spans) == len(allele_counts) == len(labels) > 0, "the sites' columns differ in length")
+    require(len(steps) == len(spans) == len(num_alleles) == len(labels) > 0, "the sites' columns differ in length")
     ends = np.flatnonzero(text == ord("\n"))
     tabs, commas = np.flatnonzero(text == ord("\t")), np.flatnonzero(text == ord(","))
     require(
         np.array_equal(np.searchsorted(tabs, ends) / 2, np.arange(len(ends)) + 1), "a site lacks its ID, REF or ALT"
     )
     alts = 1 + np.searchsorted(commas, ends) - np.searchsorted(commas, tabs[1 : 2 * len(ends) : 2])
-    is_right = (allele_counts == 1 + alts) | ((allele_counts == 1) & (text[ends - 1] == ord(".")))
+    is_right = (num_alleles == 1 + alts) | ((num_alleles == 1) & (text[ends - 1] == ord(".")))
     require(is_right.all(), "a site's alleles are miscounted")
-    return Sites(np.cumsum(steps, dtype=np.int64), spans.astype(np.int64), allele_counts, labels)
+    return Sites(np.cumsum(steps, dtype=np.int64), spans.astype(np.int64), num_alleles, labels)

@@ -14,21 +14,21 @@ from csdtools.data.arrays import Bool, Int16, Int32, Int64
 class Sites:
     positions: Int64  # one-based and ascending, as in VCF
     spans: Int64  # bases of the genome that each covers
-    allele_counts: Int16
+    num_alleles: Int16
     labels: list[bytes]  # ID, REF and ALT, joined by tabs
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, part: slice) -> Self:
-        return type(self)(self.positions[part], self.spans[part], self.allele_counts[part], self.labels[part])
+        return type(self)(self.positions[part], self.spans[part], self.num_alleles[part], self.labels[part])
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(
             np.concatenate([np.empty(0, np.int64), *(part.positions for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.spans for part in parts)]),
-            np.concatenate([np.empty(0, np.int16), *(part.allele_counts for part in parts)]),
+            np.concatenate([np.empty(0, np.int16), *(part.num_alleles for part in parts)]),
             list(chain.from_iterable(part.labels for part in parts)),
         )
 

@@ -1,7 +1,7 @@
 """Spans of positions on a contig."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 LAST_POSITION = 2**31 - 1  # BCF's limit
 
@@ -14,10 +14,9 @@ class Span(NamedTuple):
 
 
 WHOLE_CONTIG = Span(0, LAST_POSITION)
-_Piece = TypeVar("_Piece", bound=tuple[int, ...])
 
 
-def overlapping(pieces: list[_Piece], span: Span) -> list[_Piece]:
+def overlapping[Piece: tuple[int, ...]](pieces: list[Piece], span: Span) -> list[Piece]:
     """The pieces that reach into the span. Each begins with its first and last positions."""
     return [piece for piece in pieces if piece[1] >= span.first and piece[0] <= span.last]
 

@@ -32,7 +32,7 @@ class _Batch(NamedTuple):
 
 
 @dataclass
-class TargetContig:
+class StoredContig:
     ploidy_votes: Int64  # per sample: diploid calls less haploid ones
     written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
     ploidy: PloidyTrack
@@ -78,11 +78,11 @@ class TargetContig:
         self.is_phased = self.is_phased and not (loose & heterozygous).any()
 
 
-class Target:
+class GenotypeStore:
     def __init__(self, source: Source, store: IO[bytes], wanted: Callable[[str], bool]) -> None:
         """Keep the contigs that are `wanted`, which is asked as each is first met."""
         self.name, self.samples = source.name, source.samples
-        self.contigs: dict[str, TargetContig] = {}
+        self.contigs: dict[str, StoredContig] = {}
         self._store = store
         for name, group in groupby(source.batches(), itemgetter(0)):
             if wanted(name):
@@ -92,7 +92,7 @@ class Target:
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that had this name can be read until the last batch has come."""
         count = len(self.samples)
-        contig = TargetContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
+        contig = StoredContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
         for batch in batches:
             contig.count(batch)
             sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets

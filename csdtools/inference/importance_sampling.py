@@ -26,7 +26,7 @@ class Estimates(NamedTuple):
     samples: int
 
     @classmethod
-    def exactly(cls, logs: Float64) -> "Estimates":
+    def exactly(cls, logs: Float64) -> Estimates:
         return cls(logs, np.zeros_like(logs), np.full_like(logs, np.inf), 0)
 
     @property
@@ -34,7 +34,7 @@ class Estimates(NamedTuple):
         """With a low ESS the estimate is usually too low, and its standard error too small."""
         return self.ess >= TRUSTED_ESS
 
-    def times(self, other: "Estimates", power: int = 1) -> "Estimates":
+    def times(self, other: Estimates, power: int = 1) -> Estimates:
         """With an independent estimate. The product is as little to be trusted as the worse of the two."""
         logs, errors = self.log_likelihood + power * other.log_likelihood, np.hypot(self.std_error, other.std_error)
         return Estimates(logs, errors, np.minimum(self.ess, other.ess), self.samples + other.samples)
@@ -54,12 +54,12 @@ class Batch(NamedTuple):
     squares: Float64
 
     @classmethod
-    def of(cls, logs: Float64) -> "Batch":
+    def of(cls, logs: Float64) -> Batch:
         """From [draw, estimate]."""
         weights = np.exp(logs - (top := logs.max(axis=0)))
         return cls(len(logs), top, weights.sum(axis=0), np.einsum("ij,ij->j", weights, weights))
 
-    def joined(self, other: "Batch") -> "Batch":
+    def joined(self, other: Batch) -> Batch:
         top = np.maximum(self.log_scale, other.log_scale)
         own, theirs = np.exp(self.log_scale - top), np.exp(other.log_scale - top)
         squares = own**2 * self.squares + theirs**2 * other.squares
@@ -72,14 +72,14 @@ class Batch(NamedTuple):
         return Estimates(self.log_scale + np.log(self.total / self.draws), errors, ess, self.draws)
 
 
-class Sampler(NamedTuple):
+class ImportanceSampler(NamedTuple):
     draw: Callable[[int, int], Float64]  # from a number of draws and a seed, their log weights as [draw, estimate]
     draws_in_batch: int
     most_draws: int  # by default
     judged: slice = slice(None)  # the estimates that must reach the ESS
 
 
-def estimate(sampler: Sampler, stopping: Stopping, workers: Workers, seed: Iterable[int]) -> Estimates:
+def estimate(sampler: ImportanceSampler, stopping: Stopping, workers: Workers, seed: Iterable[int]) -> Estimates:
     """Batches have seeds of their own and are added in order, so threads change nothing."""
     started, entropy = time.perf_counter(), list(seed)
     most = stopping.samples or sampler.most_draws

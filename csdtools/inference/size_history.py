@@ -37,7 +37,7 @@ def branch_lengths(size: int, starts: Float64) -> Float64:
 
 
 @dataclass(frozen=True)
-class History:
+class SizeHistory:
     starts: Float64
     sizes: Float64  # such that a pair's mean time is one
     theta: float  # per base, and so the diversity

@@ -45,14 +45,14 @@ class Demes:
 ONE_DEME = Demes([1], 0)
 
 
-class Setting(NamedTuple):
+class DemeSetting(NamedTuple):
     """Of one conditional probability."""
 
     demes: Demes
     home: int  # the deme in which the haplotype is sampled
     counts: tuple[float, ...]  # of the donors in each deme
 
-    def renumbered(self) -> "Setting":
+    def renumbered(self) -> DemeSetting:
         """With the demes that have donors first, in their order, and then the home. For demes that are alike."""
         order = sorted(range(len(self.counts)), key=lambda deme: 0 if self.counts[deme] else 1 + (deme != self.home))
-        return Setting(self.demes, order.index(self.home), tuple(self.counts[deme] for deme in order))
+        return DemeSetting(self.demes, order.index(self.home), tuple(self.counts[deme] for deme in order))

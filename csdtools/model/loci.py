@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from csdtools.data.arrays import Bool, Float64, Int64
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ def _three_bits(values: Float64) -> Float64:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LocusLayout:
     """From each of the `knots` on, recombination per base is ρ times its rate. The first also holds before it."""
 
     is_sequence: bool  # every base is a locus; otherwise only the sites are
     knots: Int64 = field(default_factory=lambda: np.zeros(1, np.int64))
     rates: Float64 = field(default_factory=lambda: np.ones(1))
-    unobserved: Stretches = field(default_factory=Stretches)
+    unobserved: IntervalSet = field(default_factory=IntervalSet)
 
     def distance(self, starts: Int64, ends: Int64) -> Float64:
         """In multiples of ρ."""
@@ -89,9 +89,9 @@ class Layout:
             rates, kinds = np.unique(self.distance(ends[:-1], ends[1:]), return_inverse=True)
             return Gaps(np.arange(len(ends)), np.ones_like(positions), kinds, rates, np.ones(len(rates), bool))
         changes = (edges[slice(*np.searchsorted(edges, ends[[0, -1]]))] for edges in (self.knots, self._mask_cuts))
-        cuts = np.unique(np.concatenate([ends, *changes, positions[self.unobserved.hold(positions)] - 1]))
+        cuts = np.unique(np.concatenate([ends, *changes, positions[self.unobserved.contains(positions)] - 1]))
         first_run = np.searchsorted(cuts, ends)
-        observed = ~self.unobserved.hold(cuts[1:])
+        observed = ~self.unobserved.contains(cuts[1:])
         observed[first_run[1:] - 1] = True
         keys, kinds = np.unique(2 * self._piece(cuts[:-1]) + observed, return_inverse=True)
         return Gaps(first_run, np.diff(cuts), kinds, self.rates[keys // 2], keys % 2 == 1)

@@ -9,7 +9,7 @@ nodes of a quadrature, good to about six digits. Its nodes crowd the ends of eac
 import numpy as np
 
 from csdtools.data.arrays import Float64
-from csdtools.model.demes import Setting
+from csdtools.model.demes import DemeSetting
 from csdtools.model.markov import evolve
 from csdtools.model.mutation import Mutation
 from csdtools.model.times import TimeGrid
@@ -24,7 +24,7 @@ _RESCUE = 1e-10  # the rate at which a lineage leaves demes where it could never
 class StructuredMarkov:
     """States are [deme that has donors, interval]. Time is scaled by the `pace`, which is n in a lone deme."""
 
-    def __init__(self, setting: Setting, grid: TimeGrid) -> None:
+    def __init__(self, setting: DemeSetting, grid: TimeGrid) -> None:
         absorption, count = np.array(setting.counts) / setting.demes.sizes, len(setting.demes)
         held, migration = np.flatnonzero(absorption), setting.demes.migration.copy()
         stranded = np.asarray(~setting.demes.reaches[:, held].any(axis=1))

@@ -26,7 +26,7 @@ class Skipping(Enum):
 
 
 @dataclass(frozen=True)
-class Tables:
+class ForwardTables:
     """Rows have each deme's intervals in turn, padded with zeros to fill the kernel's vectors."""
 
     demes: int

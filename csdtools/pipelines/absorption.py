@@ -9,19 +9,19 @@ from typing import IO
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int64
 from csdtools.data.haplotypes import MISSING
-from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
-from csdtools.inference.csd.terms import Rates, Windowing, WindowStore
+from csdtools.inference.csd.terms import Partitioner, ScaledRates, SiteBlockSpool
 from csdtools.inference.pairwise.regions import Dating, by_position, refuse_unless_sequence
 from csdtools.io.tables.haplotypes import TimeTables
 from csdtools.io.tables.table import open_table
 from csdtools.methods.coalescence.absorption import CSD, absorptions
 from csdtools.pipelines.inputs import Inputs
-from csdtools.qc.linked import LinkedStudy, Run, phase_where_needed
+from csdtools.qc.linked import LinkedRegion, LinkedStudy, phase_where_needed
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 
@@ -30,9 +30,9 @@ _WINDOW_BYTES_IN_MEMORY = 2**25
 class _Part:
     contig: str
     positions: Int64
-    windows: WindowStore
+    windows: SiteBlockSpool
     wanted: list[Int64]  # the positions, as sites of each window
-    cast: Cast
+    cast: HaplotypeRoles
     watterson: float
 
 
@@ -67,7 +67,7 @@ def estimate_absorptions(dating: Dating, output: Path, monitor: Monitor) -> Summ
         for part in parts:
             monitor.stage(f"decoding {part.contig}")
             queries = part.cast.queries
-            found = absorptions(part.windows, part.wanted, queries, part.cast.panel, Rates(theta, rho), workers)
+            found = absorptions(part.windows, part.wanted, queries, part.cast.panel, ScaledRates(theta, rho), workers)
             for some, values in by_position(found):
                 logs, (donors, shares) = values[..., :3] + np.log(unit), np.split(values[..., 3:], 2, axis=2)
                 tables.add_absorptions(
@@ -76,19 +76,21 @@ def estimate_absorptions(dating: Dating, output: Path, monitor: Monitor) -> Summ
     return summary
 
 
-def _read(dating: Dating, study: LinkedStudy, run: Run, file: IO[bytes], panel_size: int) -> _Part:
+def _read(dating: Dating, study: LinkedStudy, run: LinkedRegion, file: IO[bytes], panel_size: int) -> _Part:
     """The positions to report are made sites."""
-    positions, windows, wanted, watterson = dating.positions(*run.span), WindowStore(file), [], 0.0
+    positions, windows, wanted, watterson = dating.positions(*run.span), SiteBlockSpool(file), [], 0.0
     unit = study.mean_centimorgans() if dating.study.genetic_map else None
-    windowing, phased = Windowing(study.layout(run, unit), CSD.intervals), np.zeros_like(study.unphased)
+    windowing, phased = Partitioner(study.layout(run, unit), CSD.intervals), np.zeros_like(study.unphased)
     in_panel, exists = np.zeros(panel_size, bool), phased
     most = windowing.most_sites(panel_size + 2 * len(phased))
     for piece in study.pieces(replace(run, variants=np.union1d(run.variants, positions)), most, phased):
-        hidden = run.unobserved.hold(piece.positions)
+        hidden = run.unobserved.contains(piece.positions)
         piece.target[hidden] = MISSING
         watterson += watterson_sum(piece.panel[~hidden])
         windows.add(windowing.window(piece.positions, piece.panel, piece.target))
         wanted.append(np.flatnonzero(np.isin(piece.positions, positions)))
         in_panel, exists = in_panel | (piece.panel.max(axis=0) >= 0), piece.exists
     queries, donors = (np.flatnonzero(own).astype(np.int32) for own in (exists, in_panel))
-    return _Part(run.contig, positions, windows, wanted, Cast(queries, donors, panel_size, phased.repeat(2)), watterson)
+    return _Part(
+        run.contig, positions, windows, wanted, HaplotypeRoles(queries, donors, panel_size, phased.repeat(2)), watterson
+    )

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.data.arrays import Int32, Int64
 from csdtools.data.demes import NO_DEME
 from csdtools.inference.csd.fitting import watterson_sum
-from csdtools.inference.structured.excerpt import Sites, join, sites_of
+from csdtools.inference.structured.excerpt import SpacedSites, join, sites_of
 from csdtools.inference.structured.surface import CSD
 from csdtools.io.tables.haplotypes import AncestryTable
 from csdtools.io.tables.table import open_table
 from csdtools.methods.ancestry.posterior import Ancestry
 from csdtools.pipelines.structured import Structured, StructuredStudy
-from csdtools.qc.linked import Run
+from csdtools.qc.linked import LinkedRegion
 
 _CORE, _FLANK = 2**15, 2**12  # sites
 _CALLS_IN_CORE = 2**27
@@ -26,7 +26,7 @@ _CALLS_IN_CORE = 2**27
 
 class _Window(NamedTuple):
     positions: Int64
-    sites: Sites
+    sites: SpacedSites
     present: Int32
     last: int  # the last position that it reports
 
@@ -64,10 +64,10 @@ def infer_ancestry(job: Structured, output: Path, step: int, monitor: Monitor) -
     return summary
 
 
-def _windows(study: StructuredStudy, run: Run, counting: bool = True) -> Iterator[_Window]:
+def _windows(study: StructuredStudy, run: LinkedRegion, counting: bool = True) -> Iterator[_Window]:
     """Each has flanks that it shares with its neighbours."""
     core = int(np.clip(_CALLS_IN_CORE // (2 * len(study.samples)), _FLANK, _CORE))
-    layout, positions, parts = study.linked.layout(run, study.unit), np.empty(0, np.int64), list[Sites]()
+    layout, positions, parts = study.linked.layout(run, study.unit), np.empty(0, np.int64), list[SpacedSites]()
     for piece in study.pieces(run, counting):
         if len(positions) >= core + _FLANK * 2:
             whole = join(parts)
@@ -79,5 +79,5 @@ def _windows(study: StructuredStudy, run: Run, counting: bool = True) -> Iterato
         yield _Window(positions, whole := join(parts), _present(whole), run.reach)
 
 
-def _present(sites: Sites) -> Int32:
+def _present(sites: SpacedSites) -> Int32:
     return np.flatnonzero(sites.alleles.max(axis=0) >= 0).astype(np.int32)

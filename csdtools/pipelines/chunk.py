@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.data.spans import LAST_POSITION
 from csdtools.io.tables.table import open_table
 from csdtools.methods.chunks.cutting import Least, cut
-from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.pipelines.inputs import Inputs, StudyFiles
 
 
-def cut_file(study: Study, output: Path, core: Least, overlap: Least, monitor: Monitor) -> Summary:
+def cut_file(study: StudyFiles, output: Path, core: Least, overlap: Least, monitor: Monitor) -> Summary:
     """The outer chunks of a contig reach its ends, so that a panel's sites beyond the markers are in one."""
     summary, rows, met = study.summary(), list[tuple[object, ...]](), []
     with ExitStack() as stack:

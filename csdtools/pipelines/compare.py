@@ -9,14 +9,14 @@ import numpy as np
 
 from csdtools._core.bits.agreement import carrying
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.data.arrays import Float32, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.regions import Regions
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.io.plots.figure import open_figure
 from csdtools.io.plots.scores import draw_scores
 from csdtools.io.tables.table import open_table
@@ -153,7 +153,7 @@ class _Comparison:
         return np.asarray(values.take(np.array(self.result.chosen)[self._own], axis=1))
 
 
-def _truth_in(truth: Target | None, contig: str | None, batch: Genotypes, span: Span) -> Iterator[Genotypes]:
+def _truth_in(truth: GenotypeStore | None, contig: str | None, batch: Genotypes, span: Span) -> Iterator[Genotypes]:
     """With no file of truth, the parents are in the result."""
     if truth and contig:
         yield from truth.batches(contig, span)

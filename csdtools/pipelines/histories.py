@@ -10,7 +10,7 @@ import numpy as np
 
 from csdtools.base.choices import MOST_SEGREGATING, MOST_SEQUENCES, HistoryMethod
 from csdtools.base.errors import InputError, TooLargeError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import ContigNames
@@ -115,7 +115,7 @@ def _two_alleles(job: HistoryJob, alignment: Alignment, summary: Summary) -> tup
     masked = np.zeros(len(positions), bool)
     if job.mask:
         bed = Bed(job.mask)
-        masked = bed.on(contig or next(iter(bed.names.names)), ContigNames([])).hold(positions)
+        masked = bed.on(contig or next(iter(bed.names.names)), ContigNames([])).contains(positions)
     kept = (low < high).ravel()
     for reason, faulty in {
         "sites_masked": masked,

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.genetic_map import ONE_CM_PER_MB
-from csdtools.data.panel import Contig
-from csdtools.data.store import Target
+from csdtools.data.panel import PanelContig
+from csdtools.data.store import GenotypeStore
 from csdtools.io.vcf.imputed import ImputedWriter
 from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.impute.contig import ContigRun, SharedWork
 from csdtools.methods.impute.imputer import Imputer
-from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.pipelines.inputs import Inputs, StudyFiles
 
 
 @dataclass(frozen=True)
 class ImputeJob:
-    study: Study
+    study: StudyFiles
     output: VcfOptions
     fields: Sequence[str] = ("GT", "DS")
     threads: int = 1
@@ -53,11 +53,11 @@ def impute_files(job: ImputeJob, monitor: Monitor) -> Summary:
     return summary
 
 
-def _contig_lengths(target: Target, in_panel: dict[str, Contig]) -> dict[str, int | None]:
+def _contig_lengths(target: GenotypeStore, in_panel: dict[str, PanelContig]) -> dict[str, int | None]:
     """The target's, or else the panel's. One that the records outrun would spoil the output's index."""
     lengths = {}
     for name, own in target.contigs.items():
-        contig = in_panel.get(name, Contig(None, []))
+        contig = in_panel.get(name, PanelContig(None, []))
         last = max([own.positions[-1], *(chunk.last for chunk in contig.chunks)])
         declared = target.header.contig_length(name), contig.length
         lengths[name] = next((length for length in declared if length and length >= last), None)

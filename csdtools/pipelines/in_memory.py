@@ -6,15 +6,15 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.array_source import CONTIG, ArraySource
 from csdtools.data.arrays import Float32, Int8, Int64, UInt8, offsets, ragged_range
 from csdtools.data.genetic_map import ContigMap
-from csdtools.data.records import Records
+from csdtools.data.records import ImputedRecords
 from csdtools.data.spans import WHOLE_CONTIG
-from csdtools.data.store import Target
-from csdtools.io.panel.file import Panel
+from csdtools.data.store import GenotypeStore
+from csdtools.io.panel.file import PanelFile
 from csdtools.io.panel.packing import PanelPacker
 from csdtools.methods.impute.contig import ContigRun, SharedWork
 from csdtools.methods.impute.imputer import Imputer
@@ -33,7 +33,7 @@ def phase_arrays(
 ) -> Int8:
     """[site, haplotype]."""
     with ExitStack() as stack:
-        workers, target = stack.enter_context(Workers(threads)), Target(source, io.BytesIO(), bool)
+        workers, target = stack.enter_context(Workers(threads)), GenotypeStore(source, io.BytesIO(), bool)
         panel, phaser = _packed(reference, workers, stack) if reference else None, Phaser(passes, True, workers)
         work = PhaseWork(target, panel, phaser, Sources(), PhaseLimits(), seed, Monitor(), Summary())
         parts = []
@@ -49,7 +49,7 @@ def impute_arrays(
 ) -> Float32:
     """[site of the reference, haplotype]: the probability of an allele other than 0."""
     with ExitStack() as stack:
-        workers, target = stack.enter_context(Workers(threads)), Target(source, io.BytesIO(), bool)
+        workers, target = stack.enter_context(Workers(threads)), GenotypeStore(source, io.BytesIO(), bool)
         panel, monitor, summary = _packed(reference, workers, stack), Monitor(), Summary()
         if not target.contigs[CONTIG].is_phased:
             phase_first(target, CONTIG, [WHOLE_CONTIG], genetic_map, panel, workers, seed, monitor, summary)
@@ -62,7 +62,7 @@ def impute_arrays(
 def _packed(reference: ArraySource, workers: Workers, stack: ExitStack) -> MatchedPanel:
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     PanelPacker(reference, lambda _: [WHOLE_CONTIG]).write(file, workers, lambda _: None)
-    panel = Panel(file, reference.name)
+    panel = PanelFile(file, reference.name)
     return MatchedPanel(panel, panel.contigs, False)
 
 
@@ -70,7 +70,7 @@ class _Dosages:
     def __init__(self, positions: Int64, haplotypes: int) -> None:
         self._positions, self.table = positions, np.empty((len(positions), haplotypes), np.float32)
 
-    def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
+    def encode(self, contig: str, records: ImputedRecords, probabilities: UInt8) -> list[bytes]:
         rows = probabilities[ragged_range(records.first_rows, records.alts)]
         sums = rows if len(rows) == len(records.alts) else np.add.reduceat(rows, offsets(records.alts)[:-1])
         self.table[np.searchsorted(self._positions, records.positions)] = sums / np.float32(CERTAIN)

@@ -8,28 +8,28 @@ from pathlib import Path
 
 from csdtools.base.choices import MapFormat
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap
-from csdtools.data.panel import Contig
+from csdtools.data.panel import PanelContig
 from csdtools.data.regions import Regions
 from csdtools.data.spans import Span, merge, overlapping
-from csdtools.data.store import Target
-from csdtools.io.panel.file import Panel
+from csdtools.data.store import GenotypeStore
+from csdtools.io.panel.file import PanelFile
 from csdtools.io.panel.packing import whole_bins
-from csdtools.io.panel.reference import Reference
+from csdtools.io.panel.reference import ReferenceFile
 from csdtools.io.text.genetic_map import GeneticMap
 from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.reader import Source, VariantFile
 from csdtools.methods.impute.windows import WindowLimits, with_flanks
-from csdtools.qc.survey import Survey
+from csdtools.qc.overlap import PanelOverlap
 
 _TARGET_BYTES_IN_MEMORY = 2**25
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyFiles:
     """What to read."""
 
     target: Path
@@ -46,22 +46,22 @@ class Study:
 
 @dataclass(frozen=True)
 class MatchedPanel:
-    panel: Panel
-    contigs: dict[str, Contig]  # those that the target has too
+    panel: PanelFile
+    contigs: dict[str, PanelContig]  # those that the target has too
     shows_flips: bool
 
 
-def spool(source: Source, wanted: Callable[[str], bool], stack: ExitStack, monitor: Monitor) -> Target:
+def spool(source: Source, wanted: Callable[[str], bool], stack: ExitStack, monitor: Monitor) -> GenotypeStore:
     monitor.stage(f"reading {source.name}")
-    return Target(source, stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY)), wanted)
+    return GenotypeStore(source, stack.enter_context(tempfile.SpooledTemporaryFile(_TARGET_BYTES_IN_MEMORY)), wanted)
 
 
 class Inputs:
-    def __init__(self, study: Study, stack: ExitStack, keeping: bool = False) -> None:
+    def __init__(self, study: StudyFiles, stack: ExitStack, keeping: bool = False) -> None:
         """If we are `keeping` the target's records, they are all worked on, be their contigs in the panel or not."""
         self._study, self._stack, self._keeping = study, stack, keeping
         self._map = GeneticMap(study.genetic_map, study.map_format) if study.genetic_map else None
-        self._reference = Reference(study.reference, stack) if study.reference else None
+        self._reference = ReferenceFile(study.reference, stack) if study.reference else None
         self.source = VariantFile(study.target, study.samples, keeping)
         self.names = ContigNames(self.source.header().lines("contig"))
         self._met: list[str] = []  # the contigs that have records
@@ -70,7 +70,7 @@ class Inputs:
             if len(wanted := list(filter(self.spans, indexed))) == 1:  # so a job of a cluster skips the others
                 self.source.keep_to(wanted[0])
 
-    def read_target(self, monitor: Monitor, source: Source | None = None) -> Target:
+    def read_target(self, monitor: Monitor, source: Source | None = None) -> GenotypeStore:
         """A `source` stands between us and our own."""
         self._target = spool(source or self.source, self._admit, self._stack, monitor)
         if not self._target.contigs:
@@ -87,8 +87,8 @@ class Inputs:
                 f"{target.name} and {panel.name} have no chromosome in common: the target has "
                 f"{name_some(target.contigs)} and the reference {name_some(self._reference.contigs.names)}"
             )
-        contigs = {name: panel.contigs.get(found, Contig(None, [])) for name, found in in_panel.items()}
-        survey = Survey(target, panel)
+        contigs = {name: panel.contigs.get(found, PanelContig(None, [])) for name, found in in_panel.items()}
+        survey = PanelOverlap(target, panel)
         for name, contig in contigs.items():
             for span in self.spans_in_reach(name):
                 survey.add(name, overlapping(contig.chunks, span))

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
-from csdtools.base.spool import Shelf
+from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.spool import Spool
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool
 from csdtools.data.sites import Genotypes
@@ -33,7 +33,7 @@ def ligate_files(paths: Sequence[Path], output: VcfOptions, threads: int, monito
         advance, swapped = monitor.stage("joining the chunks", len(chunks)), np.zeros(len(every[0].samples), bool)
         rest = chunks[0].batches(threads) if chunks else iter(())
         for left, right in zip(chunks, [*chunks[1:], None], strict=False):
-            overlap = Shelf[Genotypes](_store())
+            overlap = Spool[Genotypes](_store())
             writer.write(left, _until(rest, right, overlap, left), swapped)
             if right:
                 rest = right.batches(threads)
@@ -46,7 +46,7 @@ def _store() -> tempfile.SpooledTemporaryFile[bytes]:
     return tempfile.SpooledTemporaryFile(_OVERLAP_BYTES_IN_MEMORY)
 
 
-def _until(batches: Batches, right: ChunkFile | None, overlap: Shelf[Genotypes], left: ChunkFile) -> Batches:
+def _until(batches: Batches, right: ChunkFile | None, overlap: Spool[Genotypes], left: ChunkFile) -> Batches:
     """What comes before the next chunk starts. The rest is put in the overlap."""
     contig, start = right.start if right and right.start else (None, 0)
     last = None
@@ -67,7 +67,7 @@ def _until(batches: Batches, right: ChunkFile | None, overlap: Shelf[Genotypes],
 def _join(
     left: ChunkFile,
     right: ChunkFile,
-    tail: Shelf[Genotypes],
+    tail: Spool[Genotypes],
     batches: Batches,
     swapped: Bool,
     writer: JoinedWriter,
@@ -79,7 +79,7 @@ def _join(
     positions, contig, head = (
         np.concatenate([batch.sites.positions for batch in tail]),
         right.start[0],
-        Shelf[Genotypes](_store()),
+        Spool[Genotypes](_store()),
     )
     reached = 0
     for name, batch in batches:

@@ -13,18 +13,18 @@ import numpy as np
 
 from csdtools.base.choices import CsdName, Method
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float64, Int32
-from csdtools.data.demes import Membership
+from csdtools.data.demes import DemeMembership
 from csdtools.data.sites import Genotypes
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.inference.csd import composite
-from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
 from csdtools.inference.csd.recursions import MOST_LOCI, too_large
-from csdtools.inference.csd.terms import Rates, Structure, Windowing, WindowStore, Work
+from csdtools.inference.csd.terms import CsdJob, DemeLabels, Partitioner, ScaledRates, SiteBlockSpool
 from csdtools.inference.importance_sampling import Estimates, Stopping
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.demes import DemeTable
@@ -32,9 +32,9 @@ from csdtools.io.vcf.reader import Header
 from csdtools.methods.likelihood import importance
 from csdtools.model.demes import Demes
 from csdtools.model.mutation import Mutation
-from csdtools.pipelines.inputs import Inputs, Study
+from csdtools.pipelines.inputs import Inputs, StudyFiles
 from csdtools.pipelines.sampled import estimate_cells, note_trust
-from csdtools.qc.linked import LinkedStudy, Observed, Run, phase_where_needed
+from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy, phase_where_needed
 
 _WINDOW_BYTES_IN_MEMORY = 2**25
 _PILOT_WINDOWS = 4
@@ -42,10 +42,10 @@ _PILOT_WINDOWS = 4
 
 @dataclass(frozen=True)
 class LikelihoodJob:
-    study: Study
+    study: StudyFiles
     output: Path
     method: Method
-    observed: Observed
+    observed: Coverage
     csd: CsdName
     intervals: int
     thetas: Sequence[float]  # fitted if there are none
@@ -70,8 +70,8 @@ class LikelihoodJob:
 
 
 class _Part(NamedTuple):
-    windows: WindowStore
-    cast: Cast
+    windows: SiteBlockSpool
+    cast: HaplotypeRoles
     watterson: float
 
 
@@ -107,7 +107,7 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
 class _SmallSource:
     """The target, for a CSD that takes few loci. A large one is refused before it has all been read."""
 
-    def __init__(self, inputs: Inputs, observed: Observed, model: CsdName) -> None:
+    def __init__(self, inputs: Inputs, observed: Coverage, model: CsdName) -> None:
         self._inputs, self._observed, self._model = inputs, observed, model
         self.name, self.samples = inputs.source.name, inputs.source.samples
 
@@ -121,7 +121,7 @@ class _SmallSource:
                 current, count, hidden = contig, 0, self._observed.hidden(contig, self._inputs)
             spans = self._inputs.spans(contig)
             for span in spans:
-                count += int(np.sum(~hidden.hold(np.unique(batch.sites.positions[batch.sites.between(*span)]))))
+                count += int(np.sum(~hidden.contains(np.unique(batch.sites.positions[batch.sites.between(*span)]))))
             if count > MOST_LOCI * len(spans):
                 raise too_large(self._model, f"it has over {MOST_LOCI:,} loci")
             yield contig, batch
@@ -132,7 +132,7 @@ class _Likelihoods:
         self,
         job: LikelihoodJob,
         study: LinkedStudy,
-        target: Target,
+        target: GenotypeStore,
         workers: Workers,
         monitor: Monitor,
         summary: Summary,
@@ -148,7 +148,7 @@ class _Likelihoods:
         advance = self._monitor.stage("building partitions", sum(run.span.last - run.span.first + 1 for run in runs))
         unit = self._study.mean_centimorgans() if job.study.genetic_map else None
         for run in runs:
-            part = self._read_run(run, unit, WindowStore(file), panel_size)
+            part = self._read_run(run, unit, SiteBlockSpool(file), panel_size)
             advance(run.span.last - run.span.first + 1)
             needed = 1 if panel_size or job.method in (Method.PAC, Method.EXACT, Method.IMPORTANCE) else 2
             if len(part.cast.queries) >= needed and bool(len(part.cast.panel)) == bool(panel_size):
@@ -167,10 +167,10 @@ class _Likelihoods:
             loci=sum(part.windows.loci for part in self._parts),
         )
 
-    def _read_run(self, run: Run, unit: float | None, windows: WindowStore, panel_size: int) -> _Part:
+    def _read_run(self, run: LinkedRegion, unit: float | None, windows: SiteBlockSpool, panel_size: int) -> _Part:
         job, size = self._job, 2 * len(self._target.samples)
         is_trivial = job.method is Method.PCL or not job.model.is_linear
-        windowing = Windowing(self._study.layout(run, unit), self._csd.intervals, () if is_trivial else None)
+        windowing = Partitioner(self._study.layout(run, unit), self._csd.intervals, () if is_trivial else None)
         in_panel, in_target, watterson = np.zeros(panel_size, bool), np.zeros(size, bool), 0.0
         for piece in self._study.pieces(run, windowing.most_sites(panel_size + size), self._unphased):
             donors = piece.panel if panel_size else piece.target
@@ -182,13 +182,13 @@ class _Likelihoods:
             in_target = piece.exists
         paired = np.column_stack([self._unphased & in_target[::2] & in_target[1::2], 0 * self._unphased]).ravel() > 0
         queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
-        return _Part(windows, Cast(queries, panel, panel_size, paired), watterson)
+        return _Part(windows, HaplotypeRoles(queries, panel, panel_size, paired), watterson)
 
     def sampled_rows(self) -> Iterator[Sequence[object]]:
         job, grid, parts = self._job, self._grid, []
         advance = self._monitor.stage("sampling histories", len(grid) * len(self._parts))
         for number, (windows, cast, _) in enumerate(self._parts):
-            work, procedure = Work(windows, grid, self._workers, advance), importance.Procedure(job.csd)
+            work, procedure = CsdJob(windows, grid, self._workers, advance), importance.Procedure(job.csd)
             parts.append(
                 importance.likelihoods(procedure, self._csd.mutation, work, cast, job.stopping, [job.seed, number])
             )
@@ -197,17 +197,17 @@ class _Likelihoods:
         yield "theta", "rho", "log_likelihood", "std_error", "ess", "trusted"
         yield from ((*rates, *cells) for rates, cells in zip(grid, estimate_cells(found), strict=True))
 
-    def structured_rows(self, membership: Membership) -> Iterator[Sequence[object]]:
+    def structured_rows(self, membership: DemeMembership) -> Iterator[Sequence[object]]:
         """Donors are the panel's haplotypes, and then any of the target's."""
         labels = np.repeat(membership.demes, 2)
         self._summary.counts["demes"] = len(membership.names)
         for number, rate in enumerate(self._job.migrations):
-            structure = Structure(Demes(membership.sizes, rate), labels, labels[-2 * len(self._target.samples) :])
+            structure = DemeLabels(Demes(membership.sizes, rate), labels, labels[-2 * len(self._target.samples) :])
             header = next(rows := self.rows(structure))
             yield from [(*header, "migration")] * (number == 0)
             yield from ((*row, rate) for row in rows)
 
-    def rows(self, structure: Structure | None = None) -> Iterator[Sequence[object]]:
+    def rows(self, structure: DemeLabels | None = None) -> Iterator[Sequence[object]]:
         job, grid = self._job, self._grid
         orderings = composite.draw_orderings(self._exists(), job.orderings, job.seed)
         terms = [composite.term_count(job.method, part.cast, len(orderings), bool(structure)) for part in self._parts]
@@ -215,7 +215,7 @@ class _Likelihoods:
         advance = self._monitor.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
         found: Float64 = np.zeros(1)
         for windows, cast, _ in self._parts:
-            work = Work(windows, grid, self._workers, advance, structure)
+            work = CsdJob(windows, grid, self._workers, advance, structure)
             found = found + composite.log_likelihood(job.method, self._csd, work, cast, orderings)
         if job.method is not Method.CONDITIONAL:
             yield "theta", "rho", "log_likelihood"
@@ -233,7 +233,7 @@ class _Likelihoods:
         return np.unique(np.concatenate([part.cast.queries for part in self._parts]))
 
     @cached_property
-    def _grid(self) -> list[Rates]:
+    def _grid(self) -> list[ScaledRates]:
         job, fitted = self._job, dict[str, str | float]()
         thetas, rhos = job.thetas, job.rhos
         if not thetas:
@@ -251,7 +251,7 @@ class _Likelihoods:
             rhos = [_two_digits(self._fit_rho(float(np.median(thetas))))]
             fitted["rho"] = rhos[0]
         self._summary.fits += [fitted] if fitted else []
-        return [Rates(*rates) for rates in product(thetas, rhos)]
+        return [ScaledRates(*rates) for rates in product(thetas, rhos)]
 
     def _fit_rho(self, theta: float) -> float:
         parts = [part for part in self._parts if len(part.cast.panel) or len(part.cast.queries) > 1]

@@ -10,11 +10,11 @@ import numpy as np
 
 from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.data.arrays import Float64, Int64
 from csdtools.data.demes import NO_DEME
 from csdtools.inference.pairwise.regions import refuse_unless_sequence
-from csdtools.inference.structured.excerpt import Excerpt, Sites, sites_of, varies
+from csdtools.inference.structured.excerpt import Excerpt, SpacedSites, sites_of, varies
 from csdtools.io.plots.figure import open_figure
 from csdtools.io.plots.surface import Slice, draw_slices
 from csdtools.io.tables.table import open_table
@@ -96,7 +96,7 @@ def _choose(study: StructuredStudy, most: int, seed: int) -> Int64:
     return np.concatenate(chosen)
 
 
-def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> tuple[Sites, Float64]:
+def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> tuple[SpacedSites, Float64]:
     """And the differences per locus over all the sites."""
     excerpt, counts, labels = Excerpt(most), study.summary.counts, study.membership.demes[chosen // 2]
     seen, loci = np.full(1, 1 / len(chosen) ** 2), 0  # a trace, since logs are taken

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.contigs import ContigNames
 from csdtools.data.regions import Regions

@@ -9,7 +9,7 @@ import numpy as np
 
 from csdtools.base.choices import DEFAULT_PASSES
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.pedigree import UNKNOWN_PARENT, Pedigree
 from csdtools.io.text.pedigree import read_pedigree
@@ -21,12 +21,12 @@ from csdtools.methods.phase.contig import ContigPhasing, PhasedBatch, PhaseWork
 from csdtools.methods.phase.known_phase import Scaffold, Sources
 from csdtools.methods.phase.phaser import Phaser
 from csdtools.methods.phase.windows import PhaseLimits
-from csdtools.pipelines.inputs import Inputs, Study, spool
+from csdtools.pipelines.inputs import Inputs, StudyFiles, spool
 
 
 @dataclass(frozen=True)
 class PhaseJob:
-    study: Study
+    study: StudyFiles
     output: VcfOptions
     pedigree: Path | None = None
     scaffold: Path | None = None

@@ -8,15 +8,15 @@ import numpy as np
 
 from csdtools.base.choices import DataKind, MapOutput, RhoMethod
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.contigs import name_some
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.rates import GeneticMapFile, HotspotTable, RateTable
 from csdtools.io.tables.table import open_table
 from csdtools.methods.recombination.regions import Estimated, RunEstimator
-from csdtools.pipelines.inputs import Inputs, Study
-from csdtools.qc.linked import LinkedStudy, Observed, phase_where_needed
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.qc.linked import Coverage, LinkedStudy, phase_where_needed
 
 MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
 _LEGEND = "95% interval", "estimate", "hotspot"
@@ -58,7 +58,7 @@ class RhoOutputs:
 
 @dataclass(frozen=True)
 class RhoJob:
-    study: Study
+    study: StudyFiles
     outputs: RhoOutputs
     method: RhoMethod = RhoMethod.MAP
     calibrating: bool = True
@@ -78,7 +78,7 @@ def estimate_rho(job: RhoJob, monitor: Monitor) -> Summary:
     with ExitStack() as stack:
         writer, workers = _Writer(job.outputs, stack), stack.enter_context(Workers(job.threads))
         observed, inputs = (
-            Observed(job.data, job.mask, job.callable_bases),
+            Coverage(job.data, job.mask, job.callable_bases),
             Inputs(replace(job.study, samples=choice), stack),
         )
         target = inputs.read_target(monitor)

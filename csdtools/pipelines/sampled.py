@@ -1,7 +1,7 @@
 """How estimates by importance sampling are reported."""
 
 from csdtools.base.choices import TRUSTED_ESS
-from csdtools.base.monitor import Summary
+from csdtools.base.runtime import Summary
 from csdtools.inference.importance_sampling import Estimates
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from csdtools.base.choices import MOST_FITTED_DEMES
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.contigs import name_some
 from csdtools.data.demes import NO_DEME
 from csdtools.io.text.demes import DemeTable
-from csdtools.pipelines.inputs import Inputs, Study
-from csdtools.qc.linked import LinkedStudy, Observed, Run, phase_where_needed
-from csdtools.qc.loci import Piece
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy, phase_where_needed
+from csdtools.qc.loci import LocusBlock
 
 _CALLS_AT_ONCE, _SITES_AT_ONCE = 2**25, 8192
 
@@ -24,8 +24,8 @@ _CALLS_AT_ONCE, _SITES_AT_ONCE = 2**25, 8192
 class Structured:
     """The settings of both reports."""
 
-    study: Study
-    observed: Observed
+    study: StudyFiles
+    observed: Coverage
     demes: DemeTable
     theta: float | None = None
     rho: float | None = None
@@ -53,6 +53,6 @@ class StructuredStudy:
         self.unit = self.linked.mean_centimorgans() if job.study.genetic_map else None
         self.longest = max(self.linked.runs, key=lambda run: len(run.variants))
 
-    def pieces(self, run: Run, counting: bool = True) -> Iterator[Piece]:
+    def pieces(self, run: LinkedRegion, counting: bool = True) -> Iterator[LocusBlock]:
         most = int(np.clip(_CALLS_AT_ONCE // (2 * len(self.samples)), 1, _SITES_AT_ONCE))
         return self.linked.pieces(run, most, np.zeros(len(self.samples), bool), counting)

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from csdtools.base.choices import TmrcaReport
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Int32, Int64
 from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times, sharpen, young_segments
@@ -22,8 +21,6 @@ from csdtools.io.tables.haplotypes import TimeTables
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.pairs import read_pairs
 from csdtools.pipelines.inputs import Inputs
-
-Result = TypeVar("Result")
 
 WITHIN, ALL = "within", "all"
 _MOST_FOR_ALL = 5000  # samples
@@ -96,7 +93,7 @@ class _Reporter:
         pooled = np.zeros((len(positions), len(clock.prior)))
         edges = np.append(positions, positions[-1] + job.dating.step) - job.dating.step // 2
 
-        def digests(digest: Callable[[Float32], Result]) -> Iterator[tuple[Int32, Result]]:
+        def digests[Result](digest: Callable[[Float32], Result]) -> Iterator[tuple[Int32, Result]]:
             found = decode(track, wanted, pairs, self.workers, lambda own: (own.sum(axis=0), digest(own)))
             for some, _, (sums, result) in found:
                 pooled[:] += sums / len(pairs)

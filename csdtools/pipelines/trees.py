@@ -9,7 +9,7 @@ import numpy as np
 
 from csdtools.base.choices import MOST_TREE_SAMPLES, TreeMethod
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float32, Int64
 from csdtools.data.contigs import ContigNames, name_some
@@ -21,7 +21,7 @@ from csdtools.inference.pairwise.track import lay_track
 from csdtools.io.tables.trees import is_tree_sequence, open_trees
 from csdtools.methods.trees.local_trees import LeavingOneOut, Trees, draw_pairwise
 from csdtools.pipelines.inputs import Inputs
-from csdtools.qc.linked import Run
+from csdtools.qc.linked import LinkedRegion
 
 _CELL_THETA = 0.5
 _DRAWS_FOR_ESTIMATE = 4  # of leave-one-out
@@ -69,7 +69,7 @@ def estimate_trees(job: TreesJob, monitor: Monitor) -> Summary:
     return summary
 
 
-def _positions(job: TreesJob, runs: list[Run], names: ContigNames, source: str) -> list[Int64]:
+def _positions(job: TreesJob, runs: list[LinkedRegion], names: ContigNames, source: str) -> list[Int64]:
     """For each run. Every part of the request must have some."""
     found = [[np.empty(0, np.int64)] for _ in runs]
     for text in filter(None, job.at.parts) if job.at else [None]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Int64, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.qc.matching import has_no_alt, is_reference_block
 
@@ -18,15 +18,15 @@ _LONG_GAP = 10_000, 200  # bases, and times the median gap; one that is over bot
 
 
 @dataclass(frozen=True)
-class Census:
+class CallableSites:
     """Of some records of one contig."""
 
     variants: Int64  # the position of each record that has an ALT and a call
     minor: Int64  # and the count of all but its commonest allele
     called: Int64  # and of its called haplotypes
-    covered: Stretches  # by a record with a call
-    uncalled: Stretches  # by one without
-    partial: Stretches  # by one with no ALT, at which only some are called
+    covered: IntervalSet  # by a record with a call
+    uncalled: IntervalSet  # by one without
+    partial: IntervalSet  # by one with no ALT, at which only some are called
     records: int
     abutting: int  # records that start where one with no ALT ends
     has_blocks: bool  # as a gVCF does
@@ -57,9 +57,9 @@ class Census:
         chosen = ~plain & seen
         return cls(
             *(starts[chosen], minor[chosen], called[chosen]),
-            Stretches.covering(starts[seen], ends[seen]),
-            Stretches.covering(starts[~seen], ends[~seen]),
-            Stretches.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
+            IntervalSet.covering(starts[seen], ends[seen]),
+            IntervalSet.covering(starts[~seen], ends[~seen]),
+            IntervalSet.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
             len(sites),
             int(np.count_nonzero((plain[:-1] | plain[1:]) & (starts[1:] <= ends[:-1]))),
             any(is_reference_block(sites, site) for site in np.flatnonzero(plain).tolist()),
@@ -72,7 +72,7 @@ class Census:
             [getattr(part, field.name) for part in parts] for field in fields(cls)
         )
         arrays = [np.concatenate([np.empty(0, np.int64), *own]) for own in (variants, minor, called)]
-        sets = [Stretches.union(own) for own in (covered, uncalled, partial)]
+        sets = [IntervalSet.union(own) for own in (covered, uncalled, partial)]
         return cls(
             arrays[0],
             arrays[1],
@@ -91,26 +91,26 @@ class Census:
         """The first position that is called, and the last."""
         return int(self.covered.edges[0]), int(self.covered.edges[-1]) - 1
 
-    def long_gaps(self) -> Stretches:
+    def long_gaps(self) -> IntervalSet:
         starts, ends = self.covered.edges[1:-1:2], self.covered.edges[2::2]
         longest = max(_LONG_GAP[0], _LONG_GAP[1] * np.median(ends - starts)) if len(starts) else 0
-        return Stretches.covering(starts[ends - starts > longest], ends[ends - starts > longest])
+        return IntervalSet.covering(starts[ends - starts > longest], ends[ends - starts > longest])
 
-    def unobserved(self, lists_every_base: bool, hides_gaps: bool = True) -> Stretches:
+    def unobserved(self, lists_every_base: bool, hides_gaps: bool = True) -> IntervalSet:
         """If these are sequence data."""
         if lists_every_base:
             return ~self.covered
-        gaps = self.long_gaps() if hides_gaps else Stretches()
-        return Stretches.union([gaps, ~Stretches.union([~self.uncalled, self.covered])])
+        gaps = self.long_gaps() if hides_gaps else IntervalSet()
+        return IntervalSet.union([gaps, ~IntervalSet.union([~self.uncalled, self.covered])])
 
 
-def lists_every_base(contigs: list[Census]) -> bool:
+def lists_every_base(contigs: list[CallableSites]) -> bool:
     """As a gVCF does, or a VCF of all sites."""
     abutting, records = np.sum([(census.abutting, census.records) for census in contigs], axis=0)
     return any(census.has_blocks for census in contigs) or bool(2 * abutting > records)
 
 
-def why_not_sequence(contigs: list[Census]) -> str | None:
+def why_not_sequence(contigs: list[CallableSites]) -> str | None:
     """Sequence has its variants spread evenly, and is either diverse or rich in singletons."""
     if lists_every_base(contigs):
         return None

@@ -10,13 +10,13 @@ import numpy as np
 from csdtools.data.arrays import Bool, Int16, Int64
 from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.qc.matching import Link, Matches
+from csdtools.qc.matching import Matches, SiteLink
 
 _PASSING = b"", b"PASS"
 
 
 @dataclass(frozen=True)
-class Observations:
+class HarmonisedCalls:
     typed_sites: Int64  # of the panel, ascending
     typed_origins: Int64  # the target site behind each
     filters: list[bytes]
@@ -34,7 +34,7 @@ class Observations:
         sites, origins = np.array([group[0][:2] for group in groups], np.int64).reshape(-1, 2).T
         calls, unphased = target.calls[origins], target.unphased[origins]
         filters, ruled_out = [target.filters[origin] for origin in origins], {}
-        for row, (links, count) in enumerate(zip(groups, panel.allele_counts[sites].tolist(), strict=True)):
+        for row, (links, count) in enumerate(zip(groups, panel.num_alleles[sites].tolist(), strict=True)):
             if len(links) > 1 or len(links[0].alts_seen) < count - 1:
                 ruled_out[row] = _combine(target, links, count - 1, calls[row], unphased[row])
                 filters[row] = max(
@@ -45,20 +45,20 @@ class Observations:
         ambiguous = np.array([group[0].strand_ambiguous for group in groups], bool)
         return cls(sites, origins, filters, ambiguous, calls, unphased, ruled_out, *_extra(target, matches))
 
-    def evidence(self, panel: Sites, doubt_strand: bool) -> tuple[Int64, Typed]:
+    def evidence(self, panel: Sites, doubt_strand: bool) -> tuple[Int64, TypedSites]:
         """The typed sites that can be trusted, and what they show."""
         trusted = np.flatnonzero(~(self.strand_ambiguous & doubt_strand))
         sites, calls = self.typed_sites[trusted], self.calls[trusted]
         calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
         ruled_out = {i: self.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in self.ruled_out}
-        return sites, Typed(panel.positions[sites], panel.allele_counts[sites], calls, ruled_out)
+        return sites, TypedSites(panel.positions[sites], panel.num_alleles[sites], calls, ruled_out)
 
 
 def _renumber(calls: Int16, translation: tuple[int, ...]) -> Int16:
     return np.array([*translation, ABSENT, MISSING], np.int16)[calls]
 
 
-def _combine(target: Genotypes, links: list[Link], alts: int, calls: Int16, unphased: Bool) -> Bool:
+def _combine(target: Genotypes, links: list[SiteLink], alts: int, calls: Int16, unphased: Bool) -> Bool:
     """Fill one site's calls from records that each tell of some of its ALTs, and return the ALTs that are ruled out."""
     ruled_out = np.zeros((alts, len(calls)), bool)
     calls[calls >= 0] = MISSING
@@ -85,7 +85,7 @@ def _extra(target: Genotypes, matches: Matches) -> tuple[Genotypes, Int64]:
     }
     origins = np.array(sorted([*matches.unmatched, *carried]), np.int64)
     labels = [target.sites.labels[site] for site in origins]
-    counts, calls = target.sites.allele_counts[origins], target.calls[origins]
+    counts, calls = target.sites.num_alleles[origins], target.calls[origins]
     for site, kept in carried.items():
         row = int(np.searchsorted(origins, site))
         name, ref, alts = labels[row].split(b"\t")
@@ -96,10 +96,10 @@ def _extra(target: Genotypes, matches: Matches) -> tuple[Genotypes, Int64]:
     return Genotypes(sites, [target.filters[site] for site in origins], calls, target.unphased[origins]), origins
 
 
-class Typed(NamedTuple):
+class TypedSites(NamedTuple):
     """The sites that give evidence."""
 
     positions: Int64
-    allele_counts: Int16
+    num_alleles: Int16
     calls: Int16  # in the panel's alleles
     ruled_out: dict[int, Bool]  # at some sites, [ALT, haplotype]: not carried, though the call is missing

@@ -10,60 +10,60 @@ import numpy as np
 
 from csdtools.base.choices import DataKind
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import name_some
 from csdtools.data.haplotypes import ploidy_shown
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span, overlapping
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.io.text.masks import Bed
-from csdtools.model.loci import Layout
+from csdtools.model.loci import LocusLayout
 from csdtools.pipelines.inputs import Inputs, MatchedPanel
-from csdtools.qc.callable_sites import TOO_FEW, Census, lists_every_base, why_not_sequence
-from csdtools.qc.loci import Piece, TwoAlleles
+from csdtools.qc.callable_sites import TOO_FEW, CallableSites, lists_every_base, why_not_sequence
+from csdtools.qc.loci import LocusBlock, LocusReader
 from csdtools.qc.matching import is_reference_block
 
 _LASTING = 16  # records over which a change of ploidy must hold, to be the edge of a pseudoautosomal region
 
 
-class Observed:
+class Coverage:
     """What the user says of the bases."""
 
     def __init__(self, kind: DataKind | None, mask: Path | None, callable_bases: Path | None) -> None:
         self.kind, self.hides_gaps = kind, True
         self.mask, self.callable = (Bed(path) if path else None for path in (mask, callable_bases))
 
-    def hidden(self, contig: str, inputs: Inputs) -> Stretches:
+    def hidden(self, contig: str, inputs: Inputs) -> IntervalSet:
         masked = [self.mask.on(contig, inputs.names)] if self.mask else []
-        return Stretches.union(masked + ([~self.callable.on(contig, inputs.names)] if self.callable else []))
+        return IntervalSet.union(masked + ([~self.callable.on(contig, inputs.names)] if self.callable else []))
 
 
 @dataclass(frozen=True)
-class Run:
+class LinkedRegion:
     """Linked loci, along which the same haplotypes exist."""
 
     contig: str
     span: Span
     reach: int  # the last position before the next run, if that follows on
-    unobserved: Stretches
+    unobserved: IntervalSet
     variants: Int64  # where either file has one; for an array, the target's records
-    partial: Stretches  # the bases that only some samples have
+    partial: IntervalSet  # the bases that only some samples have
 
 
 class _Walk:
     """One pass over a span of the target."""
 
-    def __init__(self, target: Target, contig: str, span: Span) -> None:
+    def __init__(self, target: GenotypeStore, contig: str, span: Span) -> None:
         self.unphased = np.zeros(len(target.samples), bool)
         self._sets = np.zeros(len(target.samples), np.int64) - 2**40  # each sample's first
         self._ploidy: list[tuple[Int64, Bool]] = []
         self._has_haploid, self._is_phased = target.contigs[contig].has_haploid, target.contigs[contig].is_phased
-        self.census = Census.join(map(self._add, target.batches(contig, span)))
+        self.census = CallableSites.join(map(self._add, target.batches(contig, span)))
 
-    def _add(self, batch: Genotypes) -> Census:
+    def _add(self, batch: Genotypes) -> CallableSites:
         if self._has_haploid:
             self._ploidy.append((batch.sites.positions, np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))))
         if not self._is_phased:
@@ -73,7 +73,7 @@ class _Walk:
             met = differs.any(axis=0) & (self._sets == -(2**40))
             self._sets[met] = sets[differs.argmax(axis=0), np.arange(len(met))][met]
             self.unphased |= (differs & (batch.unphased | (sets != self._sets))).any(axis=0)
-        return Census.of_calls(batch)
+        return CallableSites.of_calls(batch)
 
     def ploidy_changes(self) -> Int64:
         if not self._ploidy:
@@ -81,12 +81,13 @@ class _Walk:
         positions, haploid = (np.concatenate(parts) for parts in zip(*self._ploidy, strict=True))
         starts = np.flatnonzero(np.append(True, haploid[1:] != haploid[:-1]))
         starts = starts[np.diff(starts, append=len(haploid)) >= _LASTING]
-        return np.asarray(positions[starts[1:][haploid[starts[1:]] != haploid[starts[:-1]]]])
+        changes = np.flatnonzero(np.diff(haploid[starts])) + 1
+        return np.asarray(positions[starts[changes]])
 
 
 def phase_where_needed(
     inputs: Inputs,
-    target: Target,
+    target: GenotypeStore,
     panel: MatchedPanel | None,
     workers: Workers,
     seed: int,
@@ -101,7 +102,7 @@ def phase_where_needed(
             phase_first(target, name, reaches, genetic_map, panel, workers, seed, monitor, summary)
 
 
-def _with_block_before(target: Target, contig: str, span: Span) -> Span:
+def _with_block_before(target: GenotypeStore, contig: str, span: Span) -> Span:
     """From the start of a gVCF's block that reaches into the span."""
     positions = target.contigs[contig].positions
     if before := int(np.searchsorted(positions, span.first)):
@@ -112,7 +113,7 @@ def _with_block_before(target: Target, contig: str, span: Span) -> Span:
     return span
 
 
-def _doubts(files: dict[str, list[Census]]) -> dict[str, str]:
+def _doubts(files: dict[str, list[CallableSites]]) -> dict[str, str]:
     """Why each may not be sequence. One with few variants passes if another does, and it has nearly as many records."""
     reasons = {name: why_not_sequence(contigs) for name, contigs in files.items()}
     records = {name: sum(census.records for census in contigs) for name, contigs in files.items()}
@@ -122,7 +123,7 @@ def _doubts(files: dict[str, list[Census]]) -> dict[str, str]:
 
 class LinkedStudy:
     def __init__(
-        self, inputs: Inputs, target: Target, panel: MatchedPanel | None, observed: Observed, summary: Summary
+        self, inputs: Inputs, target: GenotypeStore, panel: MatchedPanel | None, observed: Coverage, summary: Summary
     ) -> None:
         self._inputs, self._target, self._panel, self._summary = inputs, target, panel, summary
         self._hides_gaps, self.has_long_gaps = observed.hides_gaps, False
@@ -148,7 +149,7 @@ class LinkedStudy:
         summary.facts["data"] = str(observed.kind or guess)
         if observed.mask and not any(observed.mask.names.spellings(name, inputs.names) for name in contigs):
             summary.facts["mask"] = f"has none of the chromosomes, only {name_some(observed.mask.names.names)}"
-        self.runs: list[Run] = []
+        self.runs: list[LinkedRegion] = []
         for (name, span), walk in walks.items():
             censuses = [found[name, span] for found in files.values()]
             if all(len(census.covered) for census in censuses):
@@ -158,16 +159,17 @@ class LinkedStudy:
         if not self.runs:
             raise self._nothing_left(observed)
 
-    def _panel_census(self, contig: str, span: Span, own: Census) -> Census:
+    def _panel_census(self, contig: str, span: Span, own: CallableSites) -> CallableSites:
         assert self._panel
         panel, reach = self._panel.panel, Span(*own.covered.edges[[0, -1]]) if len(own.covered) else Span(1, 0)
         chunks = ((chunk, panel.sites(chunk)) for chunk in overlapping(self._panel.contigs[contig].chunks, reach))
-        return Census.join(
-            Census.of_store(sites, panel.haplotypes(chunk, sites), sites.between(*span)) for chunk, sites in chunks
+        return CallableSites.join(
+            CallableSites.of_store(sites, panel.haplotypes(chunk, sites), sites.between(*span))
+            for chunk, sites in chunks
         )
 
     def _add_runs(
-        self, contig: str, span: Span, walk: _Walk, files: list[tuple[Census, bool]], hidden: Stretches
+        self, contig: str, span: Span, walk: _Walk, files: list[tuple[CallableSites, bool]], hidden: IntervalSet
     ) -> None:
         counts, earlier = self._summary.counts, len(self.runs)
         firsts, lasts = zip(span, *(census.extent for census, _ in files), strict=True)
@@ -175,21 +177,24 @@ class LinkedStudy:
         variants = self._target.contigs[contig].positions
         unobserved = hidden
         if self._is_whole and not self.is_sequence:
-            variants, unobserved = files[-1][0].variants, Stretches.union([hidden, files[0][0].unobserved(files[0][1])])
+            variants, unobserved = (
+                files[-1][0].variants,
+                IntervalSet.union([hidden, files[0][0].unobserved(files[0][1])]),
+            )
         if self.is_sequence:
             variants = np.concatenate([census.variants for census, _ in files])
-            unobserved = Stretches.union(
+            unobserved = IntervalSet.union(
                 [hidden, *(census.unobserved(every, self._hides_gaps) for census, every in files)]
             )
             self.has_long_gaps |= any(len(census.long_gaps()) for census, every in files if not every)
             masked = len(hidden.within(first, last + 1))
             counts.update(bases_masked=masked, bases_in_gaps=len(unobserved.within(first, last + 1)) - masked)
         variants = np.unique(variants[(variants >= first) & (variants <= last)])
-        counts["sites_masked"] += int(np.count_nonzero(hidden.hold(variants)))
-        variants = variants[~unobserved.hold(variants)]
+        counts["sites_masked"] += int(np.count_nonzero(hidden.contains(variants)))
+        variants = variants[~unobserved.contains(variants)]
         chunks = self._panel.contigs[contig].chunks if self._panel else []
         cuts = [*walk.ploidy_changes(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
-        partial = ~Stretches.union([~walk.census.partial, unobserved]) if self.is_sequence else Stretches()
+        partial = ~IntervalSet.union([~walk.census.partial, unobserved]) if self.is_sequence else IntervalSet()
         for start, end in pairwise(sorted({first, *(int(cut) for cut in cuts if first < cut <= last), last + 1})):
             own, seen = variants[(variants >= start) & (variants < end)], (~unobserved).within(start, end).edges
             own = np.union1d(own, seen[[0, -1]] - [0, 1]) if self.is_sequence and len(seen) else own
@@ -197,9 +202,9 @@ class LinkedStudy:
                 if len(self.runs) > earlier:
                     self.runs[-1] = replace(self.runs[-1], reach=int(own[0]) - 1)
                 ends = Span(*own[[0, -1]].tolist())
-                self.runs.append(Run(contig, ends, ends.last, unobserved, own, partial.within(start, end)))
+                self.runs.append(LinkedRegion(contig, ends, ends.last, unobserved, own, partial.within(start, end)))
 
-    def _nothing_left(self, observed: Observed) -> InputError:
+    def _nothing_left(self, observed: Coverage) -> InputError:
         if observed.callable:
             why = f"in {observed.callable.path}, whose chromosomes are {name_some(observed.callable.names.names)}"
         elif observed.mask:
@@ -214,19 +219,19 @@ class LinkedStudy:
         lengths = [(*np.diff(self._inputs.map_of(contig).at(own)), own[1] - own[0]) for contig, own in ends]
         return float(np.divide(*np.sum(lengths, axis=0)))
 
-    def layout(self, run: Run, unit: float | None) -> Layout:
+    def layout(self, run: LinkedRegion, unit: float | None) -> LocusLayout:
         """With the map's rates as multiples of `unit`, or else even ones."""
         if unit is None:
-            return Layout(self.is_sequence, unobserved=run.unobserved)
+            return LocusLayout(self.is_sequence, unobserved=run.unobserved)
         genetic_map, ends = self._inputs.map_of(run.contig), np.array([run.span.first, run.span.last + 1])
         knots = np.union1d(np.round(genetic_map.positions).astype(np.int64).clip(ends[0], ends[1]), ends)
         rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / unit
-        return Layout(self.is_sequence, knots[:-1], rates, run.unobserved)
+        return LocusLayout(self.is_sequence, knots[:-1], rates, run.unobserved)
 
-    def pieces(self, run: Run, most: int, unphased: Bool, counting: bool = True) -> Iterator[Piece]:
+    def pieces(self, run: LinkedRegion, most: int, unphased: Bool, counting: bool = True) -> Iterator[LocusBlock]:
         """Of about `most` loci or fewer. None is empty. A second reading need not be `counting` for the summary."""
         counts = self._summary.counts if counting else Counter()
-        reader = TwoAlleles(self._target, self._panel, run.contig, self._is_whole, counts)
+        reader = LocusReader(self._target, self._panel, run.contig, self._is_whole, counts)
         step = -(-len(run.variants) // -(-len(run.variants) // most))
         starts = np.union1d(run.variants[::step], run.partial.every(most)[1:])
         for start, end in pairwise([*starts.tolist(), run.span.last + 1]):

@@ -12,16 +12,16 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Int8, Int64, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes, ploidy_shown
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.pipelines.inputs import MatchedPanel
 from csdtools.qc.matching import Matches, has_no_alt, match_sites, variants_of
 
 
 @dataclass(frozen=True)
-class Piece:
+class LocusBlock:
     """Alleles are [locus, haplotype]."""
 
     positions: Int64
@@ -34,7 +34,7 @@ class _Codes:
     """What each allele of some records becomes."""
 
     def __init__(self, sites: Sites, alts: int) -> None:
-        self.first = offsets(sites.allele_counts)
+        self.first = offsets(sites.num_alleles)
         self.table = np.full(self.first[-1], alts, np.int8)
         self.table[self.first[:-1]] = 0
         for site in (site for site, label in enumerate(sites.labels) if b"*" in label):
@@ -42,16 +42,16 @@ class _Codes:
             self.table[self.first[site] + np.flatnonzero(np.array(sites.alleles(site)) == b"*")] = MISSING
 
 
-def _load_chunk(panel: MatchedPanel | None, chunk: Chunk) -> tuple[Sites, Haplotypes]:
+def _load_chunk(panel: MatchedPanel | None, chunk: PanelChunk) -> tuple[Sites, Haplotypes]:
     assert panel
     return (sites := panel.panel.sites(chunk)), panel.panel.haplotypes(chunk, sites)
 
 
-class TwoAlleles:
+class LocusReader:
     """Reads consecutive spans of one contig. If the target `is_whole`, a locus that a file lacks is REF there."""
 
     def __init__(
-        self, target: Target, panel: MatchedPanel | None, contig: str, is_whole: bool, counts: Counter[str]
+        self, target: GenotypeStore, panel: MatchedPanel | None, contig: str, is_whole: bool, counts: Counter[str]
     ) -> None:
         self._target, self._panel, self._contig, self._counts = target, panel, contig, counts
         self._is_whole, self._chunks = is_whole, panel.contigs[contig].chunks if panel else []
@@ -59,7 +59,7 @@ class TwoAlleles:
         self._votes = np.zeros(2 * len(target.samples), np.int64)  # calls, less the haploid ones that lack it
         self._load = lru_cache(2)(partial(_load_chunk, panel))
 
-    def piece(self, span: Span, positions: Int64, unphased: Bool) -> Piece:
+    def piece(self, span: Span, positions: Int64, unphased: Bool) -> LocusBlock:
         """At these positions, which are all in the span. Unless the target is whole, only those that both files have
         are kept. The alleles of an `unphased` sample are in no order."""
         parts = [self._load(chunk) for chunk in overlapping(self._chunks, span)]
@@ -83,7 +83,7 @@ class TwoAlleles:
         target[:, ~exists] = MISSING
         self._blocks = [block for block in self._blocks if block[1] > span.last + 1]
         if not self._panel:
-            return Piece(positions, target[:, :0], target, exists)
+            return LocusBlock(positions, target[:, :0], target, exists)
         if not self._is_whole:
             kept = np.isin(positions, theirs.positions[shared])
             positions, target = positions[kept], target[kept]
@@ -93,7 +93,7 @@ class TwoAlleles:
             _combine(panel, np.searchsorted(positions, loci), alleles, None)
         if parts:
             panel[:, ~np.any([store.present for _, store in parts], axis=0)] = MISSING
-        return Piece(positions, panel, target, exists)
+        return LocusBlock(positions, panel, target, exists)
 
     def _translate(self, matches: Matches, own: _Codes, theirs: _Codes, shared: Bool) -> Bool:
         """Mend both files' codes, note the panel's records that are `shared`, and return the target's."""
@@ -126,7 +126,7 @@ class TwoAlleles:
         records = np.flatnonzero(used & (np.searchsorted(positions, sites.positions, side="right") > rows))
         calls = batch.calls[records]
         alleles = np.clip(calls, MISSING, 1).astype(np.int8)
-        first, counts = codes.first[records], sites.allele_counts[records]
+        first, counts = codes.first[records], sites.num_alleles[records]
         is_plain = (codes.table[first] == 0) & (codes.table[first + counts - 1] == (counts > 1)) & (counts <= 2)
         alleles[~is_plain] = np.where(
             calls[~is_plain] < 0, MISSING, codes.table[first[~is_plain, None] + calls[~is_plain].clip(0)]
@@ -147,7 +147,7 @@ class TwoAlleles:
             own = chosen[done : done + part.stop - part.start]
             table = codes.table[codes.first[done] : codes.first[done + len(own)]]
             if len(records := part.start + np.flatnonzero(own)):
-                yield sites.positions[records], store.recoded(records, table[np.repeat(own, sites.allele_counts[part])])
+                yield sites.positions[records], store.recoded(records, table[np.repeat(own, sites.num_alleles[part])])
             done += len(own)
 
 

@@ -18,7 +18,7 @@ _SNP_ENDINGS = {  # of labels, and whether the SNP reads the same on both strand
 Variant = tuple[bytes, bytes]  # REF and one ALT
 
 
-class Fate(StrEnum):
+class MatchOutcome(StrEnum):
     """What became of a target site."""
 
     MATCHED = "matched"
@@ -30,7 +30,7 @@ class Fate(StrEnum):
     NOT_IN_PANEL = "not_in_reference"
 
 
-class Link(NamedTuple):
+class SiteLink(NamedTuple):
     """A target record that observes a panel record."""
 
     panel_site: int
@@ -42,33 +42,37 @@ class Link(NamedTuple):
 
 @dataclass
 class Matches:
-    fates: list[Fate]  # per target site
-    links: list[Link] = field(default_factory=list)
+    fates: list[MatchOutcome]  # per target site
+    links: list[SiteLink] = field(default_factory=list)
     spare_alleles: dict[int, list[int]] = field(default_factory=dict)  # ALTs of linked sites that the panel lacks
 
-    def telling_fates(self, target: Sites) -> list[Fate]:
+    def telling_fates(self, target: Sites) -> list[MatchOutcome]:
         """Without those of reference blocks that start where the panel has nothing."""
         return [
             fate
             for site, fate in enumerate(self.fates)
-            if fate is not Fate.NOT_IN_PANEL or not is_reference_block(target, site)
+            if fate is not MatchOutcome.NOT_IN_PANEL or not is_reference_block(target, site)
         ]
 
     @property
     def unmatched(self) -> list[int]:
         """The target sites that go to the output as they are."""
-        return [site for site, fate in enumerate(self.fates) if fate not in (Fate.MATCHED, Fate.SWAPPED, Fate.FLIPPED)]
+        return [
+            site
+            for site, fate in enumerate(self.fates)
+            if fate not in (MatchOutcome.MATCHED, MatchOutcome.SWAPPED, MatchOutcome.FLIPPED)
+        ]
 
 
 def match_sites(target: Sites, panel: Sites) -> Matches:
-    matches = Matches([Fate.NOT_IN_PANEL] * len(target))
+    matches = Matches([MatchOutcome.NOT_IN_PANEL] * len(target))
     starts = np.searchsorted(panel.positions, target.positions).tolist()
     ends = np.searchsorted(panel.positions, target.positions, side="right").tolist()
     for (start, end), group in groupby(range(len(target)), lambda site: (starts[site], ends[site])):
         sites = list(group)
         if end - start == len(sites) == 1 and (link := _identical_snp(target, sites[0], panel, start)):
             matches.links.append(link)
-            matches.fates[sites[0]] = Fate.MATCHED
+            matches.fates[sites[0]] = MatchOutcome.MATCHED
         elif start < end:
             position = _Position(panel, range(start, end))
             for site in sorted(sites, key=lambda site: has_no_alt(target.labels[site])):
@@ -86,11 +90,11 @@ def is_reference_block(sites: Sites, site: int) -> bool:
     return has_no_alt(label) and (label.endswith(b">") or bool(sites.spans[site] > len(label.split(b"\t")[1])))
 
 
-def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> Link | None:
+def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> SiteLink | None:
     """A short cut for nearly every site of a clean file."""
     ending = target.labels[site][-4:]
     if ending in _SNP_ENDINGS and panel.labels[panel_site].endswith(ending):
-        return Link(panel_site, site, (0, 1), (1,), _SNP_ENDINGS[ending])
+        return SiteLink(panel_site, site, (0, 1), (1,), _SNP_ENDINGS[ending])
     return None
 
 
@@ -111,7 +115,7 @@ def is_snp(variant: Variant) -> bool:
     return variant[0] in _COMPLEMENT and variant[1] in _COMPLEMENT
 
 
-def rival_records(sites: Sites) -> list[list[int]]:
+def exclusive_alts(sites: Sites) -> list[list[int]]:
     """Groups of records among whose ALTs a haplotype has only one, where that may be more than one ALT.
 
     SNPs at a position are one site, and so are its other variants. A repeat of a variant stands alone.
@@ -119,7 +123,7 @@ def rival_records(sites: Sites) -> list[list[int]]:
     _, owners, sharing = np.unique(sites.positions, return_inverse=True, return_counts=True)
     groups: dict[tuple[int, ...], list[int]] = {}
     seen: set[tuple[int, Variant]] = set()
-    for site in np.flatnonzero((sharing[owners] > 1) | (sites.allele_counts > 2)).tolist():
+    for site in np.flatnonzero((sharing[owners] > 1) | (sites.num_alleles > 2)).tolist():
         position = int(sites.positions[site])
         variants = variants_of(sites, site)
         if variants:
@@ -142,21 +146,28 @@ class _Position:
         self.bases = {base for snp in self.snps for base in snp}
         self.unclaimed = set(self.places)
 
-    def link(self, target: Sites, site: int, matches: Matches) -> Fate:
+    def link(self, target: Sites, site: int, matches: Matches) -> MatchOutcome:
         alleles = target.alleles(site)
         if placeholder := len(alleles) == 2 and has_no_alt(target.labels[site]):
             del alleles[1]
-        fate, variants = self._read(alleles) or (Fate.MATCHED, [None, *variants_of(target, site)][: len(alleles)])
+        fate, variants = self._read(alleles) or (
+            MatchOutcome.MATCHED,
+            [None, *variants_of(target, site)][: len(alleles)],
+        )
         if len(alleles) == 1:
             # Converters write ALT=. where nobody has the ALT; for one sample, that is most of an array.
-            known = fate != Fate.MATCHED or alleles[0] in self.bases
-            fate, seen = Fate.NO_ALT, [snp for snp in self.snps if known and snp in self.unclaimed]
+            known = fate != MatchOutcome.MATCHED or alleles[0] in self.bases
+            fate, seen = MatchOutcome.NO_ALT, [snp for snp in self.snps if known and snp in self.unclaimed]
             ambiguous = _COMPLEMENT.get(alleles[0]) in self.bases
         else:
             seen = [variant for variant in variants if variant in self.unclaimed]
             ambiguous = len(alleles) == 2 and _COMPLEMENT.get(alleles[0]) == alleles[1]
             if not seen:
-                return Fate.REPEATED if any(variant in self.places for variant in variants) else Fate.OTHER_ALLELES
+                return (
+                    MatchOutcome.REPEATED
+                    if any(variant in self.places for variant in variants)
+                    else MatchOutcome.OTHER_ALLELES
+                )
             if spare := [i for i, variant in enumerate(variants) if variant and variant not in self.places]:
                 matches.spare_alleles[site] = spare
         self.unclaimed.difference_update(seen)
@@ -166,16 +177,16 @@ class _Position:
             alts = tuple(
                 self.places[variant][1] for variant in seen if variant and self.places[variant][0] == panel_site
             )
-            matches.links.append(Link(panel_site, site, translation + (0,) * placeholder, alts, ambiguous))
+            matches.links.append(SiteLink(panel_site, site, translation + (0,) * placeholder, alts, ambiguous))
         return fate
 
-    def _read(self, alleles: list[bytes]) -> tuple[Fate, list[Variant | None]] | None:
+    def _read(self, alleles: list[bytes]) -> tuple[MatchOutcome, list[Variant | None]] | None:
         """The alleles of a SNP whose REF is not the panel's as the panel's variants, with None for its REF."""
         if not self.snps or alleles[0] == (ref := self.snps[0][0]):
             return None
-        fate = Fate.SWAPPED
+        fate = MatchOutcome.SWAPPED
         if not self.bases.issuperset(alleles):
-            fate, alleles = Fate.FLIPPED, [_COMPLEMENT.get(allele, b"") for allele in alleles]
+            fate, alleles = MatchOutcome.FLIPPED, [_COMPLEMENT.get(allele, b"") for allele in alleles]
             if not self.bases.issuperset(alleles) or (len(alleles) > 1 and ref not in alleles):
                 return None
         return fate, [None if allele == ref else (ref, allele) for allele in alleles]

@@ -18,7 +18,7 @@ from csdtools._core.simd.cpu import instruction_sets
 from csdtools.data.arrays import pack_words, unpack_words
 from csdtools.data.bits import as_mask
 from csdtools.methods.phase.cohort import Cohort
-from csdtools.methods.phase.rates import Rates
+from csdtools.methods.phase.rates import PhasingRates
 from csdtools.methods.phase.sets import NO_SETS, PhaseSets
 
 SEEDS = st.integers(0, 2**32)
@@ -41,7 +41,7 @@ class Case:
         self.cohort = Cohort.build(pack_words(haplotypes), members, pack_words(self.missing), self.counts, cms, sets)
         ends = np.minimum(np.arange(8, markers + 8, 8), markers).astype(np.int32)
         places, loci = np.cumsum(10 ** rng.uniform(-3, 0, markers)), np.arange(markers)
-        self.rates = Rates(places, 0.02, 1 / 40, loci, as_mask(loci >= 0), ends)
+        self.rates = PhasingRates(places, 0.02, 1 / 40, loci, as_mask(loci >= 0), ends)
         self.orders = [
             Orders(self.cohort.bits, members, 2 * samples, self.cohort.common, ends, side) for side in (0, 1)
         ]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
-from csdtools.inference.structured.excerpt import Excerpt, Sites
+from csdtools.inference.structured.excerpt import Excerpt, SpacedSites
 from csdtools.methods.migration.differences import expected, match
 from csdtools.methods.migration.parameters import Parameters
 from tests.running import Runner
@@ -137,7 +137,7 @@ def test_ancestry_follows_a_mosaic_in_any_windows(runner, monkeypatch):
 def test_an_excerpt_is_spread_and_unlinked_at_its_cuts(count, most):
     excerpt = Excerpt(most)
     for part in np.array_split(np.arange(count), 7):
-        excerpt.add(Sites(part, np.ones(len(part)), np.zeros((len(part), 2), np.int8)))
+        excerpt.add(SpacedSites(part, np.ones(len(part)), np.zeros((len(part), 2), np.int8)))
     kept, distances, _ = excerpt.sites()
     assert 0.9 * min(count, most) < len(kept) <= most
     assert kept[-1] > 0.9 * count

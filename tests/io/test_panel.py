@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from csdtools.base.errors import InputError
 from csdtools.data.sections import DamagedError, pack_section, unpack_section
 from csdtools.io.panel.chunks import _TYPES, unpack_haplotypes
-from csdtools.io.panel.file import Panel
+from csdtools.io.panel.file import PanelFile
 from tests.data.test_haplotypes import calls_of
 from tests.vcf_text import Vcf
 
@@ -18,7 +18,7 @@ STORED = Path(__file__).parent / "stored"
 def contents(path):
     """The samples, and each site's contig, position, span, label and calls."""
     with path.open("rb") as file:
-        panel = Panel(file, path.name)
+        panel = PanelFile(file, path.name)
         rows = []
         for name, contig in panel.contigs.items():
             for chunk in contig.chunks:
@@ -68,9 +68,9 @@ def test_damage_is_an_error_or_harmless(tmp_path_factory, data):
 )
 def test_indices_out_of_range_are_caught_though_the_checksum_is_right(array, value):
     with (STORED / "version1.csdp").open("rb") as file:
-        panel = Panel(file, "stored")
+        panel = PanelFile(file, "stored")
         chunk = panel.contigs["1"].chunks[0]
-        counts = panel.sites(chunk).allele_counts
+        counts = panel.sites(chunk).num_alleles
         file.seek(chunk.offset + chunk.sites_length)
         arrays = unpack_section(file.read(chunk.haplotypes_length), _TYPES)
     arrays[array] = np.full_like(arrays[array], value)

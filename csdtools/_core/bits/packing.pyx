@@ -8,7 +8,7 @@ import numpy as np
 from csdtools._core.simd.machine cimport ABSENT, BLOCK, lowest_bit
 
 
-def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] allele_counts):
+def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] num_alleles):
     """Bit sets of carriers: per site, one for each ALT, and one more for uncalled haplotypes if there are any.
 
     The row of the commonest allele holds the carriers of REF in its place. Returns the sets (rows x 64-bit words)
@@ -16,15 +16,15 @@ def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] allele_count
     """
     cdef Py_ssize_t sites = calls.shape[0], size = calls.shape[1], width = (size + 63) // 64
     cdef Py_ssize_t site, row = 0, alts
-    sets_array = np.empty((np.sum(allele_counts, dtype=np.int64), width), np.uint64)
+    sets_array = np.empty((np.sum(num_alleles, dtype=np.int64), width), np.uint64)
     major_array, (incomplete_array, haploid_array) = np.zeros(sites, np.int16), np.zeros((2, sites), np.uint8)
     cdef uint64_t[:, ::1] sets = sets_array
     cdef int16_t[::1] major = major_array
     cdef uint8_t[::1] incomplete = incomplete_array, haploid = haploid_array
-    cdef int64_t[::1] counts = np.empty(np.max(allele_counts, initial=1) + 1, np.int64)
+    cdef int64_t[::1] counts = np.empty(np.max(num_alleles, initial=1) + 1, np.int64)
     with nogil:
         for site in range(sites):
-            alts = allele_counts[site] - 1
+            alts = num_alleles[site] - 1
             memset(&sets[row, 0], 0, (alts + 1) * width * sizeof(uint64_t))
             memset(&counts[0], 0, (alts + 1) * sizeof(int64_t))
             haploid[site] = mark_carriers(&calls[site, 0], size, alts, &sets[row, 0], width, &counts[0])

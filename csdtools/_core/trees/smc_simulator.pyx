@@ -12,7 +12,7 @@ import numpy as np
 from csdtools._core.simd.draws cimport draw
 
 
-cdef class Tree:
+cdef class SmcSimulator:
     """The genealogy at one place. Leaves come first, and the root's parent is a node at infinity."""
 
     cdef const double[::1] starts, sizes

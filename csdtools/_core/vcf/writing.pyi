@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 
 from csdtools.data.arrays import UInt8
-from csdtools.data.records import Records
+from csdtools.data.records import ImputedRecords
 
 def build_index(path: bytes, index_path: bytes, binary: bool, threads: int) -> bool: ...
 
@@ -10,5 +10,10 @@ class Encoder:
         self, site_header: bytes, fields: Sequence[str], binary: bool, samples: int, max_alleles: int
     ) -> None: ...
     def encode(
-        self, contig: bytes, records: Records, table: UInt8, piece_size: int, finish: Callable[[memoryview], bytes]
+        self,
+        contig: bytes,
+        records: ImputedRecords,
+        table: UInt8,
+        piece_size: int,
+        finish: Callable[[memoryview], bytes],
     ) -> list[bytes]: ...

@@ -10,13 +10,13 @@ import numpy as np
 
 from csdtools._core.hmm import forward
 from csdtools.data.arrays import Float64
-from csdtools.inference.csd.terms import Rates, Term, Window, Work
+from csdtools.inference.csd.terms import CsdJob, ScaledRates, SiteBlock, Term
 from csdtools.inference.csd.walks import HYPOTHESES, Kernel, PairWalk, UnlinkedWalk, Walk
-from csdtools.model.demes import Setting
+from csdtools.model.demes import DemeSetting
 from csdtools.model.family import ChainModel, SequentiallyMarkov
 from csdtools.model.mutation import Mutation
 from csdtools.model.structured import StructuredMarkov
-from csdtools.model.tables import SLOWEST_RECOMBINATION, Skipping, Tables
+from csdtools.model.tables import SLOWEST_RECOMBINATION, ForwardTables, Skipping
 
 _VALUES_AT_ONCE = 2**24  # carried from window to window
 _VALUES_IN_TASK, _TERMS_IN_TASK = 2**21, 128
@@ -34,19 +34,21 @@ class ChainCsd:
         return len(self.model.prior)
 
     def tables(
-        self, window: Window, sizes: float | Setting, rates: Rates, slowest: float = SLOWEST_RECOMBINATION
-    ) -> Tables:
+        self, window: SiteBlock, sizes: float | DemeSetting, rates: ScaledRates, slowest: float = SLOWEST_RECOMBINATION
+    ) -> ForwardTables:
         """For a number of donors, or for those of each deme."""
         model, demes = self.model, 1
-        if isinstance(sizes, Setting):
+        if isinstance(sizes, DemeSetting):
             if not isinstance(model, SequentiallyMarkov):
                 raise ValueError("of the hidden Markov models, only smc has demes")
             model = StructuredMarkov(sizes, model.grid)
             demes, sizes = model.demes, model.pace
         recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
-        return Tables.build(model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping)
+        return ForwardTables.build(
+            model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping
+        )
 
-    def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
+    def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
         """As many terms and rates as memory allows go through the windows together."""
         terms = map(work.structure.place, terms) if work.structure else terms
         tasks = (_Task(self, group, rates) for group in self._groups(work, terms) for rates in work.grid)
@@ -61,7 +63,7 @@ class ChainCsd:
                     yield from np.array(finished).T
                     finished = []
 
-    def _groups(self, work: Work, terms: Iterable[Term]) -> Iterator[list[Term]]:
+    def _groups(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[list[Term]]:
         """Terms that share tables, in groups small enough to keep every thread busy."""
         for _, alike in groupby(terms, attrgetter("sizes")):
             for term in alike:
@@ -75,7 +77,7 @@ class ChainCsd:
 class _Task:
     """Terms of one size, at one pair of rates."""
 
-    def __init__(self, csd: ChainCsd, terms: list[Term], rates: Rates) -> None:
+    def __init__(self, csd: ChainCsd, terms: list[Term], rates: ScaledRates) -> None:
         self._csd, self._rates = csd, rates
         self._is_linked = csd.recombines and rates.rho > 0
         self._sizes = [terms[0].sizes, terms[0].size + 1][: 1 + any(term.paired for term in terms)]
@@ -83,7 +85,7 @@ class _Task:
         self.walks = [PairWalk(term, self._is_linked) if term.paired else single(term) for term in terms]
         self.values = sum(_values(term, csd.intervals) for term in terms)
 
-    def cross(self, window: Window) -> int:
+    def cross(self, window: SiteBlock) -> int:
         kernels = []
         for sizes in self._sizes:
             tables = self._csd.tables(window, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)

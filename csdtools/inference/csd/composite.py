@@ -9,14 +9,14 @@ import numpy as np
 from csdtools.base.choices import CsdName, Method
 from csdtools.data.arrays import Bool, Float64, Int32, Int64
 from csdtools.inference.csd.recursions import RecursionCsd
-from csdtools.inference.csd.terms import Csd, Term, Work
+from csdtools.inference.csd.terms import Csd, CsdJob, Term
 from csdtools.inference.csd.walks import log_sum
 from csdtools.model.configuration import Configuration
 from csdtools.model.mutation import Mutation
 
 
 @dataclass(frozen=True)
-class Cast:
+class HaplotypeRoles:
     """The haplotypes that exist along a run of sites. The queries that are donors too follow the panel's."""
 
     queries: Int32
@@ -41,7 +41,7 @@ def draw_orderings(haplotypes: Int32, count: int, seed: int) -> Int64:
     return np.random.default_rng(seed).permuted(np.tile(haplotypes.astype(np.int64), (count, 1)), axis=1)
 
 
-def term_count(method: Method, cast: Cast, orderings: int, has_demes: bool) -> int:
+def term_count(method: Method, cast: HaplotypeRoles, orderings: int, has_demes: bool) -> int:
     """For showing progress."""
     count = len(cast.queries)
     if method is Method.PAC:
@@ -51,7 +51,7 @@ def term_count(method: Method, cast: Cast, orderings: int, has_demes: bool) -> i
     return count - int(cast.paired[cast.queries].sum())
 
 
-def log_likelihood(method: Method, csd: Csd, work: Work, cast: Cast, orderings: Int64) -> Float64:
+def log_likelihood(method: Method, csd: Csd, work: CsdJob, cast: HaplotypeRoles, orderings: Int64) -> Float64:
     """At each of the rates. The conditional method has a row for each query."""
     if method is Method.PAC:
         return pac(csd, work, cast, orderings)
@@ -60,7 +60,7 @@ def log_likelihood(method: Method, csd: Csd, work: Work, cast: Cast, orderings: 
     return {Method.CONDITIONAL: conditionals, Method.LCL: lcl, Method.PCL: pcl}[method](csd, work, cast)
 
 
-def conditionals(csd: Csd, work: Work, cast: Cast) -> Float64:
+def conditionals(csd: Csd, work: CsdJob, cast: HaplotypeRoles) -> Float64:
     """[query, rates], given the panel or else the other queries. The second of a pair, and an absent one, get zero."""
     seconds = np.append(False, cast.paired[:-1])
     places = np.flatnonzero(~seconds[cast.queries]).tolist()
@@ -73,7 +73,7 @@ def conditionals(csd: Csd, work: Work, cast: Cast) -> Float64:
     return found
 
 
-def pac(csd: Csd, work: Work, cast: Cast, orderings: Int64) -> Float64:
+def pac(csd: Csd, work: CsdJob, cast: HaplotypeRoles, orderings: Int64) -> Float64:
     """4.27. With a panel, every haplotype is conditioned on that too."""
     orderings = orderings[np.isin(orderings, cast.queries)].reshape(len(orderings), -1)
     donors = np.hstack([np.tile(cast.panel, (len(orderings), 1)), orderings + cast.first_own]).astype(np.int32)
@@ -90,12 +90,12 @@ def pac(csd: Csd, work: Work, cast: Cast, orderings: Int64) -> Float64:
     return np.asarray(log_sum(sums) - np.log(len(orderings)))
 
 
-def lcl(csd: Csd, work: Work, cast: Cast) -> Float64:
+def lcl(csd: Csd, work: CsdJob, cast: HaplotypeRoles) -> Float64:
     """4.28."""
     return np.asarray(conditionals(csd, work, cast).sum(axis=0) / len(cast.queries))
 
 
-def pcl(csd: Csd, work: Work, cast: Cast) -> Float64:
+def pcl(csd: Csd, work: CsdJob, cast: HaplotypeRoles) -> Float64:
     """4.29, as the mean over ordered pairs of different haplotypes."""
     is_reversible = csd.mutation.is_reversible and not work.structure
     queries, pairs = cast.queries.tolist(), combinations if is_reversible else permutations
@@ -106,7 +106,7 @@ def pcl(csd: Csd, work: Work, cast: Cast) -> Float64:
     return np.asarray(total / (len(queries) * (len(queries) - 1)))
 
 
-def exact(mutation: Mutation, work: Work, cast: Cast) -> Float64:
+def exact(mutation: Mutation, work: CsdJob, cast: HaplotypeRoles) -> Float64:
     """The probability of the queries in their order, given the panel if there is one."""
     csd = RecursionCsd(CsdName.TRUE, mutation)
     dense = csd.dense(work)
@@ -116,7 +116,7 @@ def exact(mutation: Mutation, work: Work, cast: Cast) -> Float64:
     return np.concatenate(list(solved))
 
 
-def _unconditional(mutation: Mutation, work: Work) -> Float64:
+def _unconditional(mutation: Mutation, work: CsdJob) -> Float64:
     """Per query: its log probability as the first haplotype of a sample."""
     logs, total = np.append(np.log(mutation.stationary), 0), np.zeros(1)
     for window in work.windows:

@@ -6,8 +6,8 @@ import numpy as np
 
 from csdtools._core.hmm import forward, marginals
 from csdtools.data.arrays import Float64
-from csdtools.inference.csd.terms import Term, Window
-from csdtools.model.tables import Tables
+from csdtools.inference.csd.terms import SiteBlock, Term
+from csdtools.model.tables import ForwardTables
 
 _LONGEST_BLOCK = 4096  # sites between cached values
 
@@ -15,7 +15,7 @@ _LONGEST_BLOCK = 4096  # sites between cached values
 class _Pass:
     """One direction. It keeps the mean values at each site, and all values where it enters each outer block."""
 
-    def __init__(self, window: Window, term: Term, tables: Tables, edges: list[int]) -> None:
+    def __init__(self, window: SiteBlock, term: Term, tables: ForwardTables, edges: list[int]) -> None:
         self.tables, self._kernel = tables, forward.Forward(window.donors, tables)
         shares, self._edges = term.shares()
         self._given = term.donors, shares, window.queries[term.query]
@@ -42,7 +42,7 @@ class Posterior:
     [site, deme]. `recombination` is, for each site, the posterior of at least one recombination since the site before.
     """
 
-    def __init__(self, tables: Tables, window: Window, term: Term) -> None:
+    def __init__(self, tables: ForwardTables, window: SiteBlock, term: Term) -> None:
         sites, (shares, edges) = len(window.gaps), term.shares()
         self._edges = np.union1d(window.donors.outer_edges, np.arange(0, sites, _LONGEST_BLOCK)).tolist()
         self._ahead = ahead = _Pass(window, term, tables, self._edges)

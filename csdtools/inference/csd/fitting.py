@@ -8,8 +8,8 @@ import numpy as np
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int8
 from csdtools.data.haplotypes import MISSING
-from csdtools.inference.csd.composite import Cast
-from csdtools.inference.csd.terms import Csd, Rates, Term, Window, Work
+from csdtools.inference.csd.composite import HaplotypeRoles
+from csdtools.inference.csd.terms import Csd, CsdJob, ScaledRates, SiteBlock, Term
 from csdtools.inference.peaks import peak_of
 
 _TERMS = 16
@@ -26,7 +26,7 @@ def watterson_sum(alleles: Int8) -> float:
 
 
 def likeliest_rho(
-    csd: Csd, windows: Sequence[tuple[Window, Cast]], theta: float, workers: Workers
+    csd: Csd, windows: Sequence[tuple[SiteBlock, HaplotypeRoles]], theta: float, workers: Workers
 ) -> tuple[float, bool]:
     """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites.
 
@@ -34,14 +34,14 @@ def likeliest_rho(
     """
 
     def total(powers: Float64) -> Float64:
-        grid, sums = [Rates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
+        grid, sums = [ScaledRates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
         for window, cast in windows:
             places = np.unique(np.linspace(0, len(cast.queries) - 1, -(-_TERMS // len(windows))).astype(int))
             chosen = cast.queries[places]
             others = np.where(cast.paired[chosen - chosen % 2], chosen ^ 1, chosen)
             queries = np.where(window.queries[chosen] == window.queries[others], window.queries[chosen], MISSING)
             terms = [Term(query, cast.donors_of(place)) for query, place in enumerate(places.tolist())]
-            work = Work([replace(window, queries=queries)], grid, workers)
+            work = CsdJob([replace(window, queries=queries)], grid, workers)
             sums += sum(csd.log_probabilities(work, terms))
         return sums
 

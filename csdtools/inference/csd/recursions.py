@@ -14,7 +14,7 @@ from csdtools.base.errors import TooLargeError
 from csdtools.data.arrays import Float64, Int8
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.csd.segments import by_segments
-from csdtools.inference.csd.terms import Rates, Structure, Term, Work, orders
+from csdtools.inference.csd.terms import CsdJob, DemeLabels, ScaledRates, Term, orders
 from csdtools.inference.csd.walks import log_sum
 from csdtools.model.configuration import Configuration
 from csdtools.model.demes import ONE_DEME, Demes
@@ -50,10 +50,10 @@ class SmallCsd(ABC):
     intervals = 1
 
     @abstractmethod
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
         """The log probability of each sample's haplotypes together. They and the donors are rows of `dense`."""
 
-    def dense(self, work: Work) -> Dense:
+    def dense(self, work: CsdJob) -> Dense:
         places, donors, queries = [np.zeros(1)], [], []
         for window in work.windows:
             if sum(map(len, places[1:])) + window.gaps.loci > MOST_LOCI:
@@ -65,13 +65,13 @@ class SmallCsd(ABC):
             queries.append(np.zeros((len(window.queries), len(own)), np.int8))
             donors[-1][:, sites] = np.transpose([window.donors.column(site) for site in range(len(sites))])
             queries[-1][:, sites] = window.queries
-        structure = work.structure or Structure(
+        structure = work.structure or DemeLabels(
             ONE_DEME, *(np.zeros(len(own[0]), np.int8) for own in (donors, queries))
         )
         rows = np.column_stack([*donors, structure.of_donors]), np.column_stack([*queries, structure.of_queries])
         return Dense(np.concatenate(places[1:]), *rows, structure.demes)
 
-    def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
+    def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
         dense, sites = self.dense(work), sum(len(window.gaps) for window in work.windows)
 
         def solve(term: Term) -> Float64:
@@ -84,7 +84,7 @@ class SmallCsd(ABC):
             yield found
 
     def over_phasings(
-        self, sample: Int8, pairs: list[int], donors: Configuration, dense: Dense, grid: Iterable[Rates]
+        self, sample: Int8, pairs: list[int], donors: Configuration, dense: Dense, grid: Iterable[ScaledRates]
     ) -> Float64:
         """At each of the rates. Each of the `pairs` is the first of two haplotypes whose phase is not known."""
         forks = [(row, locus) for row in pairs for locus in np.flatnonzero(sample[row] != sample[row + 1]).tolist()]
@@ -106,7 +106,7 @@ class RecursionCsd(SmallCsd):
     def __init__(self, name: CsdName, mutation: Mutation) -> None:
         self.name, self.mutation = name, mutation
 
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
         if self.name is CsdName.NC:  # 2.58
             alone = self._solve(list(np.concatenate(samples)[:, None]), donors, dense, rates)
             return np.asarray(alone.reshape(len(samples), -1).sum(axis=1))
@@ -118,7 +118,7 @@ class RecursionCsd(SmallCsd):
         found = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, dense, rates)
         return np.asarray(found[1:] - found[0])
 
-    def _solve(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+    def _solve(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
         seen, demes = (np.concatenate(samples)[:, :-1] != MISSING).any(axis=0), dense.demes
         if not seen.any():
             return np.zeros(len(samples))
@@ -158,7 +158,7 @@ class SegmentCsd(SmallCsd):
     def __init__(self, model: ChainModel, mutation: Mutation) -> None:
         self._model, self.mutation = model, mutation
 
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: Rates) -> Float64:
+    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
         if len(dense.demes) > 1:
             raise ValueError("nc-a has no demes")
         donors, places = Configuration(donors.alleles[:, :-1], donors.counts), rates.rho * dense.places

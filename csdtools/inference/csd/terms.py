@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from csdtools.base.spool import Shelf
+from csdtools.base.spool import Spool
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int8, Int32, Int64
 from csdtools.data.haplotypes import MISSING
-from csdtools.model.demes import Demes, Setting
-from csdtools.model.loci import Gaps, Layout
+from csdtools.model.demes import Demes, DemeSetting
+from csdtools.model.loci import Gaps, LocusLayout
 from csdtools.model.mutation import Mutation
 from csdtools.model.partition import Partition, best_limits
 
@@ -19,13 +19,13 @@ _ALLELES_IN_WINDOW, _MOVE_VALUES_IN_WINDOW = 2**25, 2**21
 _SITES_IN_WINDOW = 64, 8192  # the least and the most
 
 
-class Rates(NamedTuple):
+class ScaledRates(NamedTuple):
     theta: float
     rho: float
 
 
 @dataclass(frozen=True)
-class Window:
+class SiteBlock:
     gaps: Gaps
     donors: Partition
     queries: Int8  # [haplotype, site]
@@ -38,7 +38,7 @@ class Term(NamedTuple):
     donors: Int32
     counts: Float64 | None = None  # the donors' multiplicities; one each by default
     paired: bool = False  # it and the next query are the haplotypes of genotypes whose phase is not known
-    setting: Setting | None = None  # with demes; the donors then come in their order
+    setting: DemeSetting | None = None  # with demes; the donors then come in their order
 
     @property
     def multiplicities(self) -> Float64:
@@ -49,7 +49,7 @@ class Term(NamedTuple):
         return len(self.donors) if self.counts is None else float(self.counts.sum())
 
     @property
-    def sizes(self) -> float | Setting:
+    def sizes(self) -> float | DemeSetting:
         """All that its tables depend on."""
         return self.setting or self.size
 
@@ -61,7 +61,7 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Structure:
+class DemeLabels:
     """The deme of each haplotype."""
 
     demes: Demes
@@ -71,19 +71,19 @@ class Structure:
     def place(self, term: Term) -> Term:
         own = self.of_donors[term.donors]
         order, counts = np.argsort(own, kind="stable"), np.bincount(own, term.counts, len(self.demes))
-        setting = Setting(self.demes, int(self.of_queries[term.query]), tuple(counts.tolist()))
+        setting = DemeSetting(self.demes, int(self.of_queries[term.query]), tuple(counts.tolist()))
         return Term(term.query, term.donors[order], term.multiplicities[order], setting=setting)
 
 
 @dataclass(frozen=True)
-class Work:
+class CsdJob:
     """One run of linked sites, which can be gone through again and again, at each of some rates."""
 
-    windows: Iterable[Window]
-    grid: Sequence[Rates]
+    windows: Iterable[SiteBlock]
+    grid: Sequence[ScaledRates]
     workers: Workers = field(default_factory=Workers)
     advance: Callable[[int], None] = lambda amount: None  # told of sites times terms times rates
-    structure: Structure | None = None
+    structure: DemeLabels | None = None
 
 
 class Csd(Protocol):
@@ -94,14 +94,14 @@ class Csd(Protocol):
     def intervals(self) -> int:
         """Of time; one if it has none."""
 
-    def log_probabilities(self, work: Work, terms: Iterable[Term]) -> Iterator[Float64]:
+    def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
         """For each term, at each of the rates. Terms of one size share work if they come together."""
 
 
-class Windowing:
+class Partitioner:
     """Makes the consecutive windows of a run of linked sites."""
 
-    def __init__(self, layout: Layout, intervals: int, limits: Sequence[int] | None = None) -> None:
+    def __init__(self, layout: LocusLayout, intervals: int, limits: Sequence[int] | None = None) -> None:
         """By default the partitions' `limits` are chosen in the first window, and again if one is far longer."""
         self._layout, self._intervals, self._limits = layout, intervals, limits
         self._chosen_for = 0 if limits is None else np.inf
@@ -111,15 +111,15 @@ class Windowing:
         by_alleles = np.clip(_ALLELES_IN_WINDOW // haplotypes, *_SITES_IN_WINDOW)
         return int(min(by_alleles, max(_MOVE_VALUES_IN_WINDOW // self._intervals**2, 1)))
 
-    def window(self, positions: Int64, donors: Int8, queries: Int8) -> Window:
+    def window(self, positions: Int64, donors: Int8, queries: Int8) -> SiteBlock:
         """From [site, haplotype]."""
         if self._limits is None or len(positions) > 4 * self._chosen_for:
             enough = donors[: self.most_sites(max(donors.shape[1], 1))]
             self._limits, self._chosen_for = best_limits(enough, self._intervals), len(positions)
         gaps, self._previous = self._layout.gaps(positions, self._previous), int(positions[-1])
-        return Window(gaps, Partition.build(donors, self._limits), np.ascontiguousarray(queries.T))
+        return SiteBlock(gaps, Partition.build(donors, self._limits), np.ascontiguousarray(queries.T))
 
-    def windows(self, positions: Int64, donors: Int8, queries: Int8) -> Iterator[Window]:
+    def windows(self, positions: Int64, donors: Int8, queries: Int8) -> Iterator[SiteBlock]:
         count = -(-len(positions) // self.most_sites(donors.shape[1] + queries.shape[1]))
         for parts in zip(*(np.array_split(whole, count) for whole in (positions, donors, queries)), strict=True):
             yield self.window(*parts)
@@ -134,9 +134,9 @@ def orders(genotype: Int8, alleles: int) -> list[tuple[int, int]]:
     return sorted({pair for other in others for pair in ((max(first, second), other), (other, max(first, second)))})
 
 
-class WindowStore(Shelf[Window]):
+class SiteBlockSpool(Spool[SiteBlock]):
     sites = loci = 0
 
-    def add(self, item: Window) -> None:
+    def add(self, item: SiteBlock) -> None:
         super().add(item)
         self.sites, self.loci = self.sites + len(item.gaps), self.loci + item.gaps.loci

@@ -10,14 +10,14 @@ from csdtools._core.hmm import forward
 from csdtools.base.errors import TooLargeError
 from csdtools.data.arrays import Float64, Int8
 from csdtools.inference.csd.terms import Term, orders
-from csdtools.model.tables import Tables
+from csdtools.model.tables import ForwardTables
 
 HYPOTHESES = 16  # of phase, kept for an unphased sample
 _NEGLIGIBLE = 1e-4
 
 
 class Kernel(NamedTuple):
-    tables: Tables
+    tables: ForwardTables
     forward: forward.Forward
 
 
@@ -135,7 +135,7 @@ class PairWalk(Walk):
                 own *= weights[place] / totals[home]
                 if own is not values:
                     values += own
-        return list(map(_Hypothesis, (candidates[0].log_weight + np.log(totals)).tolist(), merged))
+        return list(map(_Hypothesis, (candidates[0].log_weight + np.log(totals)).tolist(), merged, strict=True))
 
 
 def log_sum(logs: Float64) -> Float64:

@@ -11,8 +11,8 @@ from csdtools.inference.pairwise.frequency_classes import FrequencyClasses
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import PairModel, make_track
 from csdtools.inference.peaks import peak_of
-from csdtools.inference.size_history import History
-from csdtools.model.coalescent_prior import Clock
+from csdtools.inference.size_history import SizeHistory
+from csdtools.model.coalescent_prior import CoalescentPrior
 
 _PILOT_CELLS, _MOST_PAIRS = 400_000, 200  # the first over all pairs
 _ROUNDS, _EVERY = 3, 8  # of EM, which looks at one cell in so many
@@ -21,10 +21,10 @@ _DOUBT = 1.5  # the standard deviation of log(ρ/θ) before any data
 
 
 def fit_model(
-    sites: PairSites, pairs: Int32, history: History, haplotypes: int, workers: Workers, seed: int
+    sites: PairSites, pairs: Int32, history: SizeHistory, haplotypes: int, workers: Workers, seed: int
 ) -> PairModel:
     """By differences alone, which make a true likelihood. The pairs are drawn from those given."""
-    theta, guess = history.theta, Clock.of(history)
+    theta, guess = history.theta, CoalescentPrior.of(history)
     model, cell = PairModel(theta, theta, guess, FrequencyClasses(haplotypes)), max(round(0.5 / theta), 1)
     cells = -(-(sites.end - sites.start) // cell)
     count = min(-(-_PILOT_CELLS // cells), _MOST_PAIRS, len(pairs))
@@ -46,5 +46,5 @@ def fit_model(
     model = with_likeliest_rho(model)
     for _ in range(_ROUNDS):
         _, sums = decoded(model, np.arange(0, cells, _EVERY, dtype=np.int32))
-        model = replace(model, clock=Clock(sums * _EVERY + _FIRST_GUESS * guess.prior))
+        model = replace(model, clock=CoalescentPrior(sums * _EVERY + _FIRST_GUESS * guess.prior))
     return replace(model, rates=model.classes.rates(history, seed) if haplotypes > 2 else None)

@@ -5,10 +5,10 @@ A pair that shares a rare allele is young, and one that differs at a common alle
 
 import numpy as np
 
-from csdtools._core.trees.smc_simulator import Tree
+from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.inference.pairwise.sites import ANCESTRAL, DERIVED, UNKNOWN
-from csdtools.inference.size_history import History
+from csdtools.inference.size_history import SizeHistory
 from csdtools.model.coalescent_prior import STARTS
 
 _MOST_LEAVES, _LEAVES_IN_ALL = 1000, 150_000  # that are simulated
@@ -29,10 +29,10 @@ class FrequencyClasses:
         carriers = np.maximum(np.round(frequencies * self.leaves), frequencies > 0)
         return np.asarray(np.searchsorted(self._least, carriers, "right") + (carriers > 0) * len(self._least) * rarer)
 
-    def rates(self, history: History, seed: int) -> Float64:
+    def rates(self, history: SizeHistory, seed: int) -> Float64:
         """[class, carriers in the pair, interval]: the sites per base, given the time of the pair, if half have a
         known ancestral allele."""
-        tree = Tree(self.leaves, history.starts, history.sizes, seed)
+        tree = SmcSimulator(self.leaves, history.starts, history.sizes, seed)
         pairs, lengths = tree.pair_spectra(STARTS, int(np.clip(_LEAVES_IN_ALL // self.leaves, 300, 3000)))
         carriers, folded = np.arange(1, self.leaves), np.zeros((self.count, 3, len(STARTS)))
         frequencies, inner = np.minimum(carriers, self.leaves - carriers) / self.leaves, lengths[1:-1]

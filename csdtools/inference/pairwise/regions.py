@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float32, Int32, Int64
 from csdtools.inference.pairwise.decoding import all_pairs
 from csdtools.inference.pairwise.fitting import fit_model
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import PairModel
-from csdtools.inference.size_history import History
+from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
 from csdtools.io.vcf.ancestral import AncestralAlleles
-from csdtools.pipelines.inputs import Inputs, Study
-from csdtools.qc.linked import LinkedStudy, Observed, Run, phase_where_needed
-from csdtools.qc.loci import Piece
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy, phase_where_needed
+from csdtools.qc.loci import LocusBlock
 
 _LEAST_VARIANTS, _PILOT_HAPLOTYPES = 20, 100
 _CALLS_AT_ONCE, _BYTES_IN_MEMORY, _VALUES_AT_ONCE = 2**22, 2**25, 2**19
@@ -32,8 +32,8 @@ _CALLS_AT_ONCE, _BYTES_IN_MEMORY, _VALUES_AT_ONCE = 2**22, 2**25, 2**19
 class Dating:
     """The settings of both commands."""
 
-    study: Study
-    observed: Observed
+    study: StudyFiles
+    observed: Coverage
     mutation_rate: float | None = None
     step: int = 10_000
     threads: int = 1
@@ -57,7 +57,7 @@ def refuse_unless_sequence(study: LinkedStudy, name: str, summary: Summary, what
 
 
 class Fitted(NamedTuple):
-    run: Run
+    run: LinkedRegion
     exists: Bool  # per haplotype
     model: PairModel
     unit: float  # the model's unit of time, in that of the output
@@ -93,7 +93,7 @@ class PairRuns:
     def fit(self) -> list[Fitted]:
         """Runs with the same number of haplotypes are fitted together. The best attested set the coalescent unit."""
         self._monitor.stage("fitting θ, ρ and the distribution of times")
-        groups, every = defaultdict[int, list[tuple[Spectrum, Run, Bool]]](list), []
+        groups, every = defaultdict[int, list[tuple[Spectrum, LinkedRegion, Bool]]](list), []
         for run in self._study.runs:
             spectrum, exists = Spectrum(), np.zeros(0, bool)
             for piece in self._pieces(run, counting=True):
@@ -110,7 +110,7 @@ class PairRuns:
             folded, called = spectrum.folded(size, np.random.default_rng(seed))
             bases = sum(len((~run.unobserved).within(run.span.first, run.span.last + 1)) for _, run, _ in group)
             _, run, exists = max(group, key=lambda own: own[0].variants)
-            history, pilot = History.fit(folded, called, bases), self._pilot(exists)
+            history, pilot = SizeHistory.fit(folded, called, bases), self._pilot(exists)
             models[size] = model = fit_model(self.read(run, exists), pilot, history, size, self._workers, seed)
             rates = {"theta": float(f"{model.theta:.3g}"), "rho": float(f"{model.rho:.3g}")}
             self._summary.fits.append({"haplotypes": size, **rates})
@@ -126,7 +126,7 @@ class PairRuns:
         found = ((run, exists, models.get(int(exists.sum()))) for run, exists in every)
         return [Fitted(run, exists, own, own.theta / per_unit) for run, exists, own in found if own]
 
-    def read(self, run: Run, exists: Bool) -> PairSites:
+    def read(self, run: LinkedRegion, exists: Bool) -> PairSites:
         layout, start, end = self._study.layout(run, self._centimorgans), run.span.first, run.reach + 1
         places = np.append(layout.knots.clip(start), end)
         knots = np.array([places, np.append(0, np.cumsum(layout.rates * np.diff(places)))])
@@ -135,7 +135,7 @@ class PairRuns:
         ancestral = partial(self._ancestral.at, run.contig) if self._ancestral else None
         return PairSites.gather(start, end, observed, knots, pieces, exists, ancestral)
 
-    def _pieces(self, run: Run, counting: bool) -> Iterator[Piece]:
+    def _pieces(self, run: LinkedRegion, counting: bool) -> Iterator[LocusBlock]:
         unphased = self._study.unphased
         return self._study.pieces(run, max(_CALLS_AT_ONCE // (2 * len(unphased)), 1), unphased, counting)
 

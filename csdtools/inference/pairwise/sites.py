@@ -9,7 +9,7 @@ import numpy as np
 from csdtools.data.arrays import Bool, Float64, Int8, Int64, UInt32, UInt64, pack_words
 from csdtools.data.bits import transposed
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 
 UNKNOWN, DERIVED, ANCESTRAL = range(3)
 
@@ -20,7 +20,7 @@ class PairSites:
 
     start: int
     end: int
-    observed: Stretches
+    observed: IntervalSet
     knots: Float64  # [2, knot]: positions, and distances on the genetic map in bases at its mean rate
     positions: Int64
     frequencies: Float64  # of the rarer allele
@@ -34,7 +34,7 @@ class PairSites:
         cls,
         start: int,
         end: int,
-        observed: Stretches,
+        observed: IntervalSet,
         knots: Float64,
         pieces: Iterable[tuple[Int64, Int8]],
         exists: Bool,

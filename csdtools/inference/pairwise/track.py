@@ -9,7 +9,7 @@ from csdtools.data.arrays import Float32, Float64, Int32, Int64, UInt32
 from csdtools.data.bits import take_columns
 from csdtools.inference.pairwise.frequency_classes import FrequencyClasses
 from csdtools.inference.pairwise.sites import PairSites
-from csdtools.model.coalescent_prior import Clock
+from csdtools.model.coalescent_prior import CoalescentPrior
 
 # Neighbouring sites share the rest of the tree, so their counts are far from independent evidence. Their log-likelihood
 # is weighted by this, over the root of the number of sites within a ρ of _NEAR that have the same carriers.
@@ -22,7 +22,7 @@ _MOVES_PER_DOUBLING, _NEAREST, _FARTHEST = 16, 1e-6, 1e5  # the last two in ρ
 class PairModel:
     theta: float
     rho: float  # per base, at the map's mean rate
-    clock: Clock
+    clock: CoalescentPrior
     classes: FrequencyClasses
     rates: Float64 | None = None  # those of the classes; without them, only differences count
 

@@ -12,8 +12,8 @@ from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int8, Int32
 from csdtools.inference.csd.chains import ChainCsd
-from csdtools.inference.csd.terms import Rates, Structure, Term, Window
-from csdtools.model.demes import Demes, Setting
+from csdtools.inference.csd.terms import DemeLabels, ScaledRates, SiteBlock, Term
+from csdtools.model.demes import Demes, DemeSetting
 from csdtools.model.family import SequentiallyMarkov
 from csdtools.model.mutation import Mutation
 from csdtools.model.times import TimeGrid
@@ -24,30 +24,33 @@ BLOCKS = 32
 _ORDERINGS, _MOST_PAIRS = 4, 200
 
 
-class Point(NamedTuple):
+class IslandParameters(NamedTuple):
     demes: Demes
-    rates: Rates
+    rates: ScaledRates
 
 
-class Surface:
-    def __init__(self, window: Window, labels: Int8, demes: int, terms: Iterable[Term], workers: Workers) -> None:
+class LikelihoodSurface:
+    def __init__(self, window: SiteBlock, labels: Int8, demes: int, terms: Iterable[Term], workers: Workers) -> None:
         """`labels` are the haplotypes' demes, among so many."""
         self._window, self._workers, sites = window, workers, len(window.gaps)
         self._ends = np.unique(np.linspace(0, sites, BLOCKS + 1).astype(int))[1:] - 1
-        structure = Structure(Demes(np.ones(demes), 0), labels, labels)
-        self._groups, self._alike = defaultdict[Setting, list[Term]](list), defaultdict[Setting, list[Term]](list)
+        structure = DemeLabels(Demes(np.ones(demes), 0), labels, labels)
+        self._groups, self._alike = (
+            defaultdict[DemeSetting, list[Term]](list),
+            defaultdict[DemeSetting, list[Term]](list),
+        )
         for term in map(structure.place, terms):
             assert term.setting
             self._groups[term.setting].append(term)
             self._alike[term.setting.renumbered()].append(term)
 
-    def at(self, points: Sequence[Point]) -> Float64:
+    def at(self, points: Sequence[IslandParameters]) -> Float64:
         """[point, block]."""
         groups = self._alike if all(point.demes.are_alike for point in points) else self._groups
         found = list(self._workers.map(self._sum, product(points, groups.items())))
         return np.asarray(np.diff(np.reshape(found, (len(points), len(groups), -1)).sum(axis=1), prepend=0))
 
-    def _sum(self, task: tuple[Point, tuple[Setting, list[Term]]]) -> Float64:
+    def _sum(self, task: tuple[IslandParameters, tuple[DemeSetting, list[Term]]]) -> Float64:
         (point, (setting, terms)), window, total = task, self._window, np.zeros(len(self._ends))
         tables = CSD.tables(window, setting._replace(demes=point.demes), point.rates)
         kernel, trace = forward.Forward(window.donors, tables), np.empty((len(window.gaps), tables.states + 1))

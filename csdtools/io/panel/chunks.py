@@ -32,14 +32,14 @@ def pack_haplotypes(haplotypes: Haplotypes) -> bytes:
     return pack_section([np.asarray(array, kind) for array, kind in zip(arrays, _TYPES, strict=True)])
 
 
-def unpack_haplotypes(section: bytes, allele_counts: Int16, size: int) -> Haplotypes:
+def unpack_haplotypes(section: bytes, num_alleles: Int16, size: int) -> Haplotypes:
     """The kernels do not check their indices, so everything that they rely on is checked here."""
     major, flags, present, counts, distinct, classes, lengths, listed = unpack_section(section, _TYPES)
-    require(len(major) == len(flags) == len(allele_counts), "the number of sites is wrong")
-    require(np.all((major >= 0) & (major < allele_counts) & (allele_counts <= MAX_ALLELES)), "an allele is invalid")
+    require(len(major) == len(flags) == len(num_alleles), "the number of sites is wrong")
+    require(np.all((major >= 0) & (major < num_alleles) & (num_alleles <= MAX_ALLELES)), "an allele is invalid")
     require(len(present) == len(classes) == len(lengths) == size, "the number of haplotypes is wrong")
     incomplete = flags & 1 > 0
-    require(len(counts) == np.sum(allele_counts - 1 + incomplete) <= MAX_ROWS, "the number of rows is wrong")
+    require(len(counts) == np.sum(num_alleles - 1 + incomplete) <= MAX_ROWS, "the number of rows is wrong")
     require(np.all((counts >= 0) & (counts <= size)), "a row's count is invalid")
     dense_rows, starts, sparse_rows = dense_columns(counts, size), offsets(lengths), listed.astype(np.int32)
     require(starts[-1] == len(listed), "the lists of rare alleles are cut short")
@@ -53,5 +53,5 @@ def unpack_haplotypes(section: bytes, allele_counts: Int16, size: int) -> Haplot
         require(int(distinct[:, -1].max()) >> used == 0, "a haplotype carries a row that does not exist")
         bits = distinct.take(classes, axis=0)
     return Haplotypes(
-        allele_counts, major, incomplete, flags & 2 > 0, counts, present > 0, dense_rows, bits, starts, sparse_rows
+        num_alleles, major, incomplete, flags & 2 > 0, counts, present > 0, dense_rows, bits, starts, sparse_rows
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.data.panel import Chunk, Contig
+from csdtools.data.panel import PanelChunk, PanelContig
 from csdtools.data.sections import DamagedError, pack_section, pack_sites, require, unpack_section, unpack_sites
 from csdtools.data.sites import Sites
 from csdtools.io.panel.chunks import pack_haplotypes, unpack_haplotypes
@@ -24,21 +24,21 @@ _START = struct.Struct("<8sI")  # magic, version
 _END = struct.Struct("<Q8s")  # where the directory begins, magic
 
 
-def encode_chunk(sites: Sites, haplotypes: Haplotypes) -> tuple[Chunk, bytes]:
+def encode_chunk(sites: Sites, haplotypes: Haplotypes) -> tuple[PanelChunk, bytes]:
     """A chunk's entry, less its offset, and its bytes."""
     sections = pack_sites(sites), pack_haplotypes(haplotypes)
     first, last = sites.positions[[0, -1]].tolist()
     presence = zlib.crc32(haplotypes.present.tobytes())
-    return Chunk(first, last, len(sites), haplotypes.nbytes, presence, 0, *map(len, sections)), b"".join(sections)
+    return PanelChunk(first, last, len(sites), haplotypes.nbytes, presence, 0, *map(len, sections)), b"".join(sections)
 
 
 class PanelWriter:
     def __init__(self, file: IO[bytes]) -> None:
-        self.chunks: dict[str, list[Chunk]] = {}
+        self.chunks: dict[str, list[PanelChunk]] = {}
         self._file = file
         self._offset = file.write(_START.pack(MAGIC, VERSION))
 
-    def add(self, contig: str, chunk: Chunk, data: bytes) -> None:
+    def add(self, contig: str, chunk: PanelChunk, data: bytes) -> None:
         self.chunks.setdefault(contig, []).append(chunk._replace(offset=self._offset))
         self._offset += self._file.write(data)
 
@@ -57,7 +57,7 @@ def is_panel(path: Path) -> bool:
         return file.read(len(MAGIC)) == MAGIC or path.suffix == ".csdp"
 
 
-class Panel:
+class PanelFile:
     """An open panel. Threads may read from it at once."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
@@ -75,16 +75,16 @@ class Panel:
             (directory,) = unpack_section(self._read(offset, size - _END.size - offset), ["u1"])
             self.samples, self.contigs = _parse_directory(directory.tobytes(), offset)
 
-    def sites(self, chunk: Chunk) -> Sites:
+    def sites(self, chunk: PanelChunk) -> Sites:
         with self._reporting(f"the chunk at position {chunk.first}"):
             sites = unpack_sites(self._read(chunk.offset, chunk.sites_length))
             require((*sites.positions[[0, -1]], len(sites)) == chunk[:3], "its sites are not those in the directory")
             return sites
 
-    def haplotypes(self, chunk: Chunk, sites: Sites) -> Haplotypes:
+    def haplotypes(self, chunk: PanelChunk, sites: Sites) -> Haplotypes:
         with self._reporting(f"the chunk at position {chunk.first}"):
             section = self._read(chunk.offset + chunk.sites_length, chunk.haplotypes_length)
-            return unpack_haplotypes(section, sites.allele_counts, 2 * len(self.samples))
+            return unpack_haplotypes(section, sites.num_alleles, 2 * len(self.samples))
 
     def _read(self, offset: int, length: int) -> bytes:
         return os.pread(self._file.fileno(), length, offset)
@@ -97,13 +97,13 @@ class Panel:
             raise InputError(f"{self.name} is damaged in {place} ({fault}); make it again with csd-panel") from None
 
 
-def _parse_directory(text: bytes, data_end: int) -> tuple[list[str], dict[str, Contig]]:
+def _parse_directory(text: bytes, data_end: int) -> tuple[list[str], dict[str, PanelContig]]:
     try:
         directory = json.loads(text)
         samples = [str(name) for name in directory["samples"]]
         contigs = {
-            str(entry["name"]): Contig(
-                entry["length"] and int(entry["length"]), [Chunk(*map(int, chunk)) for chunk in entry["chunks"]]
+            str(entry["name"]): PanelContig(
+                entry["length"] and int(entry["length"]), [PanelChunk(*map(int, chunk)) for chunk in entry["chunks"]]
             )
             for entry in directory["contigs"]
         }

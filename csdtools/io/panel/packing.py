@@ -12,7 +12,7 @@ import numpy as np
 from csdtools.base.errors import InputError
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.haplotypes import MISSING, CarrierSets, Haplotypes
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import LAST_POSITION, Span
 from csdtools.io.panel.chunks import MAX_ROWS
@@ -42,7 +42,7 @@ class _Draft:
 
 class _Packed(NamedTuple):
     contig: str
-    chunk: Chunk
+    chunk: PanelChunk
     data: bytes
     half_calls: int
 
@@ -98,8 +98,8 @@ class PanelPacker:
                     part, batch = batch[:taken], batch[taken:]
                     draft.half_calls += self._settle_phase(contig, part)
                     draft.sites.append(part.sites)
-                    draft.sets.append(CarrierSets.from_calls(part.calls, part.sites.allele_counts))
-                    draft.rows += int(part.sites.allele_counts.sum())
+                    draft.sets.append(CarrierSets.from_calls(part.calls, part.sites.num_alleles))
+                    draft.rows += int(part.sites.num_alleles.sum())
                 else:
                     yield draft
                     draft = _Draft(contig)
@@ -143,7 +143,7 @@ def _bins(file: VariantFile, contig: str, span: Span) -> Iterator[Span]:
 def _room(draft: _Draft, sites: Sites, row_limit: int) -> int:
     """How many of the sites join the draft. Records at one position stay together, even past the limit."""
     last = draft.sites[-1].positions[-1] if draft.sites else sites.positions[0]
-    rows_before = draft.rows + np.cumsum(sites.allele_counts) - sites.allele_counts
+    rows_before = draft.rows + np.cumsum(sites.num_alleles) - sites.num_alleles
     stops = (sites.positions // BIN != last // BIN) | (
         (rows_before >= row_limit) & (np.diff(sites.positions, prepend=last) > 0)
     )

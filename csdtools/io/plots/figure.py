@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_figure(path: Path) -> Iterator["Figure"]:
+def open_figure(path: Path) -> Iterator[Figure]:
     if (kind := path.suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
         raise UsageError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
     with open_output(path) as output:

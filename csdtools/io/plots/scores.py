@@ -10,7 +10,7 @@ Row = tuple[str, str, int, float, float, float]  # measure, group, count, value,
 _CALIBRATIONS = {"r2_calibration": ("claimed R2", "true r²"), "pp_calibration": ("claimed PP", "share that are right")}
 
 
-def draw_scores(figure: "Figure", rows: Sequence[Row]) -> None:
+def draw_scores(figure: Figure, rows: Sequence[Row]) -> None:
     errors = {row[0].removesuffix("_error_rate").replace("_", " "): 100 * row[3] for row in rows if "error" in row[0]}
     curves = {name: own for name in ("dosage_r2", *_CALIBRATIONS) if (own := [row for row in rows if row[0] == name])}
     if errors and all(row[3] == 1 for row in curves.get("dosage_r2", ())):  # phasing leaves genotypes as they are

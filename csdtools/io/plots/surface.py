@@ -17,7 +17,7 @@ class Slice(NamedTuple):
     estimate: Float64  # with the ends of its interval
 
 
-def draw_slices(figure: "Figure", slices: Sequence[Slice]) -> None:
+def draw_slices(figure: Figure, slices: Sequence[Slice]) -> None:
     columns = min(len(slices), 3)
     rows = -(-len(slices) // columns)
     figure.set_size_inches(max(4.2 * columns, 6), 0.5 + 3.2 * rows)

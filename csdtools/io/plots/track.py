@@ -30,7 +30,7 @@ class TrackPlot:
         self._pieces.setdefault(contig, []).append((knots[kept] / 1e6, means, [place / 1e6 for place in marks]))
         self._quantity = quantity
 
-    def draw(self, figure: "Figure") -> None:
+    def draw(self, figure: Figure) -> None:
         lengths = {name: sum(np.ptp(edges) for edges, _, _ in own) for name, own in self._pieces.items()}
         longest = sorted(lengths, key=lambda name: -lengths[name])[:_MOST_PANELS]
         shown = [name for name in self._pieces if name in longest]

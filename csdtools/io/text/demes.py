@@ -11,7 +11,7 @@ from csdtools.base.choices import MOST_DEMES
 from csdtools.base.errors import InputError, UsageError
 from csdtools.data.arrays import Float64
 from csdtools.data.contigs import name_some
-from csdtools.data.demes import NO_DEME, Membership
+from csdtools.data.demes import NO_DEME, DemeMembership
 from csdtools.io.text.lines import name_cells, read_text, split_cells
 from csdtools.io.text.numbers import as_number
 
@@ -27,7 +27,7 @@ class DemeTable:
     column: str | None = None
     sizes: str | None = None  # as DEME=SIZE,...
 
-    def read(self, samples: Sequence[str], source: str, complete: bool = False) -> Membership:
+    def read(self, samples: Sequence[str], source: str, complete: bool = False) -> DemeMembership:
         """Rows of other samples are ignored. If it must be `complete`, every sample needs a deme."""
         known = {name: place for place, name in enumerate(samples)}
         rows = [(number, _cells(line, known)) for number, line in enumerate(read_text(self.path).split("\n"), 1)]
@@ -52,7 +52,7 @@ class DemeTable:
         if complete and (lacking := [sample for sample in samples if sample not in found]):
             raise InputError(f"{self.path} gives no deme to {name_some(lacking)}; add them, or leave the samples out")
         demes = [names.index(found[sample]) if sample in found else NO_DEME for sample in samples]
-        return Membership(names, np.array(demes, np.int8), self._sizes(names))
+        return DemeMembership(names, np.array(demes, np.int8), self._sizes(names))
 
     def _deme_column(self, before: list[list[str]], samples: int, first: list[str]) -> int:
         """From the rows `before` the `first` of a sample."""

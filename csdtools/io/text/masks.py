@@ -10,7 +10,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.data.contigs import ContigNames
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.io.text.lines import read_text
 from csdtools.io.text.numbers import as_number, separator_of
 
@@ -49,9 +49,9 @@ class Bed:
         self._edges = {name: np.array(own, np.int64) for name, own in edges.items()}
         self.names = ContigNames(self._edges)
 
-    def on(self, contig: str, siblings: ContigNames) -> Stretches:
+    def on(self, contig: str, siblings: ContigNames) -> IntervalSet:
         found = (self._edges[name] for name in self.names.spellings(contig, siblings))
-        return Stretches.union(Stretches.covering(edges[::2], edges[1::2]) for edges in found)
+        return IntervalSet.union(IntervalSet.covering(edges[::2], edges[1::2]) for edges in found)
 
 
 def _is_heading(cells: list[str]) -> bool:

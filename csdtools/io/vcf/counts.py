@@ -52,7 +52,7 @@ def recounting(before: Int16, after: Int16, alleles: int) -> Recount:
     def recount(name: str, values: list[float]) -> list[float] | None:
         if name not in _ALWAYS_COUNTS:
             was = old[name]
-            if len(was) != len(values) or not all(map(_rounds_to, was, values)):
+            if len(was) != len(values) or not all(map(_rounds_to, was, values, strict=True)):
                 return None
         return new[name]
 

@@ -7,7 +7,7 @@ from csdtools._core.vcf import writing
 from csdtools.base.errors import UsageError
 from csdtools.base.threads import per_thread
 from csdtools.data.arrays import UInt8
-from csdtools.data.records import Records
+from csdtools.data.records import ImputedRecords
 from csdtools.io.vcf.reader import MAX_ALLELES, Header, as_bytes
 from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition
 
@@ -55,7 +55,7 @@ class ImputedWriter:
         )
         self._file.write_header(site_header + as_bytes("\t".join(["", "FORMAT", *samples])) + b"\n")
 
-    def encode(self, contig: str, records: Records, probabilities: UInt8) -> list[bytes]:
+    def encode(self, contig: str, records: ImputedRecords, probabilities: UInt8) -> list[bytes]:
         """The bytes to write for some records. Threads may call this at once."""
         return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
 

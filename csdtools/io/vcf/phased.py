@@ -56,7 +56,7 @@ class PhasedWriter:
             filled = np.count_nonzero(calls >= 0, axis=1) != np.count_nonzero(batch.calls >= 0, axis=1)
         before = batch.calls if batch.all_calls is None else batch.all_calls
         for site in np.flatnonzero(filled | (batch.all_calls is not None)).tolist():
-            recount = counts.recounting(before[site], counted[site], int(batch.sites.allele_counts[site]))
+            recount = counts.recounting(before[site], counted[site], int(batch.sites.num_alleles[site]))
             if self._source.is_binary:
                 originals[site] = editor.with_counts(originals[site], counts.NAMES, recount)
             else:

@@ -13,7 +13,7 @@ import numpy as np
 from csdtools._core.vcf import reading
 from csdtools.base.choices import MOST_SAMPLES
 from csdtools.base.errors import InputError
-from csdtools.base.threads import Result, interruptibly
+from csdtools.base.threads import interruptibly
 from csdtools.data.arrays import Float32, Int64
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import LAST_POSITION, WHOLE_CONTIG, Span
@@ -102,7 +102,7 @@ class VariantFile:
             yield contig, batch, waiting[: len(batch.sites)]
             del waiting[: len(batch.sites)]
 
-    def _wait_for(self, read: Callable[[], Result]) -> Result:
+    def _wait_for[Result](self, read: Callable[[], Result]) -> Result:
         """htslib goes back to waiting on a pipe after a signal, which would make the run impossible to interrupt."""
         return read() if self._is_file else interruptibly(read)
 
@@ -122,7 +122,7 @@ class VariantFile:
         names = self._reader.load_index()
         return None if names is None else [as_text(name) for name in names]
 
-    def reopened(self) -> "VariantFile":
+    def reopened(self) -> VariantFile:
         """Another reader of an indexed file."""
         other = VariantFile(self._path, self._choice)
         other.indexed_contigs()

@@ -11,10 +11,10 @@ from csdtools._core.hmm import coalescence, forward
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Float64, Int32, Int64
 from csdtools.inference.csd.chains import ChainCsd
-from csdtools.inference.csd.terms import Rates, Window
+from csdtools.inference.csd.terms import ScaledRates, SiteBlock
 from csdtools.model.family import SequentiallyMarkov
 from csdtools.model.mutation import Mutation
-from csdtools.model.tables import Tables
+from csdtools.model.tables import ForwardTables
 from csdtools.model.times import TimeGrid
 
 CLOSEST = 3  # donors that are named
@@ -28,11 +28,11 @@ CSD = ChainCsd(SequentiallyMarkov(_GRID), Mutation())
 class Windows(Protocol):
     def __len__(self) -> int: ...
 
-    def __getitem__(self, number: int) -> Window: ...
+    def __getitem__(self, number: int) -> SiteBlock: ...
 
 
 def absorptions(
-    windows: Windows, wanted: Sequence[Int64], queries: Int32, donors: Int32, rates: Rates, workers: Workers
+    windows: Windows, wanted: Sequence[Int64], queries: Int32, donors: Int32, rates: ScaledRates, workers: Workers
 ) -> Iterator[Float32]:
     """For some queries at a time, [query, site, value] at each window's `wanted` sites. The values are the log of the
     time in coalescent units and of its interval's ends, the closest donors, and their probabilities."""
@@ -55,7 +55,7 @@ def absorptions(
 class _Crossing:
     """Of one window. Values are [donor, interval], and are None at the ends of the run."""
 
-    def __init__(self, window: Window, donors: Int32, rates: Rates) -> None:
+    def __init__(self, window: SiteBlock, donors: Int32, rates: ScaledRates) -> None:
         self._window, self._donors, self._shares = window, donors, np.full(len(donors), 1 / len(donors))
         self._ahead = CSD.tables(window, len(donors), rates)
         self._behind, self._sites = self._ahead.reversed(), len(window.gaps)
@@ -87,7 +87,7 @@ class _Crossing:
         return next(forwards), found
 
     def _along(
-        self, tables: Tables, query: int, given: Float64 | None, stretches: list[tuple[int, int]]
+        self, tables: ForwardTables, query: int, given: Float64 | None, stretches: list[tuple[int, int]]
     ) -> Iterator[Float64]:
         """The one array of values, after each stretch of sites."""
         kernel, values = forward.Forward(self._window.donors, tables), tables.start(len(self._donors))

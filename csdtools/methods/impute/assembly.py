@@ -9,12 +9,12 @@ from csdtools._core.bits import alleles as kernels
 from csdtools.data.arrays import Bool, Int16, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.ploidy import Ploidy
-from csdtools.data.records import Records
+from csdtools.data.records import ImputedRecords
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.methods.impute.imputer import RowProbabilities
 from csdtools.methods.impute.reconciling import place_half_calls, settle_strand
-from csdtools.qc.harmonise import Observations
-from csdtools.qc.matching import rival_records
+from csdtools.qc.harmonise import HarmonisedCalls
+from csdtools.qc.matching import exclusive_alts
 
 _CELLS_PER_TILE = 2**22
 _SITES_PER_TILE = 256, 4096  # the least and the most
@@ -31,14 +31,14 @@ class Imputed:
 
 @dataclass(frozen=True)
 class Tile:
-    records: Records
+    records: ImputedRecords
     probabilities: UInt8  # [row, haplotype], in hundredths
     counts: dict[str, int]
 
 
 class Assembly:
     def __init__(
-        self, imputed: Imputed, target: Genotypes, observed: Observations, ploidy: Ploidy, doubt_strand: bool
+        self, imputed: Imputed, target: Genotypes, observed: HarmonisedCalls, ploidy: Ploidy, doubt_strand: bool
     ) -> None:
         self._imputed, self._target, self._observed, self._ploidy = imputed, target, observed, ploidy
         self._doubtful = observed.strand_ambiguous & doubt_strand
@@ -70,7 +70,7 @@ class Assembly:
         sources[called] = np.arange(len(called))
         patterns = np.concatenate([self._panel_patterns[part], np.zeros(len(extra.sites), np.int64)])
         patterns[called] = self._ploidy.pattern_of_site[origins]
-        alts = sites.allele_counts.astype(np.int64) - 1
+        alts = sites.num_alleles.astype(np.int64) - 1
         first_rows = offsets(np.maximum(alts, 1))
 
         table = _alt_probabilities(self._imputed, part, first_rows, calls.shape[1])
@@ -93,7 +93,7 @@ class Assembly:
         order = np.argsort(sites.positions, kind="stable")
         if len(extra.sites):
             labels = [labels[site] for site in order.tolist()]
-        records = Records(
+        records = ImputedRecords(
             *(sites.positions[order], sites.spans[order], labels, alts[order], first_rows[order]),
             *(sources[order], patterns[order], self._ploidy.patterns, unphased),
         )
@@ -155,7 +155,7 @@ def _overlay(table: UInt8, first_rows: Int64, called: Int64, calls: Int16, imput
 
 def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, sources: Int64, calls: Int16) -> None:
     """A haplotype has one ALT of a site, be they in one record or several."""
-    groups = rival_records(sites)
+    groups = exclusive_alts(sites)
     members = np.array([site for group in groups for site in group], np.int64)
     counts = first_rows[members + 1] - first_rows[members]
     starts = offsets(counts)[offsets([len(group) for group in groups])]

@@ -10,7 +10,7 @@ import numpy as np
 from csdtools._core.hmm.dosages import CELLS, Copier
 from csdtools.data.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from csdtools.data.haplotypes import MISSING, Haplotypes
-from csdtools.methods.impute.copying import Copying, Rates
+from csdtools.methods.impute.copying import Copying, ImputationRates
 
 _CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 32, 64, 128, 512])  # carriers
 _UNCHANGED = len(_CLASS_STARTS)  # the class of common rows, whose factor is one
@@ -38,7 +38,7 @@ class Calibration:
         self.factors: Float32 = np.ones((_UNCHANGED + 1, _CELL_COUNT), np.float32)  # [class, cell of weight by age]
         self._expected, self._carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
 
-    def learn(self, copying: Copying, rates: Rates, count: int, untyped_rows: Bool) -> None:
+    def learn(self, copying: Copying, rates: ImputationRates, count: int, untyped_rows: Bool) -> None:
         """Add what the first `count` held-out haplotypes of a window show."""
         panel = copying.panel
         usable = untyped_rows & _is_rare(panel)

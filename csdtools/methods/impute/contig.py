@@ -5,22 +5,22 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.ploidy import Ploidy
-from csdtools.data.records import Writer
+from csdtools.data.records import RecordWriter
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
-from csdtools.data.store import Target
-from csdtools.io.panel.file import Panel
+from csdtools.data.store import GenotypeStore
+from csdtools.io.panel.file import PanelFile
 from csdtools.methods.impute.assembly import Assembly, Imputed
 from csdtools.methods.impute.imputer import Imputer, RowProbabilities
 from csdtools.methods.impute.markers import Markers
 from csdtools.methods.impute.windows import Window, WindowLimits, WindowPanel, plan_windows
-from csdtools.qc.harmonise import Observations
+from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.matching import match_sites
 
 
@@ -28,10 +28,10 @@ from csdtools.qc.matching import match_sites
 class SharedWork:
     """What all the contigs of a run have in common."""
 
-    target: Target
-    panel: Panel
+    target: GenotypeStore
+    panel: PanelFile
     imputer: Imputer
-    writer: Writer
+    writer: RecordWriter
     workers: Workers
     limits: WindowLimits
     doubt_strand: bool
@@ -40,7 +40,7 @@ class SharedWork:
 
 
 class ContigRun:
-    def __init__(self, work: SharedWork, name: str, chunks: list[Chunk], genetic_map: ContigMap) -> None:
+    def __init__(self, work: SharedWork, name: str, chunks: list[PanelChunk], genetic_map: ContigMap) -> None:
         self._work, self._name, self._chunks, self._map = work, name, chunks, genetic_map
         self._contig = work.target.contigs[name]
 
@@ -86,11 +86,11 @@ class ContigRun:
         self._write(assembly, window.output)
         work.summary.counts["windows"] += 1
 
-    def _observe(self, target: Genotypes, panel: Sites, written: Span) -> Observations:
+    def _observe(self, target: Genotypes, panel: Sites, written: Span) -> HarmonisedCalls:
         matches = match_sites(target.sites, panel)
         for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
             self._work.summary.counts[f"target_sites_{fate}"] += count
-        return Observations.translate(target, panel, matches)
+        return HarmonisedCalls.translate(target, panel, matches)
 
     def _ploidy(self, target: Genotypes) -> Ploidy:
         return Ploidy.infer(target.sites.positions, target.calls, self._contig.usual_ploidy)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain as flatten
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from csdtools.methods.impute.markers import Markers
 from csdtools.model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
 from csdtools.model.times import TimeGrid
 
-Result = TypeVar("Result")
-
 # Narrow where absorption is recent, which is what decides whether a rare allele is shared. More intervals add nothing.
 GRID = TimeGrid.from_quantiles([0.15, 0.6])
 _AGES = np.linspace(0, 1, len(GRID.starts), dtype=np.float32)
@@ -28,7 +25,7 @@ _BATCH = 3
 
 
 @dataclass(frozen=True)
-class Rates:
+class ImputationRates:
     generations: float  # the mean absorption time
     mismatch: float  # the chance that an allele is not copied: a miscall, a mutation or a gene conversion
     slots: int
@@ -65,15 +62,15 @@ class Copying:
         """The panel haplotype behind a held-out query."""
         return int(self._held_out[query - self.target_count])
 
-    def log_likelihood(self, rates: Rates, queries: Sequence[int]) -> float:
+    def log_likelihood(self, rates: ImputationRates, queries: Sequence[int]) -> float:
         def forward(tools: _Tools, query: int) -> float:
             donors = self._donors(tools, query, keep=True)
             return tools.decoder.log_likelihood(self._queries[query], donors, self._sizes(rates, query))
 
         return sum(self._map(self._chain(rates), rates.slots, queries, forward))
 
-    def evidence(
-        self, rates: Rates, queries: Sequence[int], use: Callable[[int, Copier], Result], again: bool = False
+    def evidence[Result](
+        self, rates: ImputationRates, queries: Sequence[int], use: Callable[[int, Copier], Result], again: bool = False
     ) -> Iterator[Result]:
         """What `use` makes of each query's evidence. Say `again` if these queries will be asked for once more."""
 
@@ -92,8 +89,8 @@ class Copying:
 
         return self._map(chain, rates.slots, queries, gather)
 
-    def _map(
-        self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[["_Tools", int], Result]
+    def _map[Result](
+        self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[[_Tools, int], Result]
     ) -> Iterator[Result]:
         tools = per_thread(lambda: _Tools(self.markers, self._index, chain, slots))
         batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
@@ -101,7 +98,7 @@ class Copying:
             self._workers.map(lambda batch: [work(tools(), query) for query in batch], batches)
         )
 
-    def _chain(self, rates: Rates) -> Chain:
+    def _chain(self, rates: ImputationRates) -> Chain:
         cms = self.markers.centimorgans
         loci = join_markers(cms, rates.locus_cm)
         middles = np.add.reduceat(cms, loci) / np.diff(loci, append=len(cms))
@@ -110,7 +107,7 @@ class Copying:
         emission[:, :UNKNOWN, REST] *= _PASSED_OVER
         return Chain.build(GRID, np.maximum(recombination, _LEAST_RECOMBINATION), emission, loci)
 
-    def _donors(self, tools: "_Tools", query: int, keep: bool) -> Int32:
+    def _donors(self, tools: _Tools, query: int, keep: bool) -> Int32:
         donors = self._kept_donors.get((query, tools.slots))
         if donors is None:
             donors = np.empty((-(-len(self.markers) // WORD), tools.slots), np.int32)
@@ -121,7 +118,7 @@ class Copying:
                 self._kept_donors[query, tools.slots] = donors
         return donors
 
-    def _sizes(self, rates: Rates, query: int) -> Int32:
+    def _sizes(self, rates: ImputationRates, query: int) -> Int32:
         """Where nothing is observed a donor was chosen for no merit, and stands only for itself."""
         sizes = np.where(self._observed_blocks[query], min(rates.effective_size, self.size), self.size)
         return np.asarray(sizes, np.int32)

@@ -12,7 +12,7 @@ import numpy as np
 
 from csdtools._core.hmm.dosages import Copier
 from csdtools.data.arrays import Bool, Float64
-from csdtools.methods.impute.copying import Copying, Rates
+from csdtools.methods.impute.copying import Copying, ImputationRates
 
 _PILOT_HAPLOTYPES = 24
 _SLOTS = 128
@@ -24,10 +24,10 @@ _MISMATCH = 0.008, 0.2  # the least also covers gene conversion and a panel's ow
 _LEAST_CARRIERS = 5  # holding a sample out distorts rarer rows, which calibration sees to
 _STANDARD_ERRORS = 2  # that a gain in accuracy must exceed, since the optimum is flat and the pilot small
 
-_Judge = Callable[[Rates, Rates], bool]  # whether the first is better
+_Judge = Callable[[ImputationRates, ImputationRates], bool]  # whether the first is better
 
 
-def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
+def fit_rates(copying: Copying, untyped_rows: Bool) -> ImputationRates:
     held_out = copying.held_out_queries(_PILOT_HAPLOTYPES)
     observed = np.flatnonzero(copying.observed_counts[: copying.target_count])
     spread = observed[:: -(-len(observed) // _PILOT_HAPLOTYPES) or 1].tolist()
@@ -42,7 +42,9 @@ def fit_rates(copying: Copying, untyped_rows: Bool) -> Rates:
     return _most_accurate(copying, start, sizes, held_out, untyped_rows)
 
 
-def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: _Judge, step: float = _STEP) -> Rates:
+def _climb(
+    rates: ImputationRates, name: str, bounds: tuple[float, float], better: _Judge, step: float = _STEP
+) -> ImputationRates:
     """Multiply one rate by a fixed step, or else divide it, for as long as that is better."""
     for factor in (step, 1 / step):
         start = rates
@@ -57,13 +59,13 @@ def _climb(rates: Rates, name: str, bounds: tuple[float, float], better: _Judge,
     return rates
 
 
-def _most_likely(copying: Copying, queries: list[int]) -> Rates:
+def _most_likely(copying: Copying, queries: list[int]) -> ImputationRates:
     score = cache(lambda rates: copying.log_likelihood(rates, queries))
 
-    def better(new: Rates, old: Rates) -> bool:
+    def better(new: ImputationRates, old: ImputationRates) -> bool:
         return score(new) > score(old)
 
-    rates = Rates(
+    rates = ImputationRates(
         float(_STEP**4), _MISMATCH[0], _SLOTS_IF_LARGE if copying.size > _LARGE_PANEL else _SLOTS, copying.size
     )
     rates = _climb(rates, "generations", _GENERATIONS, better)
@@ -75,7 +77,9 @@ def _most_likely(copying: Copying, queries: list[int]) -> Rates:
     return replace(rates, generations=rates.generations * _STEP**shift)
 
 
-def _most_accurate(copying: Copying, rates: Rates, sizes: tuple[int, int], queries: range, untyped_rows: Bool) -> Rates:
+def _most_accurate(
+    copying: Copying, rates: ImputationRates, sizes: tuple[int, int], queries: range, untyped_rows: Bool
+) -> ImputationRates:
     panel = copying.panel
     judged = untyped_rows & (panel.carrier_counts >= _LEAST_CARRIERS)
     # Between plain squared error, which sees only common alleles, and r², which rare ones make noisy.
@@ -89,10 +93,10 @@ def _most_accurate(copying: Copying, rates: Rates, sizes: tuple[int, int], queri
         return float(np.sum(weights[rows] * guess * (2 * panel.is_among(rows, truths[query]) - guess)))
 
     @cache
-    def merits(rates: Rates) -> Float64:
+    def merits(rates: ImputationRates) -> Float64:
         return np.array(list(copying.evidence(rates, queries, merit, again=True)))
 
-    def better(new: Rates, old: Rates) -> bool:
+    def better(new: ImputationRates, old: ImputationRates) -> bool:
         gains = merits(new) - merits(old)
         return len(gains) > 2 and bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5)
 

@@ -9,7 +9,7 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float64, Int64, UInt32, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.methods.impute.calibration import Calibration, row_classes
-from csdtools.methods.impute.copying import Copying, Rates
+from csdtools.methods.impute.copying import Copying, ImputationRates
 from csdtools.methods.impute.fitting import fit_rates
 from csdtools.methods.impute.markers import Markers
 
@@ -30,7 +30,7 @@ class RowProbabilities:
 
 class Imputer:
     def __init__(self, workers: Workers, seed: int) -> None:
-        self.fits: list[Rates] = []
+        self.fits: list[ImputationRates] = []
         self._workers, self._seed = workers, seed
         self._fitted_sites, self._calibration, self._windows_to_learn = -1, Calibration(), 0
 

@@ -9,7 +9,7 @@ import numpy as np
 from csdtools.data.arrays import WORD, Bool, Float64, Int64, UInt8, UInt32, offsets, ragged_range, unpack_words
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.model.chain import UNKNOWN
-from csdtools.qc.harmonise import Typed
+from csdtools.qc.harmonise import TypedSites
 
 # Unobserved markers are put into stretches this many times longer than usual, so that donors are forgotten there.
 _LONG_GAP = 16
@@ -31,15 +31,15 @@ class Markers:
     @classmethod
     def build(
         cls,
-        typed: Typed,
+        typed: TypedSites,
         runs: Iterable[tuple[Haplotypes, Int64]],
         present: Bool,
         ends: tuple[int, int],
         genetic_map: Callable[[Int64], Float64],
     ) -> Self:
         """`runs` are the panel's runs with the typed sites in each, in order. The markers reach both `ends`."""
-        first_of_site = offsets(typed.allele_counts - 1)
-        site_of = np.repeat(np.arange(len(typed.positions)), typed.allele_counts - 1)
+        first_of_site = offsets(typed.num_alleles - 1)
+        site_of = np.repeat(np.arange(len(typed.positions)), typed.num_alleles - 1)
         fillers = _fillers(typed.positions, ends)
         positions = np.sort(np.concatenate([typed.positions[site_of], fillers]))
         marker_of = np.arange(len(site_of)) + np.searchsorted(fillers, typed.positions[site_of])

@@ -9,10 +9,10 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int64, offsets
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Sites
 from csdtools.data.spans import LAST_POSITION, Span, overlapping
-from csdtools.io.panel.file import Panel
+from csdtools.io.panel.file import PanelFile
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class WindowLimits:
 
 @dataclass(frozen=True)
 class Window:
-    core: list[Chunk]
+    core: list[PanelChunk]
     output: Span
     reach: Span  # with the flanks
 
@@ -45,7 +45,7 @@ def with_flanks(span: Span, typed: Int64, genetic_map: ContigMap, limits: Window
 
 
 def plan_windows(
-    chunks: list[Chunk], span: Span, typed: Int64, genetic_map: ContigMap, size: int, limits: WindowLimits
+    chunks: list[PanelChunk], span: Span, typed: Int64, genetic_map: ContigMap, size: int, limits: WindowLimits
 ) -> Iterator[Window]:
     """Windows for a span, in a panel of `size` haplotypes."""
     chunks = overlapping(chunks, span)
@@ -76,7 +76,7 @@ def plan_windows(
 class WindowPanel:
     """A window's part of the panel. The core's haplotypes are held, and those of the flanks only pass through."""
 
-    def __init__(self, panel: Panel, chunks: list[Chunk], window: Window, workers: Workers) -> None:
+    def __init__(self, panel: PanelFile, chunks: list[PanelChunk], window: Window, workers: Workers) -> None:
         self._panel, self._workers = panel, workers
         self._chunks = overlapping(chunks, window.reach)
         self._chunk_sites = [panel.sites(chunk) for chunk in self._chunks]

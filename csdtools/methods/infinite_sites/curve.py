@@ -10,7 +10,7 @@ from csdtools._core.exact.histories import Proposal
 from csdtools.base.choices import HistoryMethod
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float64
-from csdtools.inference.importance_sampling import Estimates, Sampler, Stopping, estimate
+from csdtools.inference.importance_sampling import Estimates, ImportanceSampler, Stopping, estimate
 from csdtools.methods.infinite_sites import graph
 from csdtools.methods.infinite_sites.paths import paths_of
 from csdtools.methods.infinite_sites.tree import GeneTree
@@ -51,7 +51,9 @@ def likelihood_curve(
         own = per_thread(lambda: histories.Sampler(tree, proposal, driving, losses, paths))
         work = (len(tree.homes) + tree.sites) * (tree.sites + 20) * (4 if paths else 1) + 10 * len(every)
         batch, most = int(np.clip(_WORK_IN_BATCH // work, 32, 8192)), int(max(_WORK // work, 1000))
-        sampler = Sampler(lambda count, seed: own().sample(count, seed), batch, most, judged=slice(len(shown)))
+        sampler = ImportanceSampler(
+            lambda count, seed: own().sample(count, seed), batch, most, judged=slice(len(shown))
+        )
         found = estimate(sampler, stopping, workers, [seed])
     logs = found.log_likelihood + (losses[2:] - np.log(every)).sum(axis=0)  # the coalescences
     kept = slice(len(shown))

@@ -10,11 +10,11 @@ from csdtools.base.errors import TooLargeError
 from csdtools.base.threads import per_thread
 from csdtools.data.arrays import Float32, Float64, Int8
 from csdtools.inference.csd.chains import ChainCsd
-from csdtools.inference.csd.composite import Cast
+from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.recursions import RecursionCsd
-from csdtools.inference.csd.terms import Rates, Work
-from csdtools.inference.importance_sampling import Estimates, Sampler, Stopping, estimate, stacked
+from csdtools.inference.csd.terms import CsdJob, ScaledRates
+from csdtools.inference.importance_sampling import Estimates, ImportanceSampler, Stopping, estimate, stacked
 from csdtools.model.mutation import Mutation
 
 MOST_HAPLOTYPES, MOST_RHO, MOST_THETA = 500, 1000, 1000  # the rates are summed over the loci
@@ -32,7 +32,7 @@ class Procedure:
 
 
 def likelihoods(
-    procedure: Procedure, mutation: Mutation, work: Work, cast: Cast, stopping: Stopping, seed: list[int]
+    procedure: Procedure, mutation: Mutation, work: CsdJob, cast: HaplotypeRoles, stopping: Stopping, seed: list[int]
 ) -> Estimates:
     """Of the queries in their order, given the panel if there is one, at each of the rates."""
     dense = RecursionCsd(CsdName.TRUE, mutation).dense(work)
@@ -54,7 +54,9 @@ def too_large(cause: str) -> TooLargeError:
     )
 
 
-def sampler(procedure: Procedure, mutation: Mutation, haplotypes: Int8, places: Float64, rates: Rates) -> Sampler:
+def sampler(
+    procedure: Procedure, mutation: Mutation, haplotypes: Int8, places: Float64, rates: ScaledRates
+) -> ImportanceSampler:
     """`haplotypes` are [haplotype, locus], and `places` are in multiples of ρ."""
     (count, loci), places = haplotypes.shape, rates.rho * (places - places[0])
     if count > MOST_HAPLOTYPES:
@@ -69,7 +71,7 @@ def sampler(procedure: Procedure, mutation: Mutation, haplotypes: Int8, places: 
     lineages = count + min(places[-1], haplotypes.size) ** 0.5
     work = lineages * (lineages + rates.theta * loci + min(places[-1], 10 * haplotypes.size)) * (loci + 10)
     batch, most = int(np.clip(_WORK_IN_BATCH // work, 1, 2048)), int(max(_WORK // work, 100))
-    return Sampler(lambda count, seed: own().sample(count, seed), batch, most)
+    return ImportanceSampler(lambda count, seed: own().sample(count, seed), batch, most)
 
 
 def _tables(

@@ -3,12 +3,12 @@
 import numpy as np
 
 from csdtools.data.arrays import Float64, Int8
-from csdtools.inference.structured.excerpt import Sites
+from csdtools.inference.structured.excerpt import SpacedSites
 from csdtools.methods.migration.parameters import Parameters
 from csdtools.model.demes import Demes
 
 
-def counted(sites: Sites, labels: Int8) -> Float64:
+def counted(sites: SpacedSites, labels: Int8) -> Float64:
     """[deme, deme]: the mean over pairs. Each deme must have two haplotypes."""
     members = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
     zeros, ones = (((sites.alleles == allele) @ members).astype(np.float64) for allele in (0, 1))
@@ -17,7 +17,7 @@ def counted(sites: Sites, labels: Int8) -> Float64:
     return np.asarray((zeros.T @ ones + ones.T @ zeros) / pairs)
 
 
-def doubts(sites: Sites, labels: Int8, count: int) -> Float64:
+def doubts(sites: SpacedSites, labels: Int8, count: int) -> Float64:
     """What each of so many runs of sites adds to the log of the diversity within demes."""
     parts = [sites.take(slice(own[0], own[-1] + 1)) for own in np.array_split(np.arange(len(sites.loci)), count)]
     within, loci = np.array([(counted(part, labels).trace() + 1e-3, part.loci.sum()) for part in parts]).T

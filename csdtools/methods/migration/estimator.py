@@ -14,10 +14,10 @@ import numpy as np
 from csdtools.base.choices import Method
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int8
-from csdtools.inference.csd.terms import Rates, Window
+from csdtools.inference.csd.terms import ScaledRates, SiteBlock
 from csdtools.inference.peaks import climb, moves, resamples
-from csdtools.inference.structured.excerpt import Sites
-from csdtools.inference.structured.surface import BLOCKS, CSD, Point, Surface, pairs_of, terms_of
+from csdtools.inference.structured.excerpt import SpacedSites
+from csdtools.inference.structured.surface import BLOCKS, CSD, IslandParameters, LikelihoodSurface, pairs_of, terms_of
 from csdtools.methods.migration import differences, simulation
 from csdtools.methods.migration.parameters import Parameters
 
@@ -39,7 +39,7 @@ class Estimate(NamedTuple):
     values: Float64
     lower: Float64
     upper: Float64
-    rates: Rates
+    rates: ScaledRates
     likeliest: Peak
 
 
@@ -54,15 +54,15 @@ class Estimator:
     stage: Callable[[str], object]
 
     def estimate(
-        self, sites: Sites, seen: Float64, theta: float | None, rho: float | None, calibrating: bool
+        self, sites: SpacedSites, seen: Float64, theta: float | None, rho: float | None, calibrating: bool
     ) -> Estimate:
         """`seen` are the differences per locus, over the whole of which the sites are a part."""
         self.stage(f"fitting migration by {self.method}")
         random, parameters = np.random.default_rng(self.seed), self.parameters
         window = sites.window(CSD.intervals)
         start, fitted_theta = differences.match(seen, parameters, theta)
-        rates = Rates(fitted_theta, self._rho(window, start, fitted_theta, random) if rho is None else rho)
-        even, loci = Rates(rates.theta, rates.rho * sites.mean_distance), int(sites.loci.sum())
+        rates = ScaledRates(fitted_theta, self._rho(window, start, fitted_theta, random) if rho is None else rho)
+        even, loci = ScaledRates(rates.theta, rates.rho * sites.mean_distance), int(sites.loci.sum())
         weights = resamples(int(np.clip(even.rho * loci // _BLOCK_RHO, _FEWEST_BLOCKS, BLOCKS)), random)
         peak = self._peak(window, rates, start, weights)
         values, moved = peak.values, peak.moves
@@ -75,31 +75,35 @@ class Estimator:
             self.stage("measuring the bias on a simulated sample")
             truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(simulation.FASTEST, -np.inf))
             loci = min(loci, int(loci / len(sites.loci) * self.most_sites * _SIMULATED_SITES / BLOCKS))
-            sample = simulation.simulate(Point(parameters.demes(truth), even), self.labels, loci, self.workers, random)
+            sample = simulation.simulate(
+                IslandParameters(parameters.demes(truth), even), self.labels, loci, self.workers, random
+            )
             window = sample.window(CSD.intervals)
-            even = Rates(even.theta, self._rho(window, truth, even.theta, random) if rho is None else even.rho)
+            even = ScaledRates(even.theta, self._rho(window, truth, even.theta, random) if rho is None else even.rho)
             alike = self._peak(window, even, values, resamples(BLOCKS, random))
             trust = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + alike.moves.var(axis=0))
             values, moved = values + trust * (truth - alike.values), moved - trust * alike.moves
         found = np.clip([values, *np.quantile(values + moved, [0.025, 0.975], axis=0)], *parameters.bounds)
         return Estimate(found[0], found.min(axis=0), found.max(axis=0), rates, peak)
 
-    def _rho(self, window: Window, values: Float64, theta: float, random: np.random.Generator) -> float:
+    def _rho(self, window: SiteBlock, values: Float64, theta: float, random: np.random.Generator) -> float:
         demes, labels = self.parameters.demes(values), self.labels.tolist()
         within = ((one, other) for one, other in combinations(range(len(labels)), 2) if labels[one] == labels[other])
-        surface = Surface(window, self.labels, len(demes), pairs_of(within, random)[:_PAIRS], self.workers)
+        surface = LikelihoodSurface(window, self.labels, len(demes), pairs_of(within, random)[:_PAIRS], self.workers)
 
         def blocks(points: Float64) -> Float64:
-            return surface.at([Point(demes, Rates(theta, theta * np.exp(log))) for (log,) in points]) / 10
+            return (
+                surface.at([IslandParameters(demes, ScaledRates(theta, theta * np.exp(log))) for (log,) in points]) / 10
+            )
 
         return float(theta * np.exp(climb(blocks, np.zeros(1), -_REACH, _REACH)[0]) / _HEALING)
 
-    def _peak(self, window: Window, rates: Rates, start: Float64, weights: Float64) -> Peak:
+    def _peak(self, window: SiteBlock, rates: ScaledRates, start: Float64, weights: Float64) -> Peak:
         terms, copies = terms_of(self.method, self.labels, np.random.default_rng(self.seed))
-        surface = Surface(window, self.labels, len(self.parameters.which), terms, self.workers)
+        surface = LikelihoodSurface(window, self.labels, len(self.parameters.which), terms, self.workers)
 
         def blocks(points: Float64) -> Float64:
-            return surface.at([Point(self.parameters.demes(values), rates) for values in points])
+            return surface.at([IslandParameters(self.parameters.demes(values), rates) for values in points])
 
         values = climb(blocks, start, *self.parameters.bounds)
         return Peak(values, moves(blocks, values, weights), lambda points: blocks(points).sum(axis=1) / copies)

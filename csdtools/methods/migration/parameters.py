@@ -29,7 +29,7 @@ class Parameters:
     sizes: Float64 | None  # None if they are fitted
 
     @classmethod
-    def symmetric(cls, count: int, sizes: Float64 | None, shared: bool) -> "Parameters":
+    def symmetric(cls, count: int, sizes: Float64 | None, shared: bool) -> Parameters:
         which = np.zeros((count, count), np.int64)
         which[np.triu_indices(count, 1)] = 0 if shared else np.arange(count * (count - 1) // 2)
         return cls(which + which.T, sizes)

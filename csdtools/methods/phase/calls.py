@@ -14,7 +14,7 @@ from csdtools.methods.phase.sets import PhaseSets
 
 class MarkerMap:
     def __init__(self, sites: Sites) -> None:
-        counts = np.maximum(sites.allele_counts - 1, 1)
+        counts = np.maximum(sites.num_alleles - 1, 1)
         self.first = offsets(counts)  # each site's first marker, and then the number of markers
         self.sites = np.repeat(np.arange(len(sites)), counts)
         self.alleles = (np.arange(len(self.sites)) - self.first[self.sites] + 1).astype(np.int16)
@@ -22,7 +22,7 @@ class MarkerMap:
     def __len__(self) -> int:
         return len(self.sites)
 
-    def pack(self, calls: Int16) -> "Packed":
+    def pack(self, calls: Int16) -> Packed:
         """A haploid call stands as a homozygous one. A half call is missing."""
         calls = calls if len(self) == len(calls) else calls[self.sites]
         first, second = calls[:, ::2], calls[:, 1::2]
@@ -83,7 +83,7 @@ class MarkerCalls:
 
 
 @dataclass(frozen=True)
-class Doubts:
+class PhaseConfidence:
     """The heterozygotes whose phase is less than certain."""
 
     samples: Int64

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.data.bits import as_mask, transposed
 from csdtools.data.genetic_map import ContigMap
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.methods.phase.calls import MarkerCalls, MarkerMap, Packed
-from csdtools.methods.phase.exclusive_alts import separate_rivals
+from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
 from csdtools.methods.phase.known_phase import KnownPhase, Sources
 from csdtools.methods.phase.panel import PanelPiece
 from csdtools.methods.phase.phaser import Phaser
@@ -24,14 +24,14 @@ from csdtools.methods.phase.results import PhasedWindow
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
 from csdtools.methods.phase.windows import PhaseLimits, PhaseWindow, plan_phasing
 from csdtools.pipelines.inputs import MatchedPanel
-from csdtools.qc.matching import Fate, Link, Matches, match_sites
+from csdtools.qc.matching import Matches, MatchOutcome, SiteLink, match_sites
 
 
 @dataclass(frozen=True)
 class PhaseWork:
     """What all the contigs of a run have in common."""
 
-    target: Target
+    target: GenotypeStore
     panel: MatchedPanel | None
     phaser: Phaser
     sources: Sources
@@ -53,7 +53,7 @@ class ContigPhasing:
         self._contig = work.target.contigs[name]
         self._chunks = work.panel.contigs[name].chunks if work.panel and name in work.panel.contigs else []
         self._fit_noted = False  # a line for each window would swamp the summary
-        self.fates: Counter[Fate] = Counter()
+        self.fates: Counter[MatchOutcome] = Counter()
 
     def batches(self, reaches: list[Span], wanted: list[Span], with_originals: bool = False) -> Iterator[PhasedBatch]:
         """Phase each of the reaches, and list the records in the wanted spans."""
@@ -97,7 +97,7 @@ class ContigPhasing:
         work.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]))
         self._note(window, result.fit, calls)
         carriers = transposed(calls.alleles, len(marker_map))
-        separate_rivals(carriers, missing, sites, marker_map)
+        separate_exclusive_alts(carriers, missing, sites, marker_map)
         seam = NO_SETS
         if following:
             flank = sites.between(following.reach.first, window.core.last)
@@ -125,7 +125,7 @@ class ContigPhasing:
         if not matched:
             return []
 
-        def gather(chunk: Chunk) -> tuple[PanelPiece | None, list[Fate]]:
+        def gather(chunk: PanelChunk) -> tuple[PanelPiece | None, list[MatchOutcome]]:
             part = sites.between(chunk.first, chunk.last)
             if part.start == part.stop:
                 return None, []
@@ -155,7 +155,7 @@ class ContigPhasing:
             )
 
 
-def _trusted(matches: Matches, doubt_strand: bool, first_site: int) -> list[Link]:
+def _trusted(matches: Matches, doubt_strand: bool, first_site: int) -> list[SiteLink]:
     return [
         link._replace(target_site=link.target_site + first_site)
         for link in matches.links

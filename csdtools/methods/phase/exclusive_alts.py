@@ -6,17 +6,17 @@ from csdtools.data.arrays import UInt32, pack_words, unpack_words
 from csdtools.data.bits import count_by_row
 from csdtools.data.sites import Sites
 from csdtools.methods.phase.calls import MarkerMap
-from csdtools.qc.matching import rival_records
+from csdtools.qc.matching import exclusive_alts
 
 _FIRSTS = np.uint32(0x55555555)
 
 
-def separate_rivals(carriers: UInt32, missing: UInt32, sites: Sites, marker_map: MarkerMap) -> None:
+def separate_exclusive_alts(carriers: UInt32, missing: UInt32, sites: Sites, marker_map: MarkerMap) -> None:
     """Both matrices have a row per marker. Called ALTs go before filled ones, and commoner before rarer. One that
     finds its haplotype taken moves to the other if it was called, and is dropped if it was filled."""
     groups = [
         [marker for site in group for marker in range(*marker_map.first[site : site + 2])]
-        for group in rival_records(sites)
+        for group in exclusive_alts(sites)
     ]
     if not groups:
         return

@@ -17,7 +17,7 @@ from csdtools.data.arrays import Float32, Int32, Int64, UInt32
 from csdtools.data.bits import bits_at, count_by_row, turn_at, word_middles
 from csdtools.methods.phase.cohort import Cohort
 from csdtools.methods.phase.passes import Passes, Tools
-from csdtools.methods.phase.rates import Rates
+from csdtools.methods.phase.rates import PhasingRates
 from csdtools.model.pair import PairChain, PairTimes
 from csdtools.model.times import TimeGrid
 
@@ -36,7 +36,7 @@ class Confidence(NamedTuple):
 
 
 class Finishing:
-    def __init__(self, passes: Passes, rates: Rates) -> None:
+    def __init__(self, passes: Passes, rates: PhasingRates) -> None:
         self._passes, self._cohort, self._rates = passes, passes.cohort, rates
         chain = cache(lambda: _pair_chain(passes.cohort, rates))
         self._decoder = per_thread(lambda: pair.PairDecoder(chain(), [_DONOR_SHARE] * pair.DONORS))
@@ -98,7 +98,7 @@ class Finishing:
         return Confidence(markers, np.maximum(as_given, 1 - as_given))
 
 
-def _pair_chain(cohort: Cohort, rates: Rates) -> PairChain:
+def _pair_chain(cohort: Cohort, rates: PhasingRates) -> PairChain:
     places = rates.places
     middles = word_middles(places)
     recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION)

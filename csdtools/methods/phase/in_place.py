@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from csdtools.base.choices import DEFAULT_PASSES
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.methods.phase.contig import ContigPhasing, PhaseWork
 from csdtools.methods.phase.known_phase import Sources
 from csdtools.methods.phase.phaser import Phaser
@@ -18,7 +18,7 @@ from csdtools.pipelines.inputs import MatchedPanel
 
 
 def phase_first(
-    target: Target,
+    target: GenotypeStore,
     name: str,
     reaches: list[Span],
     genetic_map: ContigMap,

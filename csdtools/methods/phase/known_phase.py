@@ -12,12 +12,12 @@ from csdtools.data.haplotypes import MISSING
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
-from csdtools.data.store import Target
+from csdtools.data.store import GenotypeStore
 from csdtools.methods.phase.calls import MarkerMap
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
-from csdtools.qc.harmonise import Observations
+from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.matching import match_sites
-from csdtools.qc.survey import LEAST_SHARED
+from csdtools.qc.overlap import LEAST_SHARED
 
 _PROBED = 64
 _OF_SCAFFOLD, _OF_TARGET = 1 << 33, 1 << 34  # added to the labels of their sets
@@ -26,7 +26,7 @@ _OF_SCAFFOLD, _OF_TARGET = 1 << 33, 1 << 34  # added to the labels of their sets
 class Scaffold:
     """Phased genotypes of some of the target's samples, at some of its sites."""
 
-    def __init__(self, file: Target, target: Target, names: ContigNames) -> None:
+    def __init__(self, file: GenotypeStore, target: GenotypeStore, names: ContigNames) -> None:
         places = {name: place for place, name in enumerate(file.samples)}
         self._file, self._places = file, np.array([places.get(name, -1) for name in target.samples])
         if self._places.max() < 0:
@@ -37,7 +37,7 @@ class Scaffold:
             raise InputError(f"{file.name} has no chromosome of {target.name}: it has {name_some(file.contigs)}")
         self._check(target)
 
-    def _check(self, target: Target) -> None:
+    def _check(self, target: GenotypeStore) -> None:
         """Refuse a scaffold that would add nothing. Its first batches on each contig are enough to tell."""
         sites = shared = phased = 0
         for name, own in self._contigs.items():
@@ -61,7 +61,7 @@ class Scaffold:
             return []
         sets = []
         for own in self._file.batches(self._contigs[contig], Span(*batch.sites.positions[[0, -1]].tolist())):
-            seen = Observations.translate(own, batch.sites, match_sites(own.sites, batch.sites))
+            seen = HarmonisedCalls.translate(own, batch.sites, match_sites(own.sites, batch.sites))
             pairs = np.full((*batch.unphased.shape, 2), MISSING, np.int16)
             pairs[seen.typed_sites] = seen.calls.reshape(*seen.unphased.shape, 2)[:, self._places]
             theirs = batch.calls.reshape(pairs.shape)

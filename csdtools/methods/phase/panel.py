@@ -10,7 +10,7 @@ from csdtools.data.bits import as_mask, empty_bits
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.methods.phase.calls import MarkerCalls, MarkerMap
 from csdtools.methods.phase.cohort import rare_limit
-from csdtools.qc.matching import Link
+from csdtools.qc.matching import SiteLink
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class PanelPiece:
     present: Bool
 
     @classmethod
-    def gather(cls, run: Haplotypes, links: list[Link], marker_map: MarkerMap, calls: MarkerCalls) -> Self:
+    def gather(cls, run: Haplotypes, links: list[SiteLink], marker_map: MarkerMap, calls: MarkerCalls) -> Self:
         found = dict(pair for link in links for pair in _rows_of(link, run, int(marker_map.first[link.target_site])))
         rows = np.array(sorted(found), np.int64)
         linked, inverted = np.array([found[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
@@ -42,7 +42,7 @@ class PanelPiece:
         return cls(linked, linked[kept], alleles, unknown if unknown.any() else None, counts, run.present)
 
 
-def _rows_of(link: Link, run: Haplotypes, first_marker: int) -> list[tuple[int, tuple[int, bool]]]:
+def _rows_of(link: SiteLink, run: Haplotypes, first_marker: int) -> list[tuple[int, tuple[int, bool]]]:
     """The store's rows for a target record's ALTs, each with its marker and whether it lists the other allele.
 
     The commonest allele has no row, so that of the target's REF stands in for it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float32, Int32, Int64, UInt32, offsets
 from csdtools.data.bits import count_by_row
 from csdtools.methods.phase.cohort import Cohort
-from csdtools.methods.phase.rates import Fit, Rates
-
-Result = TypeVar("Result")
+from csdtools.methods.phase.rates import Fit, PhasingRates
 
 _NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, (4, 16)  # on each side
 _SPARSE = 0.025  # recombinations per heterozygote
@@ -91,8 +89,8 @@ class Passes:
         known, tied = cohort.known[sample], cohort.tied[sample]
         return follow_votes(haplotypes, heterozygotes & ~cohort.single, known, tied, votes, self._voting_passes)
 
-    def each(
-        self, samples: Int64, rates: Rates, work: Callable[[Tools, int], Result], fine: bool = True
+    def each[Result](
+        self, samples: Int64, rates: PhasingRates, work: Callable[[Tools, int], Result], fine: bool = True
     ) -> Iterator[Result]:
         """Do some work on each sample, with its donors chosen by the present phase."""
         cohort, members = self.cohort, self._random.permutation(self.cohort.members)

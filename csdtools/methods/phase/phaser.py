@@ -12,7 +12,7 @@ import numpy as np
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int64
 from csdtools.data.bits import as_mask
-from csdtools.methods.phase.calls import Doubts, MarkerCalls
+from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
 from csdtools.methods.phase.finishing import Finishing
 from csdtools.methods.phase.panel import PanelPiece
 from csdtools.methods.phase.passes import Passes
@@ -26,7 +26,7 @@ _SETTLING = 0.2, 0.35  # the part of the passes that do not vote: if most donors
 
 @dataclass(frozen=True)
 class Phased:
-    doubts: Doubts
+    doubts: PhaseConfidence
     fit: Fit | None
 
 
@@ -63,7 +63,7 @@ class Phaser:
         few = np.count_nonzero(later) < np.count_nonzero(first) // 4
         markers, passes = np.flatnonzero(later | (first & (minor > 0))), min(self.passes, 4) if few else self.passes
         doubts = self._stage(calls, markers, [], sets, passes, random, lambda _: None).doubts
-        return Phased(Doubts.join([phased.doubts, doubts[later[doubts.markers]]]), phased.fit)
+        return Phased(PhaseConfidence.join([phased.doubts, doubts[later[doubts.markers]]]), phased.fit)
 
     def _stage(
         self,
@@ -75,7 +75,7 @@ class Phaser:
         random: np.random.Generator,
         advance: Callable[[int], None],
     ) -> Phased:
-        phased = Phased(Doubts.join([]), None)
+        phased = Phased(PhaseConfidence.join([]), None)
         if not len(markers):
             return phased
         stage = Stage(calls, markers, panel, sets)

@@ -21,7 +21,7 @@ _STEP = 8  # markers that the PBWT sorts at once
 
 
 @dataclass(frozen=True)
-class Rates:
+class PhasingRates:
     """The rates along the markers, and where one pass cuts them."""
 
     places: Float64  # in expected recombinations
@@ -45,7 +45,7 @@ class Fit:
         along_map = (centimorgans - centimorgans[0]) / max(np.ptp(centimorgans), 1e-12)
         return cls(along_map, heterozygotes, 1 + _FIRST_GUESS * heterozygotes)
 
-    def rates(self, random: np.random.Generator) -> Rates:
+    def rates(self, random: np.random.Generator) -> PhasingRates:
         """The cuts fall elsewhere in each pass, so that what they miss averages out."""
         count = len(self.along_map)
         places = self.recombinations * (
@@ -56,9 +56,9 @@ class Fit:
         cuts[::WORD] = True
         ends = np.minimum(np.arange(_STEP, count + _STEP, _STEP), count)
         ends = ends[np.diff(np.floor(places[ends - 1] / _STRETCH + random.random()), append=np.inf) > 0]
-        return Rates(places, self.mismatch, _SHARE, np.flatnonzero(cuts), as_mask(cuts), ends.astype(np.int32))
+        return PhasingRates(places, self.mismatch, _SHARE, np.flatnonzero(cuts), as_mask(cuts), ends.astype(np.int32))
 
-    def updated(self, rates: Rates, recombinations: float, mismatches: float, haplotypes: int) -> Self:
+    def updated(self, rates: PhasingRates, recombinations: float, mismatches: float, haplotypes: int) -> Self:
         """A step of expectation-maximisation, from the events that some haplotypes were seen to have."""
         ends = np.append(rates.loci[1:], len(rates.places)) - 1
         gaps = np.diff(rates.places[rates.loci] + rates.places[ends]) / 2

@@ -9,7 +9,7 @@ from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sites import Genotypes
-from csdtools.methods.phase.calls import Doubts, MarkerMap
+from csdtools.methods.phase.calls import MarkerMap, PhaseConfidence
 
 CERTAIN, NO_CONFIDENCE = 100, 255
 
@@ -17,7 +17,7 @@ CERTAIN, NO_CONFIDENCE = 100, 255
 @dataclass(frozen=True)
 class PhasedWindow:
     carriers: UInt32  # [marker, haplotypes' bits]
-    doubts: Doubts
+    doubts: PhaseConfidence
     fillable: Bool  # per sample
     ploidy: PloidyTrack
     usual_ploidy: UInt8
@@ -27,7 +27,7 @@ class PhasedWindow:
         """Phased and filled. What stays missing is as it was."""
         marker_map, original = MarkerMap(batch.sites), batch.calls
         calls = marker_map.unpack(self.carriers[first_marker : first_marker + len(marker_map)], original.shape[1])
-        calls[batch.sites.allele_counts == 1] = 0
+        calls[batch.sites.num_alleles == 1] = 0
         if original.min() >= 0:
             return calls
         calls[:, 1::2][self.ploidy.along(batch.sites.positions, original, self.usual_ploidy) == 1] = ABSENT

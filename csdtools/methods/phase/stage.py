@@ -6,7 +6,7 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Int64, UInt32
 from csdtools.data.bits import as_mask, copy_columns, count_by_row, empty_bits, take_columns
-from csdtools.methods.phase.calls import Doubts, MarkerCalls
+from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
 from csdtools.methods.phase.cohort import Cohort
 from csdtools.methods.phase.finishing import Confidence
 from csdtools.methods.phase.panel import PanelPiece
@@ -68,14 +68,14 @@ class Stage:
         alleles &= ~as_mask(here)
         copy_columns(own ^ as_mask(self._turned), np.arange(len(self._markers)), alleles, self._markers)
 
-    def doubts(self, listed: dict[int, list[Confidence]]) -> Doubts:
+    def doubts(self, listed: dict[int, list[Confidence]]) -> PhaseConfidence:
         """A singleton in a phase set is as sure as the set."""
         parts = []
         for sample, found in listed.items():
             markers, chances = map(np.concatenate, zip(*found, strict=True))
             hundredths = np.round(100 * chances).clip(50, 100).astype(np.uint8)
             unsure = markers[hundredths < 100].astype(np.int64)
-            parts.append(Doubts(np.full(len(unsure), sample), unsure, hundredths[hundredths < 100]))
-        doubts = Doubts.join(parts)
+            parts.append(PhaseConfidence(np.full(len(unsure), sample), unsure, hundredths[hundredths < 100]))
+        doubts = PhaseConfidence.join(parts)
         doubts = doubts[~self._sets.holds(doubts.samples, doubts.markers) | (self._counts[doubts.markers] != 1)]
         return replace(doubts, markers=self._markers[doubts.markers])

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from csdtools.data.arrays import Float64
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import HISTORY_DOUBT
 from csdtools.methods.recombination.estimator import Estimator, Fit, RawMap
 from csdtools.methods.recombination.population import Population
@@ -92,7 +92,7 @@ class _Trial(NamedTuple):
 class Calibrator:
     def __init__(
         self,
-        segments: Sequence[Segment],
+        segments: Sequence[HaplotypeRegion],
         maps: Sequence[RawMap],
         fit: Fit,
         population: Population,
@@ -140,7 +140,7 @@ class Calibrator:
         samples = []
         for like, rates in zip(self._segments, np.split(np.exp(truth), self._cuts), strict=True):
             sample = self._population.simulate(like, like.knots(self._fit.cell), rates, estimator.random)
-            samples.append(Segment.gather(like.start, like.end, like.observed, [sample]))
+            samples.append(HaplotypeRegion.gather(like.start, like.end, like.observed, [sample]))
         found = estimator.estimate(samples, self._fit)
         return _Trial(truth, np.hstack([scales(raw.middle) for raw in found]), np.hstack([raw.spread for raw in found]))
 

@@ -8,15 +8,15 @@ import numpy as np
 from csdtools.base.choices import DEFAULT_ORDERINGS, CsdName, Method
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int8, Int64
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.csd import composite
 from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.fitting import watterson_sum
-from csdtools.inference.csd.terms import Rates, Windowing, Work
+from csdtools.inference.csd.terms import CsdJob, Partitioner, ScaledRates
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.size_history import HISTORY_DOUBT
 from csdtools.methods.recombination.population import Population
-from csdtools.model.loci import Layout
+from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 
 SIMULATIONS, _SEARCHING = 12, 2
@@ -33,7 +33,7 @@ _LOWEST, _HIGHEST = 1e-4, 1e3  # times θ
 @dataclass(frozen=True)
 class ConstantRate:
     method: Method
-    region: Segment  # for its extent, what is observed in it, and an array's positions
+    region: HaplotypeRegion  # for its extent, what is observed in it, and an array's positions
     population: Population
     workers: Workers
     seed: int
@@ -80,19 +80,25 @@ class ConstantRate:
         return float(np.clip(log_rate, *np.log(self.population.history.theta * np.array([_LOWEST, _HIGHEST]))))
 
     def _likeliest(
-        self, region: Segment, positions: Int64, alleles: Int8, theta: float, orderings: Int64, guess: float | None
+        self,
+        region: HaplotypeRegion,
+        positions: Int64,
+        alleles: Int8,
+        theta: float,
+        orderings: Int64,
+        guess: float | None,
     ) -> float:
         """The log of ρ."""
         start = np.log(self.population.history.theta) if guess is None else guess
         if len(positions) < 2:
             return float(start)
         csd, size = make_csd(CsdName.SMC, Mutation(), _INTERVALS), alleles.shape[1]
-        layout = Layout(self.population.chances is None, unobserved=~region.observed)
-        windowing = Windowing(layout, _INTERVALS, () if self.method is Method.PCL else None)
-        windows, cast = list(windowing.windows(positions, alleles, alleles)), composite.Cast.of(size, 0)
+        layout = LocusLayout(self.population.chances is None, unobserved=~region.observed)
+        windowing = Partitioner(layout, _INTERVALS, () if self.method is Method.PCL else None)
+        windows, cast = list(windowing.windows(positions, alleles, alleles)), composite.HaplotypeRoles.of(size, 0)
 
         def log_likelihoods(logs: Float64) -> Float64:
-            work = Work(windows, [Rates(theta, rho) for rho in np.exp(logs).tolist()], self.workers)
+            work = CsdJob(windows, [ScaledRates(theta, rho) for rho in np.exp(logs).tolist()], self.workers)
             return composite.log_likelihood(self.method, csd, work, cast, orderings)
 
         return peak_of(log_likelihoods, start, _STEP, self._bounded(-np.inf), self._bounded(np.inf))

@@ -15,7 +15,7 @@ import numpy as np
 
 from csdtools._core.hmm import crossovers
 from csdtools.data.arrays import Float32, Float64, Int32
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 
 _SIZES = 4, 8, 14, 24, 40  # of the sets of donors, which stand for the terms of PAC
 _TERMS = 12  # draws times donors, for each size in each round
@@ -67,12 +67,12 @@ class Copying:
 class Chunk:
     """Some sites of a segment, with a flank on each side."""
 
-    segment: Segment
+    segment: HaplotypeRegion
     core: slice
     reach: slice
 
     @classmethod
-    def cut(cls, segment: Segment) -> list[Self]:
+    def cut(cls, segment: HaplotypeRegion) -> list[Self]:
         sites = len(segment.positions)
         edges = np.linspace(0, sites, -(-sites // CHUNK) + 1).astype(int).tolist()
         return [

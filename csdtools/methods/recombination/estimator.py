@@ -8,7 +8,7 @@ import numpy as np
 
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float64
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 from csdtools.methods.recombination.copying import Chunk, Copying, new_counter
 from csdtools.methods.recombination.smoothing import smooth
 
@@ -38,7 +38,7 @@ class RawMap(NamedTuple):
 class _Part:
     """The map of one segment."""
 
-    def __init__(self, segment: Segment, fit: Fit) -> None:
+    def __init__(self, segment: HaplotypeRegion, fit: Fit) -> None:
         self.chunks, self._positions, self._knots = Chunk.cut(segment), segment.positions, segment.knots(fit.cell)
         self.widths = np.diff(self._knots)
         self._evidence = np.zeros((2, len(self.widths)))  # counts, and exposures at a rate of one
@@ -74,7 +74,7 @@ class Estimator:
     ) -> None:
         self.random, self.workers, self._advance, self._counter = random, workers, advance, per_thread(new_counter)
 
-    def learn(self, segments: Sequence[Segment], fit: Fit) -> Fit:
+    def learn(self, segments: Sequence[HaplotypeRegion], fit: Fit) -> Fit:
         """The CSD and the mean rate, from a first guess at them."""
         parts = [_Part(segment, fit) for segment in segments]
         for done in range(LEARNING_ROUNDS):
@@ -88,7 +88,7 @@ class Estimator:
             fit = Fit(fit.cell, mean, family)
         return fit
 
-    def estimate(self, segments: Sequence[Segment], fit: Fit, effort: int = 1, draws: int = 0) -> list[RawMap]:
+    def estimate(self, segments: Sequence[HaplotypeRegion], fit: Fit, effort: int = 1, draws: int = 0) -> list[RawMap]:
         """The prior comes to centre on their mean rate. `effort` multiplies the draws of the later rounds."""
         parts = [_Part(segment, fit) for segment in segments]
         for done in range(ROUNDS):

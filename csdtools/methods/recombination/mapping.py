@@ -7,7 +7,7 @@ import numpy as np
 
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float64, Int64
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 from csdtools.methods.recombination.calibration import Calibrator
 from csdtools.methods.recombination.copying import Copying
 from csdtools.methods.recombination.estimator import LEARNING_ROUNDS, ROUNDS, Estimator, Fit, RawMap
@@ -46,7 +46,7 @@ def cell_for(theta: float) -> int:
 
 
 def estimate_maps(
-    segments: Sequence[Segment],
+    segments: Sequence[HaplotypeRegion],
     population: Population,
     random: np.random.Generator,
     workers: Workers,
@@ -68,7 +68,7 @@ def estimate_maps(
     return maps
 
 
-def _pilot(segments: Sequence[Segment], knots: list[Int64], cells: int) -> list[tuple[int, slice]]:
+def _pilot(segments: Sequence[HaplotypeRegion], knots: list[Int64], cells: int) -> list[tuple[int, slice]]:
     """Each piece as its segment and its cells there. None is without a site."""
     total = sum(len(own) - 1 for own in knots)
     step, pieces = _PIECE_CELLS if total > 1.3 * cells else total, []

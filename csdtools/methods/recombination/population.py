@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from csdtools._core.trees.smc_simulator import Tree
+from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.region import Segment
-from csdtools.inference.size_history import History
+from csdtools.data.region import HaplotypeRegion
+from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Folded
 
 Rephase = Callable[[Int64, Int8], Int8]  # positions and [site, haplotype], to the same as the phaser would give them
@@ -20,7 +20,7 @@ _UNLINKED = 100.0  # ρ; more between neighbouring sites changes nothing, and ta
 @dataclass(frozen=True)
 class Population:
     size: int  # haplotypes
-    history: History
+    history: SizeHistory
     chances: Float64 | None = None  # for an array, that of a site with each number of carriers being on it
     missing: float = 0  # the share of calls
     switches: float = 0  # of phase, per heterozygote
@@ -31,15 +31,19 @@ class Population:
         """An array's spectrum is that of its design, so its history is taken to be constant."""
         spectra, called = folded
         if is_sequence:
-            return cls(size, History.fit(spectra, called, bases))
+            return cls(size, SizeHistory.fit(spectra, called, bases))
         spectrum, counts = spectra.sum(axis=0), np.arange(1, called // 2 + 1)
-        history = History.constant(float(spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases))
+        history = SizeHistory.constant(
+            float(spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases)
+        )
         minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1)) * called / size
         return cls(size, history, np.interp(minor, [0, *counts], [0, *((spectrum + 0.01) / history.spectrum(called))]))
 
-    def simulate(self, like: Segment, knots: Int64, rates: Float64, random: np.random.Generator) -> tuple[Int64, Int8]:
+    def simulate(
+        self, like: HaplotypeRegion, knots: Int64, rates: Float64, random: np.random.Generator
+    ) -> tuple[Int64, Int8]:
         """Positions and [site, haplotype], with these values of ρ per base between the knots."""
-        tree = Tree(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
+        tree = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
         rhos = rates * np.diff(knots)
         if self.chances is None:
             before = like.observed.count_before(knots)

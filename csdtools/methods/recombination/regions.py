@@ -11,22 +11,22 @@ import numpy as np
 
 from csdtools.base.choices import DEFAULT_PASSES, Method, RhoMethod
 from csdtools.base.errors import InputError
-from csdtools.base.monitor import Monitor, Summary
+from csdtools.base.runtime import Monitor, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Int8, Int64
 from csdtools.data.genetic_map import ONE_CM_PER_MB
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import Stretches
-from csdtools.data.region import Segment
-from csdtools.data.store import Target
+from csdtools.data.intervals import IntervalSet
+from csdtools.data.region import HaplotypeRegion
+from csdtools.data.store import GenotypeStore
 from csdtools.inference.spectrum import Spectrum
 from csdtools.methods.recombination import constant, mapping
 from csdtools.methods.recombination.mapping import RateMap
 from csdtools.methods.recombination.population import Population
 from csdtools.methods.recombination.switches import switch_rate
 from csdtools.qc.duplicates import inbred_and_duplicates
-from csdtools.qc.linked import LinkedStudy, Run
-from csdtools.qc.loci import Piece
+from csdtools.qc.linked import LinkedRegion, LinkedStudy
+from csdtools.qc.loci import LocusBlock
 
 _LEAST_HAPLOTYPES = 4
 _LEAST_SITES = {True: 100, False: 10}  # that are not singletons: for a map, and for one rate
@@ -44,7 +44,7 @@ class Estimated(NamedTuple):
 
 @dataclass(frozen=True)
 class _Read:
-    segment: Segment
+    segment: HaplotypeRegion
     spectrum: Spectrum
     pieces: list[tuple[Int64, Int8]]  # with the singletons, if they were kept
     place: str
@@ -54,7 +54,7 @@ class RunEstimator:
     def __init__(
         self,
         study: LinkedStudy,
-        target: Target,
+        target: GenotypeStore,
         was_phased_here: bool,
         workers: Workers,
         seed: int,
@@ -118,7 +118,7 @@ class RunEstimator:
         self._summary.counts["duplicate_samples_left_out"] = int(duplicates.sum())
         return inbred, duplicates
 
-    def _pieces(self, run: Run) -> Iterator[Piece]:
+    def _pieces(self, run: LinkedRegion) -> Iterator[LocusBlock]:
         samples = len(self._target.samples)
         return self._study.pieces(run, max(_CALLS_AT_ONCE // (2 * samples), 1), np.zeros(samples, bool))
 
@@ -138,8 +138,8 @@ class RunEstimator:
                 yield piece.positions, alleles
 
         start, end = run.span.first, run.span.last + 1
-        observed = (~run.unobserved if self._study.is_sequence else ~Stretches()).within(start, end)
-        segment = Segment.gather(start, run.reach + 1, observed, pieces()).of(exists)
+        observed = (~run.unobserved if self._study.is_sequence else ~IntervalSet()).within(start, end)
+        segment = HaplotypeRegion.gather(start, run.reach + 1, observed, pieces()).of(exists)
         return _Read(segment, spectrum, [(positions, alleles[:, exists]) for positions, alleles in kept], _place(run))
 
     def _population(self, reads: list[_Read], is_map: bool) -> Population | None:
@@ -190,5 +190,5 @@ class RunEstimator:
             raise InputError(f"{self._target.name} has too little in {self._summary.facts['first left out']}")
 
 
-def _place(run: Run) -> str:
+def _place(run: LinkedRegion) -> str:
     return f"{run.contig}:{run.span.first}-{run.span.last}"

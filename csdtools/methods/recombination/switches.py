@@ -4,12 +4,12 @@ import numpy as np
 
 from csdtools.data.arrays import UInt32, unpack_words
 from csdtools.data.bits import count_by_row, transposed
-from csdtools.data.region import Segment
+from csdtools.data.region import HaplotypeRegion
 
 _MOST_WORDS, _MOST_SAMPLES = 512, 32
 
 
-def switch_rate(segment: Segment) -> float:
+def switch_rate(segment: HaplotypeRegion) -> float:
     """Per heterozygote, where haplotypes pair up in order.
 
     Take neighbouring heterozygotes at which everyone else shows only two haplotypes. A sample that has the other two is

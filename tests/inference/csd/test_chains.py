@@ -163,7 +163,7 @@ def test_extreme_rates_and_gaps_stay_finite(name, intervals, theta, rho):
 def test_genotypes_are_the_sum_over_phasings(case, name):
     random, alleles = np.random.default_rng(len(case.query)), len(case.matrix)
     pair = np.column_stack([case.query] * 2)
-    forks = random.permutation(np.flatnonzero(~case.loci.layout.unobserved.hold(case.loci.positions)))[:3]
+    forks = random.permutation(np.flatnonzero(~case.loci.layout.unobserved.contains(case.loci.positions)))[:3]
     pair[forks] = np.maximum(pair[forks], 0)
     pair[forks, 1] = (pair[forks, 1] + 1) % alleles
     pair[forks[2:], 1] = -1 if alleles == 2 else pair[forks[2:], 1]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.linalg import expm
 
 from csdtools.api import Demes, Loci, Model, Panel, likelihood
-from csdtools.model.demes import Setting
+from csdtools.model.demes import DemeSetting
 from csdtools.model.structured import StructuredMarkov
 from csdtools.model.times import TimeGrid
 
@@ -101,7 +101,7 @@ def test_partitions_and_skipping_change_nothing(seed, intervals, algorithm, limi
     positions = np.cumsum(np.random.default_rng(seed).integers(1, 9, 12))
     every = np.zeros((positions[-1] - positions[0] + 1, 10), int)
     every[positions - positions[0]] = np.column_stack([query, donors])
-    setting, grid = Setting(demes, home, tuple(np.bincount(homes, minlength=3))), TimeGrid.by_quadrature(intervals)
+    setting, grid = DemeSetting(demes, home, tuple(np.bincount(homes, minlength=3))), TimeGrid.by_quadrature(intervals)
     expected, posterior = plain_forward(every[:, 1:], every[:, 0], setting, homes, grid, 0.2, 0.5)
     model = Model(intervals=intervals, demes=demes, algorithm=algorithm, limits=limits)
     panel = Panel(donors, Loci(positions, sequence=True), model, demes=homes)
@@ -162,7 +162,7 @@ def test_ps_is_the_conditional_process():
 
 def test_the_tables_are_the_integrals_of_2_90():
     demes, grid = Demes([1, 1, 2], MIGRATIONS["a defective chain"]), TimeGrid(np.array([0, 0.5, 2]))
-    model, rho = StructuredMarkov(Setting(demes, 2, (2, 1, 0)), grid), 0.8
+    model, rho = StructuredMarkov(DemeSetting(demes, 2, (2, 1, 0)), grid), 0.8
     absorption = np.array([2, 1, 0]) / demes.sizes
     moving = demes.migration - np.diag(demes.migration.sum(axis=1) + absorption)
     whole = np.block([[moving, np.diag(absorption)], [np.zeros((3, 6))]]) / model.pace

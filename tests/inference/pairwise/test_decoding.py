@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import cophenet, linkage
 
 from csdtools._core.trees.clades import average_linkage, pair_heights
-from csdtools._core.trees.smc_simulator import Tree
+from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.base.threads import Workers
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times, sharpen, young_segments
 from csdtools.inference.pairwise.frequency_classes import FrequencyClasses
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import PairModel, make_track
-from csdtools.inference.size_history import History
-from csdtools.model.coalescent_prior import STARTS, Clock
+from csdtools.inference.size_history import SizeHistory
+from csdtools.model.coalescent_prior import STARTS, CoalescentPrior
 
-CONSTANT = History.constant(0.01)
-CLOCK, CLASSES, LENGTH = Clock.of(CONSTANT), FrequencyClasses(8), 3000
+CONSTANT = SizeHistory.constant(0.01)
+CLOCK, CLASSES, LENGTH = CoalescentPrior.of(CONSTANT), FrequencyClasses(8), 3000
 PLAIN = PairModel(0.01, 0.004, CLOCK, CLASSES)
 COUNTING = replace(PLAIN, rates=CLASSES.rates(CONSTANT, 1))
 EVEN = np.array([[1.0, LENGTH + 1], [0, LENGTH]])
@@ -27,7 +27,7 @@ EVEN = np.array([[1.0, LENGTH + 1], [0, LENGTH]])
 
 def gathered(positions, alleles, knots=EVEN, observed=(1, LENGTH + 1)):
     return PairSites.gather(
-        1, LENGTH + 1, Stretches(np.array(observed)), knots, [(positions, alleles)], np.ones(8, bool)
+        1, LENGTH + 1, IntervalSet(np.array(observed)), knots, [(positions, alleles)], np.ones(8, bool)
     )
 
 
@@ -99,9 +99,9 @@ def test_neither_which_allele_is_ref_nor_the_phase_changes_a_samples_times(seed)
     np.testing.assert_allclose(first, second, atol=1e-5)
 
 
-@pytest.mark.parametrize("history", [CONSTANT, History(np.array([0, 0.2, 1]), np.array([3, 0.1, 1.1]), 0.01)])
+@pytest.mark.parametrize("history", [CONSTANT, SizeHistory(np.array([0, 0.2, 1]), np.array([3, 0.1, 1.1]), 0.01)])
 def test_times_change_along_the_genome_as_in_msprimes_smc_prime(history):
-    clock, demography = Clock.of(history), msprime.Demography.isolated_model([history.sizes[0] / 2])
+    clock, demography = CoalescentPrior.of(history), msprime.Demography.isolated_model([history.sizes[0] / 2])
     for time, size in zip(np.cumsum(np.diff(history.starts) * history.sizes[:-1]), history.sizes[1:], strict=True):
         demography.add_population_parameters_change(time, initial_size=size / 2)
     options = {"recombination_rate": 0.75, "sequence_length": 1, "discrete_genome": False, "random_seed": 5}
@@ -115,7 +115,7 @@ def test_times_change_along_the_genome_as_in_msprimes_smc_prime(history):
 
 
 def test_simulated_spectra_have_the_known_means():
-    pairs, lengths = Tree(8, CONSTANT.starts, CONSTANT.sizes, 3).pair_spectra(STARTS, 20_000)
+    pairs, lengths = SmcSimulator(8, CONSTANT.starts, CONSTANT.sizes, 3).pair_spectra(STARTS, 20_000)
     np.testing.assert_allclose(pairs / pairs.sum(), CLOCK.prior, atol=0.005)
     np.testing.assert_allclose(lengths[1:-1].sum(axis=(1, 2)) / pairs.sum(), 2 / np.arange(1, 8), rtol=0.05)
     np.testing.assert_allclose(lengths[:, 1].sum(axis=0) / pairs, 2 * CLOCK.means, rtol=0.02, atol=1e-3)

@@ -3,14 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.base.choices import OutputType
-from csdtools.base.monitor import Monitor
+from csdtools.base.runtime import Monitor
 from csdtools.data.genetic_map import ONE_CM_PER_MB
-from csdtools.data.panel import Chunk
+from csdtools.data.panel import PanelChunk
 from csdtools.data.spans import WHOLE_CONTIG
 from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.impute.windows import WindowLimits, plan_windows
 from csdtools.pipelines.impute import ImputeJob, impute_files
-from csdtools.pipelines.inputs import Study
+from csdtools.pipelines.inputs import StudyFiles
 from tests.vcf_text import DATA, Row, Vcf, accuracy
 
 
@@ -18,7 +18,9 @@ from tests.vcf_text import DATA, Row, Vcf, accuracy
 def test_windows_hold_each_chunk_once_and_stay_within_their_limits(seed):
     rng = np.random.default_rng(seed)
     edges = np.cumsum(rng.integers(1, 2**18, (rng.integers(1, 900), 2))).reshape(-1, 2).tolist()
-    chunks = [Chunk(*pair, rng.integers(1, 9000), rng.integers(10**5), pair[0] // 10**8, 0, 0, 0) for pair in edges]
+    chunks = [
+        PanelChunk(*pair, rng.integers(1, 9000), rng.integers(10**5), pair[0] // 10**8, 0, 0, 0) for pair in edges
+    ]
     typed, limits = np.sort(rng.integers(1, edges[-1][1], rng.integers(1, 50_000))), WindowLimits()
     windows = list(plan_windows(chunks, WHOLE_CONTIG, typed, ONE_CM_PER_MB, 100, limits))
     assert [chunk for window in windows for chunk in window.core] == chunks
@@ -35,7 +37,7 @@ def test_nothing_is_lost_or_repeated_at_the_seams(tmp_path, panel, target, truth
     path = target.with_rows(target.rows + extra).write(tmp_path / "target.vcf")
     limits = WindowLimits(chunks=1, flank_centimorgans=0.15, flank_markers=(40, 60))
     output = VcfOptions(tmp_path / "out.vcf", OutputType.VCF)
-    summary = impute_files(ImputeJob(Study(path, panel, DATA / "chr1.map", limits=limits), output), Monitor())
+    summary = impute_files(ImputeJob(StudyFiles(path, panel, DATA / "chr1.map", limits=limits), output), Monitor())
     result = Vcf.read(output.path)
     assert summary.counts["windows"] == 4
     assert [row.key for row in result.rows] == [row.key for row in clean.with_rows(clean.rows + extra).rows]

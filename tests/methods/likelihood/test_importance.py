@@ -6,7 +6,7 @@ import pytest
 from csdtools.api import Loci, Model, TooLargeError, importance, likelihood
 from csdtools.base.choices import CsdName
 from csdtools.base.threads import Workers
-from csdtools.inference.csd.terms import Rates
+from csdtools.inference.csd.terms import ScaledRates
 from csdtools.inference.importance_sampling import Stopping, estimate
 from csdtools.methods.likelihood.importance import Procedure, sampler
 from csdtools.model.mutation import Mutation
@@ -22,7 +22,7 @@ def case(seed):
     random = np.random.default_rng(seed)
     matrix, (sites, count) = MATRICES[seed % 3], [(1, 9), (2, 5), (3, 3), (2, 4)][seed % 4]
     haplotypes = random.integers(-(seed % 5 == 0), len(matrix), (sites, count))
-    return haplotypes, np.cumsum(random.integers(1, 4, sites)), matrix, Rates(*10 ** random.uniform(-1.5, 0.7, 2))
+    return haplotypes, np.cumsum(random.integers(1, 4, sites)), matrix, ScaledRates(*10 ** random.uniform(-1.5, 0.7, 2))
 
 
 def run(procedure, seed, stopping):

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.base.choices import OutputType
-from csdtools.base.monitor import Monitor
+from csdtools.base.runtime import Monitor
 from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
-from csdtools.pipelines.inputs import Study
+from csdtools.pipelines.inputs import StudyFiles
 from csdtools.pipelines.phase import PhaseJob, phase_files
 from tests.vcf_text import DATA, Vcf, switches
 
@@ -30,7 +30,7 @@ def test_seams_add_no_switch_errors(tmp_path, panel, truth):
     path, output = truth.unphased().write(tmp_path / "in.vcf"), VcfOptions(tmp_path / "out.vcf", OutputType.VCF)
     errors = {}
     for limits in PhaseLimits(), PhaseLimits(heterozygotes=(60, 60), flank_heterozygotes=(64, 100)):
-        summary = phase_files(PhaseJob(Study(path, panel, DATA / "chr1.map"), output, limits=limits), Monitor())
+        summary = phase_files(PhaseJob(StudyFiles(path, panel, DATA / "chr1.map"), output, limits=limits), Monitor())
         result = Vcf.read(output.path)
         errors[summary.counts["windows_phased"]] = switches(result.haplotypes(), truth.haplotypes())[0].sum()
     one, many = errors
@@ -51,7 +51,7 @@ def test_parents_and_phase_sets_hold_across_seams_and_at_sites_that_the_panel_la
         VcfOptions(tmp_path / "out.vcf", OutputType.VCF),
         PhaseLimits(heterozygotes=(20, 20), flank_heterozygotes=(15, 20)),
     )
-    job = PhaseJob(Study(study.write(tmp_path / "in.vcf"), panel), output, tmp_path / "trio", limits=limits)
+    job = PhaseJob(StudyFiles(study.write(tmp_path / "in.vcf"), panel), output, tmp_path / "trio", limits=limits)
     assert phase_files(job, Monitor()).counts["windows_phased"] >= 4
     result = Vcf.read(output.path).haplotypes()
     assert np.array_equal(np.sort(result), np.sort(truth))

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from csdtools.data.intervals import Stretches
+from csdtools.data.intervals import IntervalSet
 from csdtools.inference.pairwise.frequency_classes import FrequencyClasses
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import PairModel
-from csdtools.inference.size_history import History
+from csdtools.inference.size_history import SizeHistory
 from csdtools.methods.trees.local_trees import LeavingOneOut, draw_pairwise
-from csdtools.model.coalescent_prior import STARTS, Clock
+from csdtools.model.coalescent_prior import STARTS, CoalescentPrior
 
-CLOCK, DRAWS = Clock.of(History.constant(0.01)), 4000
+CLOCK, DRAWS = CoalescentPrior.of(SizeHistory.constant(0.01)), 4000
 EDGES = np.append(STARTS, np.inf)
 
 
@@ -34,7 +34,7 @@ def test_with_no_data_the_trees_are_kingmans(method):
     if method == "pairwise":
         merges, times = pairwise(np.tile(CLOCK.prior, (15, 1)), 6)
     else:
-        merges, times = leaving_one_out(np.zeros((0, 6), np.int8), Stretches())
+        merges, times = leaving_one_out(np.zeros((0, 6), np.int8), IntervalSet())
     for waits, lineages in zip(np.diff(times, prepend=0).T, range(6, 1, -1), strict=True):
         assert stats.kstest(waits * lineages * (lineages - 1) / 2, "expon").pvalue > 1e-3
     first_three = Counter(own.tobytes() for own in merges[:, :3])
@@ -55,12 +55,12 @@ def test_three_leaves_merge_at_the_rates_of_equations_4_35_to_4_37():
 
 
 def test_a_lone_pair_left_out_has_the_gamma_posterior():
-    _, times = leaving_one_out(np.tile(np.int8([0, 1]), (4, 1)), Stretches(np.array([475, 525])), rho=1e-9)
+    _, times = leaving_one_out(np.tile(np.int8([0, 1]), (4, 1)), IntervalSet(np.array([475, 525])), rho=1e-9)
     expected = np.diff(stats.gamma(5, scale=1 / 1.5).cdf(EDGES))
     np.testing.assert_allclose(np.histogram(times, EDGES)[0] / DRAWS, expected, atol=0.04)
 
 
 def test_those_who_share_alleles_merge_first_when_left_out():
-    merges, _ = leaving_one_out(np.tile(np.int8([0, 1, -1, 0, 1, 0]), (12, 1)), Stretches(np.array([400, 600])))
+    merges, _ = leaving_one_out(np.tile(np.int8([0, 1, -1, 0, 1, 0]), (12, 1)), IntervalSet(np.array([400, 600])))
     assert np.mean((merges[:, :-1] == [1, 4]).all(axis=2).any(axis=1)) > 0.5
     assert np.mean((merges[:, 0] == [0, 1]).all(axis=1)) < 0.01
