@@ -20,11 +20,10 @@ from csdtools.api import Loci, Model, likelihood
 from csdtools.base.choices import Method
 from csdtools.base.threads import Workers
 from csdtools.data.intervals import IntervalSet
-from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.spectrum import Spectrum
 from csdtools.methods.recombination.constant import ConstantRate
-from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.population import Population, gather_region
 
 SIZE, LOCI, THETA, RHOS, METHODS = 20, 10_000, 0.05, (0.005, 0.01, 0.05, 0.1), ("lcl", "pac", "pcl")
 
@@ -42,7 +41,7 @@ def calibrated(rho, method, seed):
     spectrum, observed = Spectrum(), IntervalSet(np.array([0, LOCI]))
     spectrum.add(haplotypes)
     population = Population.fit(spectrum.folded(SIZE, np.random.default_rng(seed)), SIZE, LOCI, True)
-    region = HaplotypeRegion.gather(0, LOCI, observed, [(positions, haplotypes)])
+    region = gather_region(0, LOCI, observed, [(positions, haplotypes)])
     found = ConstantRate(Method(method), region, population, Workers(), seed).estimate(positions, haplotypes, True, int)
     return np.log(found)
 

@@ -5,10 +5,12 @@ from zero, and -1 is missing. Bad arguments raise ValueError, and an input that 
 TooLargeError.
 """
 
-from csdtools.api.genotypes import impute, phase
+from csdtools.api.imputation import impute
 from csdtools.api.likelihoods import Panel, likelihood
+from csdtools.api.phasing import phase
 from csdtools.api.sampled import Genealogy, importance
 from csdtools.api.settings import Loci, Model
+from csdtools.api.variants import Variants
 from csdtools.base.errors import TooLargeError
 from csdtools.inference.csd.decoding import Posterior
 from csdtools.inference.importance_sampling import Estimates
@@ -23,6 +25,7 @@ __all__ = [
     "Panel",
     "Posterior",
     "TooLargeError",
+    "Variants",
     "importance",
     "impute",
     "likelihood",

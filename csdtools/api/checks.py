@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from csdtools.base.choices import HIGHEST_RATE, LOWEST_THETA
 from csdtools.data.arrays import Float64, Int8, Int64
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.spans import LAST_POSITION
 from csdtools.inference.csd.terms import ScaledRates
 
@@ -39,6 +40,13 @@ def as_amounts(values: ArrayLike, name: str, count: int) -> Float64:
     if amounts.shape != (count,) or not np.all(np.isfinite(amounts) & (amounts >= 0)):
         raise ValueError(f"{name} must be {count:,} numbers, and none negative")
     return amounts
+
+
+def as_intervals(values: ArrayLike, name: str) -> IntervalSet:
+    edges = whole_numbers(values, name)
+    if edges.size and (edges.ndim != 2 or edges.shape[1] != 2 or np.any(edges[:, 0] > edges[:, 1])):
+        raise ValueError(f"{name} must be a list of (start, end)")
+    return IntervalSet.covering(*edges.reshape(-1, 2).T)
 
 
 def as_haplotypes(values: ArrayLike, name: str, sites: int, alleles: int) -> Int8:

@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csdtools.api.checks import as_amounts, as_haplotypes, as_positions, whole_numbers
+from csdtools.api.checks import as_amounts, as_haplotypes, as_intervals, as_positions, whole_numbers
 from csdtools.base.choices import DEFAULT_INTERVALS, MOST_INTERVALS, CsdName
 from csdtools.data.arrays import Float64, Int8
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import IntervalSet
 from csdtools.inference.csd.chains import ChainCsd
 from csdtools.inference.csd.family import make_csd
 from csdtools.model.demes import Demes
@@ -41,11 +40,9 @@ class Loci:
         mask: ArrayLike = (),
     ) -> None:
         self.positions = as_positions(positions)
-        knots, masked = as_positions(recombination[0], "the map's starts"), whole_numbers(mask, "the mask")
-        if masked.size and (masked.ndim != 2 or masked.shape[1] != 2 or np.any(masked[:, 0] > masked[:, 1])):
-            raise ValueError("the mask must be a list of (start, end)")
+        knots = as_positions(recombination[0], "the map's starts")
         rates = as_amounts(recombination[1], "the map's rates", len(knots))
-        self.layout = LocusLayout(sequence, knots, rates, IntervalSet.covering(*masked.reshape(-1, 2).T))
+        self.layout = LocusLayout(sequence, knots, rates, as_intervals(mask, "the mask"))
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -5,15 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from csdtools.cli import options
+from csdtools.cli import groups, options
 
 EXAMPLE = "csd-chunk study.bcf --map genetic.map -o chunks.tsv"
 
 
 def run(
+    *,
     target: options.Target,
-    genetic_map: options.Map = None,
-    map_format: options.MapFormatOption = None,
+    maps: groups.MapOptions,
     centimorgans: Annotated[float, Option("--cm", metavar="X", help="The least length of a chunk.")] = 30,
     markers: Annotated[int, Option("--markers", metavar="N", min=2, help="And its fewest markers.")] = 5000,
     overlap_centimorgans: Annotated[
@@ -24,26 +24,18 @@ def run(
     ] = 300,
     output: options.Output = Path("-"),
     regions: options.RegionsOption = None,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    execution: groups.RunOptions,
 ) -> None:
     """Cut a genome into overlapping regions, for jobs that csd-ligate then joins.
 
     The table has #chrom, start and end of each chunk's own markers as in BED, its number, the region to give to
     --regions, and that region's markers and cM.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.data.regions import Regions
     from csdtools.methods.chunks.cutting import Least
     from csdtools.pipelines.chunk import cut_file
-    from csdtools.pipelines.inputs import StudyFiles
 
-    with Report("csd-chunk", quiet) as report:
-        options.check_range("--cm", centimorgans, 0, 1e6)
-        options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
-        report.open_files([target, genetic_map], [output], log, summary)
-        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions))
-        sizes = Least(centimorgans, markers), Least(overlap_centimorgans, overlap_markers)
-        report.close_with(cut_file(study, output, *sizes, report))
+    options.check_range("--cm", centimorgans, 0, 1e6)
+    options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
+    sizes = Least(centimorgans, markers), Least(overlap_centimorgans, overlap_markers)
+    with execution.start() as runtime:
+        cut_file(groups.Selection(regions).of(target, maps), output, *sizes, runtime)

@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from csdtools.base.errors import UsageError
-from csdtools.cli import options
+from csdtools.cli import groups, options
+from csdtools.cli.command import WRITTEN
 
 EXAMPLE = "csd-compare imputed.bcf --truth sequenced.bcf --reference panel.csdp -o scores.tsv --plot scores.png"
 
 
 def run(
+    *,
     result: Annotated[
         Path, Argument(metavar="RESULT", help="Phased or imputed genotypes from any tool; - is standard input.")
     ],
@@ -30,31 +32,22 @@ def run(
     ] = None,
     output: options.Output = Path("-"),
     plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE", help="Also draw the scores, as .png, .svg or .pdf.")
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the scores, as .png, .svg or .pdf."), WRITTEN
     ] = None,
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.ThreadedRun,
 ) -> None:
     """Score a result against true genotypes or trios.
 
     The table has measure, group, count, value and claimed. It gives switch and flip errors, concordance, dosage r² by
     minor allele frequency, and how true R2 and PP are.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.data.regions import Regions
-    from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.compare import CompareJob, compare_files
 
-    with Report("csd-compare", quiet) as report:
-        if not (truth or pedigree):
-            raise UsageError("there is nothing to compare with; give --truth, --pedigree or both")
-        choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files([result, truth, pedigree, reference, choice.file], [output, plot], log, summary)
-        job = CompareJob(result, output, truth, pedigree, reference, Regions(regions), choice, plot, threads)
-        report.close_with(compare_files(job, report))
+    if not (truth or pedigree):
+        raise UsageError("there is nothing to compare with; give --truth, --pedigree or both")
+    files = selection.of(result)
+    with execution.start() as runtime:
+        compare_files(
+            CompareJob(result, output, truth, pedigree, reference, files.regions, files.samples, plot), runtime
+        )

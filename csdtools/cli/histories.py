@@ -6,12 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from csdtools.base.choices import HISTORY_ESS, LOWEST_THETA, HistoryMethod
-from csdtools.cli import options
+from csdtools.cli import groups, options
+from csdtools.cli.command import WRITTEN
 
 EXAMPLE = "csd-histories mitochondria.fasta --root chimpanzee --theta 2,3,4,5,6 -o curve.tsv --tree gene.nwk"
 
 
 def run(
+    *,
     source: Annotated[
         Path, Argument(metavar="INPUT", help="One locus, as aligned FASTA, VCF or BCF; - is standard input.")
     ],
@@ -37,41 +39,27 @@ def run(
         ),
     ] = "unknown",
     ess: options.Ess = HISTORY_ESS,
-    most_histories: options.MostHistories = None,
-    seconds: options.Seconds = None,
+    limits: groups.SamplingLimits,
     fasta: Annotated[bool, Option("--fasta", help="The input is FASTA; needed only for a pipe.")] = False,
     mask: Annotated[Path | None, Option("--mask", metavar="BED", help="Leave out these sites, or columns.")] = None,
     output: options.Output = Path("-"),
     tree: Annotated[
-        Path | None, Option("--tree", metavar="FILE", help="Also write the perfect phylogeny as Newick.")
+        Path | None, Option("--tree", metavar="FILE", help="Also write the perfect phylogeny as Newick."), WRITTEN
     ] = None,
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    seed: options.Seed = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.SeededRun,
 ) -> None:
     """Give the likelihood over θ of a locus that does not recombine, under infinite sites, and count its histories.
 
     The output is a table of theta, log_likelihood, std_error, ess, histories and trusted. The summary has the likeliest
     θ, and the number of states of the ancestral graph.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.histories import HistoryJob, compute_histories
 
-    with Report("csd-histories", quiet) as report:
-        thetas, stopping = (
-            options.numbers("--theta", theta, LOWEST_THETA),
-            options.stopping(ess, most_histories, seconds),
-        )
-        choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files([source, mask, choice.file], [output, tree], log, summary)
-        job = HistoryJob(
-            source, output, stopping, thetas, method, root, fasta, tree, mask, regions, choice, threads, seed
-        )
-        report.close_with(compute_histories(job, report))
+    thetas = options.numbers("--theta", theta, LOWEST_THETA)
+    choice = selection.of(source).samples
+    job = HistoryJob(
+        source, output, limits.stopping(ess), thetas, method, root, fasta, tree, mask, selection.regions, choice
+    )
+    with execution.start() as runtime:
+        compute_histories(job, runtime)

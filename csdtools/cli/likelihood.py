@@ -16,13 +16,14 @@ from csdtools.base.choices import (
     Method,
 )
 from csdtools.base.errors import UsageError
-from csdtools.cli import options
+from csdtools.cli import groups, options
 
 EXAMPLE = "csd-likelihood sample.vcf.gz --method pac --theta 0.001 --rho 0.0001,0.0004,0.0016 -o surface.tsv"
 MOST_ORDERINGS = 10_000
 
 
 def run(
+    *,
     target: options.Input,
     reference: Annotated[
         Path | None, Option("--reference", metavar="FILE", help="Phased panel to condition on, as .csdp, VCF or BCF.")
@@ -73,25 +74,12 @@ def run(
         str | None, Option("--sizes", metavar="DEME=SIZE,...", help="Relative sizes. By default they are equal.")
     ] = None,
     ess: options.Ess = IMPORTANCE_ESS,
-    most_histories: options.MostHistories = None,
-    seconds: options.Seconds = None,
-    genetic_map: Annotated[
-        Path | None, Option("--map", metavar="FILE", help="Genetic map in any common layout, for how ρ varies.")
-    ] = None,
-    map_format: options.MapFormatOption = None,
-    data: options.Data = None,
-    mask: options.Mask = None,
-    callable_bases: options.CallableBases = None,
+    limits: groups.SamplingLimits,
+    maps: groups.RelativeMapOptions,
+    coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    seed: options.Seed = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.SeededRun,
 ) -> None:
     """Give the log-likelihood of a sample, or of each haplotype given a panel, at every pair of θ and ρ.
 
@@ -99,40 +87,28 @@ def run(
     or both for an unphased sample. Importance sampling adds std_error, ess and trusted.
     With demes, the last column is migration.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.data.regions import Regions
     from csdtools.io.text.demes import DemeTable
-    from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.likelihood import LikelihoodJob, compute_likelihoods
-    from csdtools.qc.linked import Coverage
 
-    with Report("csd-likelihood", quiet) as report:
-        rates = options.numbers("--theta", theta, LOWEST_THETA), options.numbers("--rho", rho, 0)
-        migrations = options.numbers("--migration", migration, 0, HIGHEST_MIGRATION)
-        if bool(demes) != bool(migrations) or (not demes and (sizes or deme_column)):
-            raise UsageError("give both --demes and --migration, or neither; csd-migration estimates the rate")
-        choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files(
-            [target, reference, demes, genetic_map, mask, callable_bases, choice.file], [output], log, summary
-        )
-        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
-        method = method or (Method.CONDITIONAL if reference else Method.PAC)
-        table = DemeTable(demes, deme_column, sizes) if demes else None
-        observed = Coverage(data, mask, callable_bases)
+    rates = options.numbers("--theta", theta, LOWEST_THETA), options.numbers("--rho", rho, 0)
+    migrations = options.numbers("--migration", migration, 0, HIGHEST_MIGRATION)
+    if bool(demes) != bool(migrations) or (not demes and (sizes or deme_column)):
+        raise UsageError("give both --demes and --migration, or neither; csd-migration estimates the rate")
+    method = method or (Method.CONDITIONAL if reference else Method.PAC)
+    table = DemeTable(demes, deme_column, sizes) if demes else None
+    with execution.start() as runtime:
+        study = selection.of(target, maps, reference)
         job = LikelihoodJob(
             study,
             output,
             method,
-            observed,
+            coverage.read(),
             csd,
             intervals,
             *rates,
             orderings,
-            options.stopping(ess, most_histories, seconds),
+            limits.stopping(ess),
             table,
             migrations,
-            threads,
-            seed,
         )
-        report.close_with(compute_likelihoods(job, report))
+        compute_likelihoods(job, runtime)

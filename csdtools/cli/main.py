@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import typer
 
+from csdtools.cli.command import as_command
 from csdtools.cli.options import Version
 
 COMMANDS = (
@@ -41,7 +42,9 @@ def build_app(command: str | None) -> typer.Typer:
     )
     for name in [command] if command else COMMANDS:
         module = import_module(f".{name}", __package__)
-        app.command(name, epilog=f"\b\nExample:\n  {module.EXAMPLE}", no_args_is_help=True)(module.run)
+        app.command(name, epilog=f"\b\nExample:\n  {module.EXAMPLE}", no_args_is_help=True)(
+            as_command(f"csd-{name}", module.run)
+        )
     if command is None:
 
         @app.callback()

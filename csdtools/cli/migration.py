@@ -7,12 +7,14 @@ from typer import Option
 
 from csdtools.base.choices import LOWEST_THETA, MOST_DEMES_IN_PAIRS, CompositeMethod, Method, MigrationReport
 from csdtools.base.errors import UsageError
-from csdtools.cli import options
+from csdtools.cli import groups, options
+from csdtools.cli.command import WRITTEN
 
 EXAMPLE = "csd-migration sample.vcf.gz --demes populations.panel -o migration.tsv --plot surface.png"
 
 
 def run(
+    *,
     target: options.Input,
     demes: Annotated[
         Path, Option("--demes", metavar="FILE", help="Table of samples and their demes, such as a 1000 Genomes panel.")
@@ -57,57 +59,37 @@ def run(
         Option("--sites", metavar="N", min=1000, max=10**7, help="To use in all: 100,000, or with many demes fewer."),
     ] = None,
     step: options.Step = 10_000,
-    genetic_map: options.ShapeMap = None,
-    map_format: options.MapFormatOption = None,
-    data: options.Data = None,
-    mask: options.Mask = None,
-    callable_bases: options.CallableBases = None,
+    maps: groups.RelativeMapOptions,
+    coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
     plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE", help="Also draw the likelihood, as .png, .svg or .pdf.")
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the likelihood, as .png, .svg or .pdf."), WRITTEN
     ] = None,
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    seed: options.Seed = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.SeededRun,
 ) -> None:
     """Estimate rates of migration between demes from sequence data, or local ancestry.
 
     The table of rates has source, destination, rate and a 95% interval from lower to upper. A rate is 4Ne·m, backward
     in time, with the Ne of all the demes together. Unphased samples are phased first.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.data.regions import Regions
     from csdtools.io.text.demes import DemeTable
-    from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.ancestry import infer_ancestry
-    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.migration import MigrationJob, estimate_migration
     from csdtools.pipelines.structured import Structured
-    from csdtools.qc.linked import Coverage
 
-    with Report("csd-migration", quiet) as report:
-        options.check_range("--theta", theta, LOWEST_THETA, 1)
-        options.check_range("--rho", rho, 0, 10)
-        fits_sizes, is_ancestry = sizes == "fit", report_kind is MigrationReport.ANCESTRY
-        if is_ancestry and any([plot, fits_sizes, one_rate, uncalibrated, haplotypes, sites, method != "pac"]):
-            raise UsageError(
-                "--plot, --method, --sizes fit, --one-rate, --uncalibrated, --haplotypes and --sites are for "
-                "--report rates; leave them out"
-            )
-        choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files([target, demes, genetic_map, mask, callable_bases, choice.file], [output, plot], log, summary)
-        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions), choice)
-        table = DemeTable(demes, deme_column, None if fits_sizes else sizes)
-        given = Structured(study, Coverage(data, mask, callable_bases), table, theta, rho, threads, seed)
+    options.check_range("--theta", theta, LOWEST_THETA, 1)
+    options.check_range("--rho", rho, 0, 10)
+    fits_sizes, is_ancestry = sizes == "fit", report_kind is MigrationReport.ANCESTRY
+    if is_ancestry and any([plot, fits_sizes, one_rate, uncalibrated, haplotypes, sites, method != "pac"]):
+        raise UsageError(
+            "--plot, --method, --sizes fit, --one-rate, --uncalibrated, --haplotypes and --sites are for "
+            "--report rates; leave them out"
+        )
+    table = DemeTable(demes, deme_column, None if fits_sizes else sizes)
+    with execution.start() as runtime:
+        given = Structured(selection.of(target, maps), coverage.read(), table, theta, rho)
         job = MigrationJob(
             given, output, Method(method), fits_sizes, one_rate, not uncalibrated, haplotypes, sites, plot
         )
-        report.close_with(
-            infer_ancestry(given, output, step, report) if is_ancestry else estimate_migration(job, report)
-        )
+        infer_ancestry(given, output, step, runtime) if is_ancestry else estimate_migration(job, runtime)

@@ -14,12 +14,12 @@ from typing import IO, Self
 
 from csdtools import __version__
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Summary, show_nothing
 from csdtools.io.outputs import open_output, refuse_overlap
 from csdtools.io.text.lines import STANDARD_STREAM, one_line
 
 
-class Report(Monitor):
+class Report:
     """Wraps a command's work, and turns what goes wrong into one message and an exit status."""
 
     def __init__(self, program: str, quiet: bool) -> None:
@@ -34,11 +34,9 @@ class Report(Monitor):
     def __enter__(self) -> Self:
         return self
 
-    def open_files(
-        self, inputs: list[Path | None], outputs: list[Path | None], log: Path | None, summary: Path | None
-    ) -> None:
-        refuse_overlap(inputs, [*outputs, log, summary])
-        self._outputs = [path for path in outputs if path]
+    def open_files(self, inputs: list[Path], outputs: list[Path], log: Path | None, summary: Path | None) -> None:
+        refuse_overlap([*inputs], [*outputs])
+        self._outputs = outputs = [path for path in outputs if path not in (log, summary)]
         if summary:
             self._summary = self._files.enter_context(open_output(summary)).file
         if log:
@@ -52,7 +50,7 @@ class Report(Monitor):
 
     def stage(self, description: str, total: int | None = None) -> Callable[[int], None]:
         self._say(description, aloud=not self._quiet and not self._bar)
-        return self._bar(one_line(description), total) if self._bar else super().stage(description)
+        return self._bar(one_line(description), total) if self._bar else show_nothing(description)
 
     def close_with(self, summary: Summary) -> None:
         self._display.close()

@@ -7,12 +7,14 @@ from typer import Option
 
 from csdtools.base.choices import TmrcaReport
 from csdtools.base.errors import UsageError
-from csdtools.cli import options
+from csdtools.cli import groups, options
+from csdtools.cli.command import WRITTEN
 
 EXAMPLE = "csd-tmrca sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o times.tsv.gz --plot times.png"
 
 
 def run(
+    *,
     target: options.Input,
     reference: Annotated[
         Path | None,
@@ -23,8 +25,7 @@ def run(
             "into it, and its closest donors.",
         ),
     ] = None,
-    genetic_map: options.ShapeMap = None,
-    map_format: options.MapFormatOption = None,
+    maps: groups.RelativeMapOptions,
     mutation_rate: options.TimeScale = None,
     pairs: Annotated[
         str,
@@ -48,48 +49,31 @@ def run(
     ] = None,
     step: options.Step = 10_000,
     ancestral: options.Ancestral = False,
-    data: options.Data = None,
-    mask: options.Mask = None,
-    callable_bases: options.CallableBases = None,
+    coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
     plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE", help="Also draw the mean time, as .png, .svg or .pdf.")
+        Path | None, Option("--plot", metavar="FILE", help="Also draw the mean time, as .png, .svg or .pdf."), WRITTEN
     ] = None,
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    seed: options.Seed = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.SeededRun,
 ) -> None:
     """Estimate the time to the common ancestor of pairs of haplotypes along the genome, from sequence data.
 
     The table of times has #chrom, pos, sample1, hap1, sample2, hap2 and tmrca, and a 95% interval from lower to upper.
     θ, ρ and the distribution of times are fitted to the data. Samples are phased only if a pair joins two of them.
     """
-    from csdtools.cli.reporting import Report
-    from csdtools.data.regions import Regions
     from csdtools.inference.pairwise.regions import Dating
-    from csdtools.io.text.samples import SampleChoice
     from csdtools.pipelines.absorption import estimate_absorptions
-    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
-    from csdtools.qc.linked import Coverage
 
-    with Report("csd-tmrca", quiet) as report:
-        options.check_mutation_rate(mutation_rate)
-        options.check_range("--younger-than", younger_than, 1e-9, 1e15)
-        if reference and (pairs != WITHIN or report_kind is not TmrcaReport.TIMES or younger_than or plot or ancestral):
-            raise UsageError("--reference takes none of --pairs, --report, --younger-than, --plot and --ancestral")
-        choice = SampleChoice.from_options(samples, samples_file)
-        listed = None if pairs in (WITHIN, ALL) else Path(pairs)
-        report.open_files(
-            [target, reference, genetic_map, listed, mask, callable_bases, choice.file], [output, plot], log, summary
-        )
-        study = StudyFiles(target, reference, genetic_map, map_format, Regions(regions), choice)
-        dating = Dating(study, Coverage(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
-        job = TmrcaJob(dating, output, listed or pairs, report_kind, younger_than, plot)
-        report.close_with(estimate_absorptions(dating, output, report) if reference else estimate_times(job, report))
+    options.check_mutation_rate(mutation_rate)
+    options.check_range("--younger-than", younger_than, 1e-9, 1e15)
+    if reference and (pairs != WITHIN or report_kind is not TmrcaReport.TIMES or younger_than or plot or ancestral):
+        raise UsageError("--reference takes none of --pairs, --report, --younger-than, --plot and --ancestral")
+    listed = None if pairs in (WITHIN, ALL) else Path(pairs)
+    execution.invocation.inputs += [listed] if listed else []
+    with execution.start() as runtime:
+        study = selection.of(target, maps, reference)
+        dating = Dating(coverage.read(), mutation_rate, step)
+        job = TmrcaJob(study, ancestral, dating, output, listed or pairs, report_kind, younger_than, plot)
+        estimate_absorptions(study, dating, output, runtime) if reference else estimate_times(job, runtime)

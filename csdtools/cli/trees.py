@@ -6,15 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from csdtools.base.choices import TreeMethod
-from csdtools.cli import options
+from csdtools.cli import groups, options
 
 EXAMPLE = "csd-trees sample.vcf.gz --map genetic.map --mutation-rate 1.25e-8 -o sample.trees"
 
 
 def run(
+    *,
     target: options.Input,
-    genetic_map: options.ShapeMap = None,
-    map_format: options.MapFormatOption = None,
+    maps: groups.RelativeMapOptions,
     mutation_rate: options.TimeScale = None,
     step: options.Step = 10_000,
     at: Annotated[
@@ -33,37 +33,24 @@ def run(
         ),
     ] = None,
     ancestral: options.Ancestral = False,
-    data: options.Data = None,
-    mask: options.Mask = None,
-    callable_bases: options.CallableBases = None,
+    coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
-    regions: options.RegionsOption = None,
-    samples: options.Samples = None,
-    samples_file: options.SamplesFile = None,
-    threads: options.Threads = 1,
-    seed: options.Seed = 1,
-    quiet: options.Quiet = False,
-    log: options.Log = None,
-    summary: options.SummaryFile = None,
-    version: options.Version = False,
+    selection: groups.Selection,
+    execution: groups.SeededRun,
 ) -> None:
     """Estimate or draw the genealogy of the haplotypes at positions along the genome, from sequence data.
 
     An output that ends in .trees is a tskit tree sequence. Any other is Newick, a tree a line, whose leaves are
     SAMPLE.1 and SAMPLE.2 and whose root is named for its position. Unphased samples are phased first.
     """
-    from csdtools.cli.reporting import Report
     from csdtools.data.regions import Regions
     from csdtools.inference.pairwise.regions import Dating
-    from csdtools.io.text.samples import SampleChoice
-    from csdtools.pipelines.inputs import StudyFiles
     from csdtools.pipelines.trees import TreesJob, estimate_trees
-    from csdtools.qc.linked import Coverage
 
-    with Report("csd-trees", quiet) as report:
-        options.check_mutation_rate(mutation_rate)
-        choice = SampleChoice.from_options(samples, samples_file)
-        report.open_files([target, genetic_map, mask, callable_bases, choice.file], [output], log, summary)
-        study = StudyFiles(target, None, genetic_map, map_format, Regions(regions), choice)
-        dating = Dating(study, Coverage(data, mask, callable_bases), mutation_rate, step, threads, seed, ancestral)
-        report.close_with(estimate_trees(TreesJob(dating, output, method, draws, Regions(at) if at else None), report))
+    options.check_mutation_rate(mutation_rate)
+    with execution.start() as runtime:
+        dating = Dating(coverage.read(), mutation_rate, step)
+        job = TreesJob(
+            selection.of(target, maps), ancestral, dating, output, method, draws, Regions(at) if at else None
+        )
+        estimate_trees(job, runtime)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from csdtools.data.arrays import Float64
+from csdtools.data.contigs import ContigNames
 
 _SLOWEST = 1e-8  # cM per base added everywhere, since no stretch is free of crossovers and gene conversion
 
@@ -24,6 +26,10 @@ class ContigMap:
     def position_of(self, centimorgans: ArrayLike) -> Float64:
         return _follow(centimorgans, self._rising, self.positions)
 
+    def for_contig(self, contig: str, siblings: ContigNames | None = None) -> ContigMap:
+        """A map with no name serves whichever contig asks for it."""
+        return self
+
     @cached_property
     def _rising(self) -> Float64:
         return self.centimorgans + _SLOWEST * self.positions
@@ -36,3 +42,10 @@ def _follow(points: ArrayLike, xs: Float64, ys: Float64) -> Float64:
 
 
 ONE_CM_PER_MB = ContigMap(np.array([0.0, 1e6]), np.array([0.0, 1.0]))
+
+
+class GeneticMaps(Protocol):
+    """The maps of a genome."""
+
+    def for_contig(self, contig: str, siblings: ContigNames | None = None) -> ContigMap:
+        """Return the map of a contig, which may be spelt as it is in the file that has these `siblings`."""

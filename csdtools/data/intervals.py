@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from csdtools.data.arrays import Bool, Int64, offsets, ragged_range
+from csdtools.data.contigs import ContigNames
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,15 @@ class IntervalSet:
     @property
     def _before(self) -> Int64:
         return offsets(np.diff(self.edges)[::2])
+
+
+class GenomeIntervals:
+    """Sets of positions by contig, such as those of a BED file. Messages refer to them by `name`."""
+
+    def __init__(self, name: str, by_contig: dict[str, IntervalSet]) -> None:
+        self.name = name
+        self.names = ContigNames(by_contig)
+        self._by_contig = by_contig
+
+    def on(self, contig: str, siblings: ContigNames) -> IntervalSet:
+        return IntervalSet.union(self._by_contig[name] for name in self.names.spellings(contig, siblings))

@@ -6,47 +6,53 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import WORD, Bool, Int8, Int64, UInt32, pack_words
+from csdtools.data.arrays import WORD, Bool, Int8, Int64, UInt32, pack_words, unpack_words
 from csdtools.data.bits import take_columns, transposed
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
 
-_KEEPING_SINGLETONS = 8  # haplotypes; with fewer, too little would be left
-
 
 @dataclass(frozen=True)
 class HaplotypeRegion:
-    """From position `start` up to `end`. Singletons are left out: they say little of linkage, and are hard to phase."""
+    """The haplotypes from position `start` up to `end`, at the sites that a method chose to keep."""
 
     start: int
     end: int
-    observed: IntervalSet  # for an array, all of it
+    observed: IntervalSet  # These bases were sequenced. For an array it is the whole region.
     positions: Int64
-    alleles: UInt32  # [haplotype, sites' bits]
+    alleles: UInt32  # [haplotype, word] has a bit for each site, which is set for allele 1.
     missing: UInt32 | None
 
     @classmethod
-    def gather(cls, start: int, end: int, observed: IntervalSet, pieces: Iterable[tuple[Int64, Int8]]) -> Self:
-        """Each piece is positions and [site, haplotype]."""
-        parts, size = [], 0
-        for positions, alleles in pieces:
-            ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
-            kept, size = np.minimum(ones, zeros) > (ones + zeros >= _KEEPING_SINGLETONS), alleles.shape[1]
-            parts.append((positions[kept], pack_words(alleles[kept] == 1), pack_words(alleles[kept] == MISSING)))
-        positions, carriers, missing = (np.concatenate(own) for own in zip(*parts, strict=True))
+    def gather(cls, start: int, end: int, observed: IntervalSet, blocks: Iterable[tuple[Int64, Int8]]) -> Self:
+        """Pack consecutive blocks, each of which is positions and their alleles as [site, haplotype]."""
+        parts = []
+        for positions, alleles in blocks:
+            parts.append((positions, pack_words(alleles == 1), pack_words(alleles == MISSING)))
+        size = alleles.shape[1]
+        positions, carriers, missing = (np.concatenate(column) for column in zip(*parts, strict=True))
         unknown = transposed(missing, size) if missing.any() else None
         return cls(start, end, observed, positions, transposed(carriers, size), unknown)
 
     @property
     def size(self) -> int:
+        """The number of haplotypes."""
         return len(self.alleles)
 
+    def matrix(self) -> Int8:
+        """Unpack the alleles as [site, haplotype]."""
+        alleles = unpack_words(self.alleles, len(self.positions)).view(np.int8)
+        if self.missing is not None:
+            alleles[unpack_words(self.missing, len(self.positions))] = MISSING
+        return np.ascontiguousarray(alleles.T)
+
     def of(self, haplotypes: Bool) -> Self:
+        """Keep only some of the haplotypes."""
         missing = None if self.missing is None or not self.missing[haplotypes].any() else self.missing[haplotypes]
         return replace(self, alleles=self.alleles[haplotypes], missing=missing)
 
     def knots(self, cell: int) -> Int64:
-        """Where cells start, and then the end. In BED's coordinates, they are multiples of the cell."""
+        """List where cells of so many bases start, and then the end. In BED's coordinates they are its multiples."""
         inner = np.arange(self.start + (-self.start) % cell + 1, self.end, cell)
         return np.concatenate([[self.start], inner, [self.end]])
 

@@ -32,6 +32,14 @@ class Sites:
             list(chain.from_iterable(part.labels for part in parts)),
         )
 
+    @classmethod
+    def unnamed(cls, positions: Int64, num_alleles: Int16) -> Self:
+        """Make sites whose alleles are known only by their numbers, as those of plain arrays are."""
+        labels = [
+            b".\t0\t" + b",".join(b"%d" % alt for alt in range(1, count)) for count in range(int(num_alleles.max()) + 1)
+        ]
+        return cls(positions, np.ones_like(positions), num_alleles, [labels[count] for count in num_alleles.tolist()])
+
     def between(self, first: int, last: int) -> slice:
         """The sites from position `first` to position `last`."""
         return slice(*np.searchsorted(self.positions, [first, last + 1]).tolist())

@@ -12,6 +12,15 @@ class Span(NamedTuple):
     first: int
     last: int
 
+    @property
+    def indices(self) -> slice:
+        """The slice that a span of indices stands for."""
+        return slice(self.first, self.last + 1)
+
+    def within(self, other: Span) -> Span:
+        """The part that two spans share. It ends before it starts if they share none."""
+        return Span(max(self.first, other.first), min(self.last, other.last))
+
 
 WHOLE_CONTIG = Span(0, LAST_POSITION)
 

@@ -4,11 +4,10 @@ Reading it all first lets a pipe be used like a file, and brings every fault to 
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby, pairwise
-from operator import itemgetter
+from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
-from csdtools.io.vcf.reader import Source
 
 
 class _Batch(NamedTuple):
@@ -79,15 +77,11 @@ class StoredContig:
 
 
 class GenotypeStore:
-    def __init__(self, source: Source, store: IO[bytes], wanted: Callable[[str], bool]) -> None:
-        """Keep the contigs that are `wanted`, which is asked as each is first met."""
-        self.name, self.samples = source.name, source.samples
+    def __init__(self, name: str, samples: list[str], store: IO[bytes]) -> None:
+        self.name = name
+        self.samples = samples
         self.contigs: dict[str, StoredContig] = {}
         self._store = store
-        for name, group in groupby(source.batches(), itemgetter(0)):
-            if wanted(name):
-                self.put(name, (batch for _, batch in group))
-        self.header = source.header()
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that had this name can be read until the last batch has come."""

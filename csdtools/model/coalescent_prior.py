@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from csdtools.data.arrays import Float64
-from csdtools.inference.size_history import SizeHistory
 
 STARTS = np.array([0, 0.002, 0.006, 0.015, 0.035, 0.07, 0.13, 0.22, 0.35, 0.53, 0.78, 1.1, 1.55, 2.2, 3.1, 4.5])
 _POINTS = 12  # of quadrature in an interval, each with the same probability
@@ -30,9 +29,9 @@ class CoalescentPrior:
         self.log_edges: Float64 = np.log([self._times[0, 0], *STARTS[1:], self._times[-1, -1]])
 
     @classmethod
-    def of(cls, history: SizeHistory) -> Self:
-        knots = np.append(history.starts, history.starts[-1] + 50)
-        times = np.append(0, np.cumsum(np.diff(knots) * history.sizes))
+    def of(cls, starts: Float64, sizes: Float64) -> Self:
+        knots = np.append(starts, starts[-1] + 50)
+        times = np.append(0, np.cumsum(np.diff(knots) * sizes))
         return cls(-np.diff(np.exp(-np.interp(STARTS, times, knots)), append=0))
 
     def below(self, time: float) -> Float64:

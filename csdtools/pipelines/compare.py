@@ -1,7 +1,6 @@
 """Score a file against true genotypes, or against the parents of its samples."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from csdtools._core.bits.agreement import carrying
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float32, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.haplotypes import MISSING
@@ -24,9 +23,9 @@ from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.reader import Note, VariantFile
 from csdtools.methods.compare.scores import Scores, Variants
 from csdtools.pipelines.frequencies import PanelFrequencies
-from csdtools.pipelines.inputs import spool
 from csdtools.pipelines.phase import load_pedigree
 from csdtools.qc.matching import shared_variants
+from csdtools.qc.study import store_genotypes
 
 _FIELDS = "FORMAT/DS", "FORMAT/PP", "INFO/R2", "INFO/DR2", "INFO/INFO", "INFO/TYPED", "INFO/IMPUTED", "INFO/IMP"
 
@@ -41,28 +40,25 @@ class CompareJob:
     regions: Regions
     samples: SampleChoice
     plot: Path | None
-    threads: int
 
 
-def compare_files(job: CompareJob, monitor: Monitor) -> Summary:
-    summary = Summary()
-    with ExitStack() as stack:
-        table = stack.enter_context(open_table(job.output))
-        figure = stack.enter_context(open_figure(job.plot)) if job.plot else None
-        comparison = _Comparison(job, stack, monitor, summary)
-        monitor.stage(f"comparing {comparison.result.name}")
-        scores = list(comparison.run().scores())
-        if not scores:
-            raise InputError(f"{comparison.result.name} has no genotype that the truth can judge; check both files")
-        table.write([("measure", "group", "count", "value", "claimed")])
-        table.write((*score[:3], *("NA" if np.isnan(own) else f"{own:.6g}" for own in score[3:5])) for score in scores)
-        if figure:
-            draw_scores(figure, scores)
-    return summary
+def compare_files(job: CompareJob, runtime: Runtime) -> None:
+    table = runtime.keep(open_table(job.output))
+    figure = runtime.keep(open_figure(job.plot)) if job.plot else None
+    comparison = _Comparison(job, runtime)
+    runtime.stage(f"comparing {comparison.result.name}")
+    scores = list(comparison.run().scores())
+    if not scores:
+        raise InputError(f"{comparison.result.name} has no genotype that the truth can judge; check both files")
+    table.write([("measure", "group", "count", "value", "claimed")])
+    table.write((*score[:3], *("NA" if np.isnan(own) else f"{own:.6g}" for own in score[3:5])) for score in scores)
+    if figure:
+        draw_scores(figure, scores)
 
 
 class _Comparison:
-    def __init__(self, job: CompareJob, stack: ExitStack, monitor: Monitor, summary: Summary) -> None:
+    def __init__(self, job: CompareJob, runtime: Runtime) -> None:
+        summary, self._threads = runtime.summary, runtime.workers.count
         self._job, self._counts, self.result = job, summary.counts, VariantFile(job.result, job.samples)
         source = VariantFile(job.truth, SampleChoice()) if job.truth else self.result
         self._pedigree = load_pedigree(job.pedigree, source.samples, summary) if job.pedigree else None
@@ -75,19 +71,17 @@ class _Comparison:
             )
         self._own, self._theirs = np.array(shared).T
         self._counts.update(samples=len(shared), samples_not_in_truth=len(self.result.samples) - len(shared))
-        self._truth = spool(source, bool, stack, monitor) if job.truth else None
+        self._truth = store_genotypes(source, runtime) if job.truth else None
         self._names = ContigNames(self._truth.contigs if self._truth else ())
         self._marks_imputed = bool({"IMPUTED", "IMP"} & set(self.result.header().lines("INFO")))
-        self._frequencies = (
-            PanelFrequencies(job.reference, job.regions, job.threads, stack, monitor) if job.reference else None
-        )
+        self._frequencies = PanelFrequencies(job.reference, job.regions, runtime) if job.reference else None
         summary.facts["frequencies"] = f"of {job.reference or source.name}"
         if self._marks_imputed:
             summary.facts["sites"] = "the typed ones for phase, and the imputed ones for genotypes"
 
     def run(self) -> Scores:
         scores, siblings, current = Scores(len(self._own)), ContigNames(self.result.header().lines("contig")), None
-        for contig, batch, notes in self.result.with_notes(_FIELDS, self._job.threads):
+        for contig, batch, notes in self.result.with_notes(_FIELDS, self._threads):
             siblings.add(contig)
             if contig != current:
                 scores.switches.restart()

@@ -1,13 +1,11 @@
 """The frequencies of variants in a reference. One that it lacks has none."""
 
-from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Float64, Int64
 from csdtools.data.contigs import ContigNames
 from csdtools.data.panel import PanelChunk
@@ -19,9 +17,8 @@ from csdtools.qc.matching import shared_variants
 
 
 class PanelFrequencies:
-    def __init__(self, path: Path, regions: Regions, threads: int, stack: ExitStack, monitor: Monitor) -> None:
-        with Workers(threads) as workers:
-            self._panel = ReferenceFile(path, stack).load(regions.on, workers, monitor, Summary())
+    def __init__(self, path: Path, regions: Regions, runtime: Runtime) -> None:
+        self._panel = ReferenceFile(path, runtime).load(regions.on, runtime)
         self._names, self._load = ContigNames(self._panel.contigs), lru_cache(4)(self._load_chunk)
 
     def of(self, contig: str, truth: Sites, sites: Int64, alleles: Int64) -> Float64:

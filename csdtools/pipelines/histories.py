@@ -1,7 +1,6 @@
 """The likelihood under infinite sites of one locus of a file."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -10,8 +9,7 @@ import numpy as np
 
 from csdtools.base.choices import MOST_SEGREGATING, MOST_SEQUENCES, HistoryMethod
 from csdtools.base.errors import InputError, TooLargeError, UsageError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import ContigNames
 from csdtools.data.regions import Regions
@@ -19,7 +17,7 @@ from csdtools.inference.importance_sampling import Stopping
 from csdtools.io.tables.newick import gene_tree_text
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.alignments import Alignment, is_fasta, read_fasta, read_genotypes
-from csdtools.io.text.masks import Bed
+from csdtools.io.text.masks import read_bed
 from csdtools.io.text.samples import SampleChoice
 from csdtools.methods.infinite_sites import graph
 from csdtools.methods.infinite_sites.counting import histories_by_root
@@ -44,44 +42,40 @@ class HistoryJob:
     mask: Path | None = None
     regions: str | None = None
     samples: SampleChoice = field(default_factory=SampleChoice)
-    threads: int = 1
-    seed: int = 1
 
 
-def compute_histories(job: HistoryJob, monitor: Monitor) -> Summary:
-    summary = Summary()
-    with ExitStack() as stack:
-        table, workers = stack.enter_context(open_table(job.output)), stack.enter_context(Workers(job.threads))
-        newick = stack.enter_context(open_table(job.tree)) if job.tree else None
-        monitor.stage(f"reading {job.source}")
-        alignment = _read(job, summary)
-        names, positions, alleles = _two_alleles(job, alignment, summary)
-        try:
-            tree = GeneTree.build(alleles, job.root != UNKNOWN)
-        except ConflictError as fault:
-            first, second = (f"{alignment.contig or ''}:{positions[site]}".lstrip(":") for site in fault.sites)
-            raise InputError(
-                f"{alignment.source} has no perfect phylogeny: sites {first} and {second} fail the four-gamete test"
-                f"{', with the root as a gamete' * (job.root != UNKNOWN)}; leave out a site with --mask, or for a "
-                "locus that recombines or mutates twice use csd-likelihood"
-            ) from None
-        if newick:
-            newick.write_text(gene_tree_text(tree.parents.tolist(), tree.homes.tolist(), names))
-        method = job.method or (HistoryMethod.EXACT if graph.is_small(tree, _QUICK) else HistoryMethod.SD)
-        monitor.stage(f"computing {method}")
-        thetas, estimates, likeliest = likelihood_curve(tree, job.thetas, method, job.stopping, workers, job.seed)
-        try:
-            histories = f"{Decimal(sum(histories_by_root(tree))):f}"  # str refuses over 4,300 digits
-        except TooLargeError as fault:
-            histories, summary.facts["histories"] = "NA", str(fault)
-        table.write([("theta", "log_likelihood", "std_error", "ess", "histories", "trusted")])
-        rows = zip(thetas.tolist(), estimate_cells(estimates), strict=True)
-        table.write((theta, *cells[:3], histories, cells[3]) for theta, cells in rows)
+def compute_histories(job: HistoryJob, runtime: Runtime) -> None:
+    summary = runtime.summary
+    table, workers = runtime.keep(open_table(job.output)), runtime.workers
+    newick = runtime.keep(open_table(job.tree)) if job.tree else None
+    runtime.stage(f"reading {job.source}")
+    alignment = _read(job, summary)
+    names, positions, alleles = _two_alleles(job, alignment, summary)
+    try:
+        tree = GeneTree.build(alleles, job.root != UNKNOWN)
+    except ConflictError as fault:
+        first, second = (f"{alignment.contig or ''}:{positions[site]}".lstrip(":") for site in fault.sites)
+        raise InputError(
+            f"{alignment.source} has no perfect phylogeny: sites {first} and {second} fail the four-gamete test"
+            f"{', with the root as a gamete' * (job.root != UNKNOWN)}; leave out a site with --mask, or for a "
+            "locus that recombines or mutates twice use csd-likelihood"
+        ) from None
+    if newick:
+        newick.write_text(gene_tree_text(tree.parents.tolist(), tree.homes.tolist(), names))
+    method = job.method or (HistoryMethod.EXACT if graph.is_small(tree, _QUICK) else HistoryMethod.SD)
+    runtime.stage(f"computing {method}")
+    thetas, estimates, likeliest = likelihood_curve(tree, job.thetas, method, job.stopping, workers, runtime.seed)
+    try:
+        histories = f"{Decimal(sum(histories_by_root(tree))):f}"  # str refuses over 4,300 digits
+    except TooLargeError as fault:
+        histories, summary.facts["histories"] = "NA", str(fault)
+    table.write([("theta", "log_likelihood", "std_error", "ess", "histories", "trusted")])
+    rows = zip(thetas.tolist(), estimate_cells(estimates), strict=True)
+    table.write((theta, *cells[:3], histories, cells[3]) for theta, cells in rows)
     summary.counts.update(sequences=len(names), segregating_sites=tree.sites)
     summary.facts.update(method=str(method), root=job.root, states=f"{Decimal(graph.count_states(tree)):f}")
     summary.fits.append({"theta": float(f"{likeliest:.4g}"), "wattersons_theta": float(f"{watterson(tree):.4g}")})
     note_trust(estimates, summary)
-    return summary
 
 
 def _read(job: HistoryJob, summary: Summary) -> Alignment:
@@ -114,7 +108,7 @@ def _two_alleles(job: HistoryJob, alignment: Alignment, summary: Summary) -> tup
         root = np.where(ancestral[:, None] > 0, np.where(low, -1, high), ancestral[:, None])
     masked = np.zeros(len(positions), bool)
     if job.mask:
-        bed = Bed(job.mask)
+        bed = read_bed(job.mask)
         masked = bed.on(contig or next(iter(bed.names.names)), ContigNames([])).contains(positions)
     kept = (low < high).ravel()
     for reason, faulty in {

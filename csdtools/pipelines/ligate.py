@@ -2,16 +2,14 @@
 
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.base.spool import Spool
-from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import LAST_POSITION
@@ -22,24 +20,23 @@ from csdtools.methods.chunks.seams import Votes
 _OVERLAP_BYTES_IN_MEMORY = 2**25
 
 
-def ligate_files(paths: Sequence[Path], output: VcfOptions, threads: int, monitor: Monitor) -> Summary:
-    summary = Summary()
-    with ExitStack() as stack:
-        file, workers = stack.enter_context(open_vcf(output, threads)), stack.enter_context(Workers(threads))
-        every = [ChunkFile(path) for path in paths]
-        lines, chunks = merged_header(every), in_order(every)
-        writer = JoinedWriter(file, [*lines, *file.provenance], every[0].samples, workers, summary.counts)
-        summary.counts.update(chunks=len(every), empty_chunks=len(every) - len(chunks), samples=len(every[0].samples))
-        advance, swapped = monitor.stage("joining the chunks", len(chunks)), np.zeros(len(every[0].samples), bool)
-        rest = chunks[0].batches(threads) if chunks else iter(())
-        for left, right in zip(chunks, [*chunks[1:], None], strict=False):
-            overlap = Spool[Genotypes](_store())
-            writer.write(left, _until(rest, right, overlap, left), swapped)
-            if right:
-                rest = right.batches(threads)
-                swapped, rest = _join(left, right, overlap, rest, swapped, writer, summary)
-            advance(1)
-    return summary
+def ligate_files(paths: Sequence[Path], output: VcfOptions, runtime: Runtime) -> None:
+    threads = runtime.workers.count
+    summary = runtime.summary
+    file, workers = runtime.keep(open_vcf(output, threads)), runtime.workers
+    every = [ChunkFile(path) for path in paths]
+    lines, chunks = merged_header(every), in_order(every)
+    writer = JoinedWriter(file, [*lines, *file.provenance], every[0].samples, workers, summary.counts)
+    summary.counts.update(chunks=len(every), empty_chunks=len(every) - len(chunks), samples=len(every[0].samples))
+    advance, swapped = runtime.stage("joining the chunks", len(chunks)), np.zeros(len(every[0].samples), bool)
+    rest = chunks[0].batches(threads) if chunks else iter(())
+    for left, right in zip(chunks, [*chunks[1:], None], strict=False):
+        overlap = Spool[Genotypes](_store())
+        writer.write(left, _until(rest, right, overlap, left), swapped)
+        if right:
+            rest = right.batches(threads)
+            swapped, rest = _join(left, right, overlap, rest, swapped, writer, summary)
+        advance(1)
 
 
 def _store() -> tempfile.SpooledTemporaryFile[bytes]:

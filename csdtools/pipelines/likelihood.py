@@ -1,8 +1,6 @@
 """Likelihoods of a file: read it into windows, settle the rates, and add up its runs of linked loci."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
@@ -13,7 +11,7 @@ import numpy as np
 
 from csdtools.base.choices import CsdName, Method
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float64, Int32
 from csdtools.data.demes import DemeMembership
@@ -32,11 +30,10 @@ from csdtools.io.vcf.reader import Header
 from csdtools.methods.likelihood import importance
 from csdtools.model.demes import Demes
 from csdtools.model.mutation import Mutation
-from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.pipelines.inputs import Inputs, StudyFiles, phase_if_needed
 from csdtools.pipelines.sampled import estimate_cells, note_trust
-from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy, phase_where_needed
+from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
 
-_WINDOW_BYTES_IN_MEMORY = 2**25
 _PILOT_WINDOWS = 4
 
 
@@ -54,8 +51,6 @@ class LikelihoodJob:
     stopping: Stopping
     demes: DemeTable | None = None
     migrations: Sequence[float] = ()
-    threads: int = 1
-    seed: int = 1
 
     @property
     def model(self) -> CsdName:
@@ -75,7 +70,7 @@ class _Part(NamedTuple):
     watterson: float
 
 
-def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
+def compute_likelihoods(job: LikelihoodJob, runtime: Runtime) -> None:
     if job.study.reference and job.method in (Method.LCL, Method.PCL):
         raise UsageError(
             f"--method {job.method} is of one sample alone; leave out --reference, or use conditional or pac"
@@ -84,24 +79,23 @@ def compute_likelihoods(job: LikelihoodJob, monitor: Monitor) -> Summary:
         raise UsageError("--method importance takes no demes, and --csd smc, fd, ls or sd as its proposal")
     if job.demes and not job.model.has_demes:
         raise UsageError(f"--csd {job.csd} has no demes; use smc, ps, lc, nc or true")
-    summary = Summary(facts={"method": str(job.method), "csd": str(job.model)})
+    summary = runtime.summary
+    summary.facts |= {"method": str(job.method), "csd": str(job.model)}
     summary.facts["map"] = str(job.study.genetic_map or "none given, so ρ is even")
-    with ExitStack() as stack:
-        table, workers = stack.enter_context(open_table(job.output)), stack.enter_context(Workers(job.threads))
-        observed, inputs = job.observed, Inputs(job.study, stack)
-        target = inputs.read_target(monitor, None if job.model.is_linear else _SmallSource(inputs, observed, job.model))
-        panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
-        everyone = [*(panel.panel.samples if panel else []), *target.samples]
-        membership = job.demes.read(everyone, target.name, complete=True) if job.demes else None
-        if not job.takes_genotypes:
-            phase_where_needed(inputs, target, panel, workers, job.seed, monitor, summary)
-        study = LinkedStudy(inputs, target, panel, observed, summary)
-        file = stack.enter_context(tempfile.SpooledTemporaryFile(_WINDOW_BYTES_IN_MEMORY))
-        run = _Likelihoods(job, study, target, workers, monitor, summary)
-        run.read(file, 2 * len(panel.panel.samples) if panel else 0)
-        rows = run.sampled_rows() if job.method is Method.IMPORTANCE else run.rows()
-        table.write(run.structured_rows(membership) if membership else rows)
-    return summary
+    table, workers = runtime.keep(open_table(job.output)), runtime.workers
+    observed, inputs = job.observed, Inputs(job.study, runtime)
+    given = inputs.read(None if job.model.is_linear else _SmallSource(inputs, observed, job.model))
+    target, panel = given.target, given.panel
+    everyone = [*(panel.panel.samples if panel else []), *target.samples]
+    membership = job.demes.read(everyone, target.name, complete=True) if job.demes else None
+    if not job.takes_genotypes:
+        phase_if_needed(given, runtime)
+    study = LinkedStudy(given, observed, summary)
+    file = runtime.scratch()
+    run = _Likelihoods(job, study, target, workers, runtime, summary)
+    run.read(file, 2 * len(panel.panel.samples) if panel else 0)
+    rows = run.sampled_rows() if job.method is Method.IMPORTANCE else run.rows()
+    table.write(run.structured_rows(membership) if membership else rows)
 
 
 class _SmallSource:
@@ -118,8 +112,8 @@ class _SmallSource:
         current, count = None, 0
         for contig, batch in self._inputs.source.batches(threads):
             if contig != current:
-                current, count, hidden = contig, 0, self._observed.hidden(contig, self._inputs)
-            spans = self._inputs.spans(contig)
+                current, count, hidden = contig, 0, self._observed.hidden(contig, self._inputs.scope)
+            spans = self._inputs.scope.spans(contig)
             for span in spans:
                 count += int(np.sum(~hidden.contains(np.unique(batch.sites.positions[batch.sites.between(*span)]))))
             if count > MOST_LOCI * len(spans):
@@ -134,21 +128,20 @@ class _Likelihoods:
         study: LinkedStudy,
         target: GenotypeStore,
         workers: Workers,
-        monitor: Monitor,
+        runtime: Runtime,
         summary: Summary,
     ) -> None:
         self._job, self._study, self._target = job, study, target
-        self._workers, self._monitor, self._summary = workers, monitor, summary
+        self._workers, self._runtime, self._summary = workers, runtime, summary
         self._csd = make_csd(job.model, Mutation(), job.intervals)
         self._unphased: Bool = study.unphased & job.takes_genotypes
         self._parts: list[_Part] = []
 
     def read(self, file: IO[bytes], panel_size: int) -> None:
         job, runs = self._job, self._study.runs
-        advance = self._monitor.stage("building partitions", sum(run.span.last - run.span.first + 1 for run in runs))
-        unit = self._study.mean_centimorgans() if job.study.genetic_map else None
+        advance = self._runtime.stage("building partitions", sum(run.span.last - run.span.first + 1 for run in runs))
         for run in runs:
-            part = self._read_run(run, unit, SiteBlockSpool(file), panel_size)
+            part = self._read_run(run, SiteBlockSpool(file), panel_size)
             advance(run.span.last - run.span.first + 1)
             needed = 1 if panel_size or job.method in (Method.PAC, Method.EXACT, Method.IMPORTANCE) else 2
             if len(part.cast.queries) >= needed and bool(len(part.cast.panel)) == bool(panel_size):
@@ -167,10 +160,10 @@ class _Likelihoods:
             loci=sum(part.windows.loci for part in self._parts),
         )
 
-    def _read_run(self, run: LinkedRegion, unit: float | None, windows: SiteBlockSpool, panel_size: int) -> _Part:
+    def _read_run(self, run: LinkedRegion, windows: SiteBlockSpool, panel_size: int) -> _Part:
         job, size = self._job, 2 * len(self._target.samples)
         is_trivial = job.method is Method.PCL or not job.model.is_linear
-        windowing = Partitioner(self._study.layout(run, unit), self._csd.intervals, () if is_trivial else None)
+        windowing = Partitioner(self._study.layout(run), self._csd.intervals, () if is_trivial else None)
         in_panel, in_target, watterson = np.zeros(panel_size, bool), np.zeros(size, bool), 0.0
         for piece in self._study.pieces(run, windowing.most_sites(panel_size + size), self._unphased):
             donors = piece.panel if panel_size else piece.target
@@ -186,11 +179,13 @@ class _Likelihoods:
 
     def sampled_rows(self) -> Iterator[Sequence[object]]:
         job, grid, parts = self._job, self._grid, []
-        advance = self._monitor.stage("sampling histories", len(grid) * len(self._parts))
+        advance = self._runtime.stage("sampling histories", len(grid) * len(self._parts))
         for number, (windows, cast, _) in enumerate(self._parts):
             work, procedure = CsdJob(windows, grid, self._workers, advance), importance.Procedure(job.csd)
             parts.append(
-                importance.likelihoods(procedure, self._csd.mutation, work, cast, job.stopping, [job.seed, number])
+                importance.likelihoods(
+                    procedure, self._csd.mutation, work, cast, job.stopping, [self._runtime.seed, number]
+                )
             )
         note_trust(found := reduce(Estimates.times, parts), self._summary)
         self._summary.facts["proposal"] = str(job.csd)
@@ -209,10 +204,10 @@ class _Likelihoods:
 
     def rows(self, structure: DemeLabels | None = None) -> Iterator[Sequence[object]]:
         job, grid = self._job, self._grid
-        orderings = composite.draw_orderings(self._exists(), job.orderings, job.seed)
+        orderings = composite.draw_orderings(self._exists(), job.orderings, self._runtime.seed)
         terms = [composite.term_count(job.method, part.cast, len(orderings), bool(structure)) for part in self._parts]
         total = len(grid) * sum(count * part.windows.sites for count, part in zip(terms, self._parts, strict=True))
-        advance = self._monitor.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
+        advance = self._runtime.stage(f"computing {job.method}", None if job.method is Method.EXACT else total)
         found: Float64 = np.zeros(1)
         for windows, cast, _ in self._parts:
             work = CsdJob(windows, grid, self._workers, advance, structure)
@@ -257,7 +252,7 @@ class _Likelihoods:
         parts = [part for part in self._parts if len(part.cast.panel) or len(part.cast.queries) > 1]
         if not parts:
             return 0.0  # a lone haplotype's probability does not depend on it
-        self._monitor.stage("fitting ρ")
+        self._runtime.stage("fitting ρ")
         every = [(part, number) for part in parts for number in range(len(part.windows))]
         places = np.unique((np.arange(_PILOT_WINDOWS) + 0.5) * len(every) // _PILOT_WINDOWS).astype(int)
         pilots = [(part.windows[number], part.cast) for part, number in (every[place] for place in places)]

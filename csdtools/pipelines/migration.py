@@ -1,7 +1,6 @@
 """Rates of migration of a file: choose its haplotypes and sites, estimate, and write the table and the plot."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import combinations, islice, permutations
 from pathlib import Path
@@ -10,10 +9,9 @@ import numpy as np
 
 from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.data.arrays import Float64, Int64
 from csdtools.data.demes import NO_DEME
-from csdtools.inference.pairwise.regions import refuse_unless_sequence
 from csdtools.inference.structured.excerpt import Excerpt, SpacedSites, sites_of, varies
 from csdtools.io.plots.figure import open_figure
 from csdtools.io.plots.surface import Slice, draw_slices
@@ -41,32 +39,30 @@ class MigrationJob:
     plot: Path | None = None
 
 
-def estimate_migration(job: MigrationJob, monitor: Monitor) -> Summary:
-    with ExitStack() as stack:
-        table = stack.enter_context(open_table(job.output))
-        figure = stack.enter_context(open_figure(job.plot)) if job.plot else None
-        study = StructuredStudy(job.given, stack, monitor)
-        (names, demes, sizes), summary = study.membership, study.summary
-        refuse_unless_sequence(study.linked, study.name, summary, "rates of migration")
-        most_sites = job.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
-        chosen = _choose(study, job.haplotypes or int(np.clip(60 // len(names), 4, 20)), job.given.seed)
-        sites, seen = _excerpt(study, chosen, most_sites)
-        shared = job.one_rate or len(names) > MOST_DEMES_IN_PAIRS
-        parameters = Parameters.symmetric(len(names), None if job.fits_sizes else sizes, shared)
-        labels = demes[chosen // 2]
-        estimator = Estimator(job.method, labels, parameters, most_sites, study.workers, job.given.seed, monitor.stage)
-        found = estimator.estimate(sites, seen, job.given.theta, job.given.rho, job.calibrating)
-        rates = to_rates(np.array([found.values, found.upper, found.lower])[:, : parameters.rates])
-        table.write([("source", "destination", "rate", "lower", "upper")])
-        table.write(
-            (names[source], names[destination], *map(_text, rates[:, parameters.which[source, destination]]))
-            for source, destination in permutations(range(len(names)), 2)
-        )
-        _summarise(job, summary, names, parameters, found)
-        if figure:
-            monitor.stage("drawing the likelihood")
-            draw_slices(figure, list(_slices(names, parameters, found)))
-    return summary
+def estimate_migration(job: MigrationJob, runtime: Runtime) -> None:
+    table = runtime.keep(open_table(job.output))
+    figure = runtime.keep(open_figure(job.plot)) if job.plot else None
+    study = StructuredStudy(job.given, runtime)
+    (names, demes, sizes), summary = study.membership, study.summary
+    study.linked.require_sequence("rates of migration")
+    most_sites = job.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
+    chosen = _choose(study, job.haplotypes or int(np.clip(60 // len(names), 4, 20)), runtime.seed)
+    sites, seen = _excerpt(study, chosen, most_sites)
+    shared = job.one_rate or len(names) > MOST_DEMES_IN_PAIRS
+    parameters = Parameters.symmetric(len(names), None if job.fits_sizes else sizes, shared)
+    labels = demes[chosen // 2]
+    estimator = Estimator(job.method, labels, parameters, most_sites, study.workers, runtime.seed, runtime.stage)
+    found = estimator.estimate(sites, seen, job.given.theta, job.given.rho, job.calibrating)
+    rates = to_rates(np.array([found.values, found.upper, found.lower])[:, : parameters.rates])
+    table.write([("source", "destination", "rate", "lower", "upper")])
+    table.write(
+        (names[source], names[destination], *map(_text, rates[:, parameters.which[source, destination]]))
+        for source, destination in permutations(range(len(names)), 2)
+    )
+    _summarise(job, summary, names, parameters, found)
+    if figure:
+        runtime.stage("drawing the likelihood")
+        draw_slices(figure, list(_slices(names, parameters, found)))
 
 
 def _choose(study: StructuredStudy, most: int, seed: int) -> Int64:
@@ -101,7 +97,7 @@ def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> tuple[SpacedSi
     excerpt, counts, labels = Excerpt(most), study.summary.counts, study.membership.demes[chosen // 2]
     seen, loci = np.full(1, 1 / len(chosen) ** 2), 0  # a trace, since logs are taken
     for run in study.linked.runs:
-        layout, previous = study.linked.layout(run, study.unit), None
+        layout, previous = study.linked.layout(run), None
         for piece in study.pieces(run):
             if not piece.exists[chosen].all():
                 counts["sites_of_other_ploidy_left_out"] += len(piece.positions)

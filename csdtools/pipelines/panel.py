@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime
 from csdtools.data.contigs import ContigNames
 from csdtools.data.regions import Regions
 from csdtools.io.outputs import open_output
@@ -14,18 +13,15 @@ from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.reader import VariantFile
 
 
-def make_panel(
-    reference: Path, output: Path, regions: Regions, samples: SampleChoice, threads: int, monitor: Monitor
-) -> Summary:
+def make_panel(reference: Path, output: Path, regions: Regions, samples: SampleChoice, runtime: Runtime) -> None:
     if is_panel(reference):
         raise InputError(f"{reference} is already a panel; give the VCF or BCF file that it was made from")
-    with open_output(output) as destination, Workers(threads) as workers:
+    with open_output(output) as destination:
         source = VariantFile(reference, samples)
         declared = ContigNames(source.header().lines("contig"))
         packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
-        packer.write(destination.file, workers, monitor.stage(f"packing {source.name}"))
+        packer.write(destination.file, runtime.workers, runtime.stage(f"packing {source.name}"))
         if not packer.counts["sites"]:
             raise regions.nothing_found(source.name, packer.contigs_seen)
-    summary = Summary()
+    summary = runtime.summary
     summary.counts.update(packer.counts, samples=len(source.samples))
-    return summary

@@ -1,6 +1,5 @@
 """Phase a target: open and check everything, then go through the contigs."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,8 +8,7 @@ import numpy as np
 
 from csdtools.base.choices import DEFAULT_PASSES
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.data.pedigree import UNKNOWN_PARENT, Pedigree
 from csdtools.io.text.pedigree import read_pedigree
 from csdtools.io.text.samples import SampleChoice
@@ -21,7 +19,8 @@ from csdtools.methods.phase.contig import ContigPhasing, PhasedBatch, PhaseWork
 from csdtools.methods.phase.known_phase import Scaffold, Sources
 from csdtools.methods.phase.phaser import Phaser
 from csdtools.methods.phase.windows import PhaseLimits
-from csdtools.pipelines.inputs import Inputs, StudyFiles, spool
+from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map
+from csdtools.qc.study import store_genotypes
 
 
 @dataclass(frozen=True)
@@ -34,38 +33,35 @@ class PhaseJob:
     filling: bool = True
     confidence: bool = False
     passes: int = DEFAULT_PASSES
-    threads: int = 1
-    seed: int = 1
     limits: PhaseLimits = field(default_factory=PhaseLimits)
 
 
-def phase_files(job: PhaseJob, monitor: Monitor) -> Summary:
-    summary = job.study.summary()
-    with ExitStack() as stack:
-        file = stack.enter_context(open_vcf(job.output, job.threads))
-        workers = stack.enter_context(Workers(job.threads))
-        inputs = Inputs(job.study, stack, keeping=True)
-        samples = inputs.source.samples
-        if len(samples) == 1 and not job.study.reference:
-            raise InputError(f"{inputs.source.name} has one sample, which cannot be phased alone; give a --reference")
-        pedigree = load_pedigree(job.pedigree, samples, summary) if job.pedigree else None
-        scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
-        target = inputs.read_target(monitor)
-        scaffold = Scaffold(spool(scaffold_file, bool, stack, monitor), target, inputs.names) if scaffold_file else None
-        panel = inputs.read_panel(workers, monitor, summary) if job.study.reference else None
-        writer = PhasedWriter(file, inputs.source, job.confidence, anew=not job.own_phase)
-        sources, phaser = Sources(pedigree, scaffold, job.own_phase), Phaser(job.passes, job.filling, workers)
-        work = PhaseWork(target, panel, phaser, sources, job.limits, job.seed, monitor, summary)
-        summary.counts["samples"] = len(samples)
-        for name, contig in target.contigs.items():
-            phasing = ContigPhasing(work, name, inputs.map_of(name))
-            batches = phasing.batches(inputs.spans_in_reach(name), inputs.spans(name), with_originals=True)
-            for piece, counts in workers.map(partial(_encode, writer, name, pedigree, job.own_phase), batches):
-                file.write([piece])
-                summary.counts.update(counts)
-            summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
-            summary.counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~contig.ploidy.is_called))
-    return summary
+def phase_files(job: PhaseJob, runtime: Runtime) -> None:
+    summary = runtime.summary
+    note_map(job.study, runtime, "1 cM/Mb was assumed")
+    file = runtime.keep(open_vcf(job.output, runtime.workers.count))
+    workers = runtime.workers
+    inputs = Inputs(job.study, runtime, keeping=True)
+    samples = inputs.source.samples
+    if len(samples) == 1 and not job.study.reference:
+        raise InputError(f"{inputs.source.name} has one sample, which cannot be phased alone; give a --reference")
+    pedigree = load_pedigree(job.pedigree, samples, summary) if job.pedigree else None
+    scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
+    study = inputs.read()
+    target, panel = study.target, study.panel
+    scaffold = Scaffold(store_genotypes(scaffold_file, runtime), target, inputs.scope.names) if scaffold_file else None
+    writer = PhasedWriter(file, inputs.source, job.confidence, anew=not job.own_phase)
+    sources, phaser = Sources(pedigree, scaffold, job.own_phase), Phaser(job.passes, job.filling, workers)
+    work = PhaseWork(target, panel, phaser, sources, job.limits, runtime)
+    summary.counts["samples"] = len(samples)
+    for name, contig in target.contigs.items():
+        phasing = ContigPhasing(work, name, inputs.scope.map_of(name))
+        batches = phasing.batches(study.reaches(name), inputs.scope.spans(name), with_originals=True)
+        for piece, counts in workers.map(partial(_encode, writer, name, pedigree, job.own_phase), batches):
+            file.write([piece])
+            summary.counts.update(counts)
+        summary.counts.update({f"target_sites_{fate}": count for fate, count in phasing.fates.items()})
+        summary.counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~contig.ploidy.is_called))
 
 
 def load_pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:

@@ -1,22 +1,22 @@
 """A recombination map of a file: read and phase it, estimate each run of linked sites, and write what was asked for."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from csdtools.base.choices import DataKind, MapOutput, RhoMethod
+from csdtools.base.choices import MapOutput, RhoMethod
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.data.contigs import name_some
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.rates import GeneticMapFile, HotspotTable, RateTable
 from csdtools.io.tables.table import open_table
+from csdtools.methods.phase.in_place import rephase
 from csdtools.methods.recombination.regions import Estimated, RunEstimator
-from csdtools.pipelines.inputs import Inputs, StudyFiles
-from csdtools.qc.linked import Coverage, LinkedStudy, phase_where_needed
+from csdtools.pipelines.inputs import Inputs, StudyFiles, phase_if_needed
+from csdtools.qc.linked import Coverage, LinkedStudy
 
 MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
 _LEGEND = "95% interval", "estimate", "hotspot"
@@ -63,46 +63,42 @@ class RhoJob:
     method: RhoMethod = RhoMethod.MAP
     calibrating: bool = True
     scale: Scale = Scale()
-    data: DataKind | None = None
-    mask: Path | None = None
-    callable_bases: Path | None = None
+    observed: Coverage = field(default_factory=Coverage)
     most_samples: int | None = None
-    threads: int = 1
-    seed: int = 1
 
 
-def estimate_rho(job: RhoJob, monitor: Monitor) -> Summary:
+def estimate_rho(job: RhoJob, runtime: Runtime) -> None:
     _check_options(job)
-    summary = Summary(facts={"method": str(job.method), "cM": job.scale.describe()})
-    choice = replace(job.study.samples, most=job.most_samples or MOST_SAMPLES[job.method], seed=job.seed)
-    with ExitStack() as stack:
-        writer, workers = _Writer(job.outputs, stack), stack.enter_context(Workers(job.threads))
-        observed, inputs = (
-            Coverage(job.data, job.mask, job.callable_bases),
-            Inputs(replace(job.study, samples=choice), stack),
+    summary = runtime.summary
+    summary.facts |= {"method": str(job.method), "cM": job.scale.describe()}
+    choice = replace(job.study.samples, most=job.most_samples or MOST_SAMPLES[job.method], seed=runtime.seed)
+    writer = _Writer(job.outputs, runtime)
+    observed, inputs = (
+        job.observed,
+        Inputs(replace(job.study, samples=choice), runtime),
+    )
+    given = inputs.read()
+    target = given.target
+    _check_contigs(job, target.name, list(target.contigs))
+    heterozygotes = sum(own.heterozygosities.sum() for own in target.contigs.values()) * len(target.samples)
+    phased = phase_if_needed(given, runtime)
+    study = LinkedStudy(given, observed, summary)
+    if job.scale.mutation_rate and not study.is_sequence:
+        raise InputError(
+            f"{target.name} was taken for an {study.data_kind}, so its diversity, and cM from "
+            "--mutation-rate, would mean nothing; give --ne or --map-length, or if it is sequence --data sequence"
         )
-        target = inputs.read_target(monitor)
-        _check_contigs(job, target.name, list(target.contigs))
-        heterozygotes = sum(own.heterozygosities.sum() for own in target.contigs.values()) * len(target.samples)
-        phase_where_needed(inputs, target, None, workers, job.seed, monitor, summary)
-        study = LinkedStudy(inputs, target, None, observed, summary)
-        if job.scale.mutation_rate and not study.is_sequence:
-            raise InputError(
-                f"{target.name} was taken for an {summary.facts['data']}, so its diversity, and cM from "
-                "--mutation-rate, would mean nothing; give --ne or --map-length, or if it is sequence --data sequence"
-            )
-        was_phased_here = 2 * summary.counts["heterozygotes_phased"] > heterozygotes
-        summary.counts.update(samples=len(target.samples), samples_not_used=inputs.source.columns - len(target.samples))
-        estimator = RunEstimator(study, target, was_phased_here, workers, job.seed, monitor, summary)
-        found = estimator.maps() if job.method is RhoMethod.MAP else estimator.constants(job.method, job.calibrating)
-        total = 0.0
-        if job.scale.map_length:
-            found = iter(whole := list(found))
-            total = sum(float(own.rates @ np.diff(own.knots)) for _, own, _ in whole)
-        for estimated in found:
-            writer.add(estimated, job.scale.unit(estimated.theta, total), summary)
-        writer.sum_up(summary)
-    return summary
+    was_phased_here = bool(2 * phased > heterozygotes)
+    summary.counts.update(samples=len(target.samples), samples_not_used=inputs.source.columns - len(target.samples))
+    estimator = RunEstimator(study, target, was_phased_here, partial(rephase, runtime=runtime), runtime)
+    found = estimator.maps() if job.method is RhoMethod.MAP else estimator.constants(job.method, job.calibrating)
+    total = 0.0
+    if job.scale.map_length:
+        found = iter(whole := list(found))
+        total = sum(float(own.rates @ np.diff(own.knots)) for _, own, _ in whole)
+    for estimated in found:
+        writer.add(estimated, job.scale.unit(estimated.theta, total), summary)
+    writer.sum_up(summary)
 
 
 def _check_options(job: RhoJob) -> None:
@@ -125,13 +121,13 @@ def _check_contigs(job: RhoJob, name: str, contigs: list[str]) -> None:
 
 
 class _Writer:
-    def __init__(self, outputs: RhoOutputs, stack: ExitStack) -> None:
-        self._table = RateTable(stack.enter_context(open_table(outputs.table)))
+    def __init__(self, outputs: RhoOutputs, runtime: Runtime) -> None:
+        self._table = RateTable(runtime.keep(open_table(outputs.table)))
         self._map = outputs.genetic_map and GeneticMapFile(
-            stack.enter_context(open_table(outputs.genetic_map)), outputs.map_layout
+            runtime.keep(open_table(outputs.genetic_map)), outputs.map_layout
         )
-        self._hotspots = outputs.hotspots and HotspotTable(stack.enter_context(open_table(outputs.hotspots)))
-        self._plot = outputs.plot and stack.enter_context(open_plot(outputs.plot, *_LEGEND))
+        self._hotspots = outputs.hotspots and HotspotTable(runtime.keep(open_table(outputs.hotspots)))
+        self._plot = outputs.plot and runtime.keep(open_plot(outputs.plot, *_LEGEND))
         self._rho = self._centimorgans = self._bases = 0.0
 
     def add(self, estimated: Estimated, unit: float | None, summary: Summary) -> None:

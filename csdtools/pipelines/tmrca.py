@@ -1,7 +1,6 @@
 """Coalescence times of a file: those of its pairs, a scan over them, or their young segments."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +8,19 @@ import numpy as np
 
 from csdtools.base.choices import TmrcaReport
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Int32, Int64
 from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times, sharpen, young_segments
-from csdtools.inference.pairwise.regions import Dating, Fitted, PairRuns, by_position
+from csdtools.inference.pairwise.regions import Dating, Fitted, by_position
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import lay_track
 from csdtools.io.plots.track import TrackPlot, open_plot
 from csdtools.io.tables.haplotypes import TimeTables
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.pairs import read_pairs
-from csdtools.pipelines.inputs import Inputs
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.pipelines.pairs import read_pair_runs
 
 WITHIN, ALL = "within", "all"
 _MOST_FOR_ALL = 5000  # samples
@@ -29,6 +29,8 @@ _CELL_THETA = {TmrcaReport.TIMES: 0.25, TmrcaReport.SCAN: 1, TmrcaReport.SEGMENT
 
 @dataclass(frozen=True)
 class TmrcaJob:
+    study: StudyFiles
+    ancestral: bool
     dating: Dating
     output: Path
     pairs: str | Path = WITHIN
@@ -37,35 +39,33 @@ class TmrcaJob:
     plot: Path | None = None
 
 
-def estimate_times(job: TmrcaJob, monitor: Monitor) -> Summary:
+def estimate_times(job: TmrcaJob, runtime: Runtime) -> None:
     if job.report is TmrcaReport.SEGMENTS and not job.younger_than:
         raise UsageError("--report segments lists what is younger than a time; give it with --younger-than")
     if job.report is TmrcaReport.TIMES and job.younger_than:
         raise UsageError("--younger-than is for --report scan or --report segments; give one of them")
-    dating, summary = job.dating, job.dating.summary()
-    with ExitStack() as stack:
-        table, workers = stack.enter_context(open_table(job.output)), stack.enter_context(Workers(dating.threads))
-        plot = stack.enter_context(open_plot(job.plot, "95% of pairs", "mean")) if job.plot else None
-        inputs = Inputs(dating.study, stack)
-        pairs = _pairs(job.pairs, inputs.source.samples, inputs.source.name)
-        runs = PairRuns(dating, inputs, bool(np.any(pairs[:, 0] // 2 != pairs[:, 1] // 2)), workers, monitor, summary)
-        target, has_pairs = runs.target, False
-        reporter = _Reporter(job, TimeTables(table, target.samples, bool(dating.mutation_rate)), plot, workers, monitor)
-        for fitted in runs.fit():
-            own = pairs[fitted.exists[pairs].all(axis=1)]
-            has_pairs |= bool(len(own))
-            if len(own) and len(positions := dating.positions(fitted.run.span.first, fitted.run.reach)):
-                reporter.add(fitted, runs.read(fitted.run, fitted.exists), positions, own)
-                summary.counts["pairs"] = max(summary.counts["pairs"], len(own))
-            else:
-                summary.counts["regions_with_no_pair_or_position"] += 1
-        if not summary.counts["pairs"]:
-            if has_pairs:
-                raise InputError(
-                    f"{target.name} does not reach over a multiple of {dating.step:,}; give a smaller --step"
-                )
-            raise InputError(f"{target.name} has none of the pairs; for haploid samples give --pairs all")
-    return summary
+    dating, summary = job.dating, runtime.summary
+    table, workers = runtime.keep(open_table(job.output)), runtime.workers
+    plot = runtime.keep(open_plot(job.plot, "95% of pairs", "mean")) if job.plot else None
+    inputs = Inputs(job.study, runtime)
+    pairs = _pairs(job.pairs, inputs.source.samples, inputs.source.name)
+    runs = read_pair_runs(
+        job.study, inputs, dating, job.ancestral, bool(np.any(pairs[:, 0] // 2 != pairs[:, 1] // 2)), runtime
+    )
+    target, has_pairs = runs.target, False
+    reporter = _Reporter(job, TimeTables(table, target.samples, bool(dating.mutation_rate)), plot, workers, runtime)
+    for fitted in runs.fit():
+        own = pairs[fitted.exists[pairs].all(axis=1)]
+        has_pairs |= bool(len(own))
+        if len(own) and len(positions := dating.positions(fitted.run.span.first, fitted.run.reach)):
+            reporter.add(fitted, runs.read(fitted.run, fitted.exists), positions, own)
+            summary.counts["pairs"] = max(summary.counts["pairs"], len(own))
+        else:
+            summary.counts["regions_with_no_pair_or_position"] += 1
+    if not summary.counts["pairs"]:
+        if has_pairs:
+            raise InputError(f"{target.name} does not reach over a multiple of {dating.step:,}; give a smaller --step")
+        raise InputError(f"{target.name} has none of the pairs; for haploid samples give --pairs all")
 
 
 def _pairs(choice: str | Path, samples: list[str], source: str) -> Int32:
@@ -84,11 +84,11 @@ class _Reporter:
     tables: TimeTables
     plot: TrackPlot | None
     workers: Workers
-    monitor: Monitor
+    runtime: Runtime
 
     def add(self, fitted: Fitted, sites: PairSites, positions: Int64, pairs: Int32) -> None:
         job, contig, clock, unit = self.job, fitted.run.contig, fitted.model.clock, fitted.unit
-        advance, young = self.monitor.stage(f"decoding {contig}", len(pairs)), (job.younger_than or 0) / unit
+        advance, young = self.runtime.stage(f"decoding {contig}", len(pairs)), (job.younger_than or 0) / unit
         track, wanted = lay_track(sites, fitted.model, _CELL_THETA[job.report], positions)
         pooled = np.zeros((len(positions), len(clock.prior)))
         edges = np.append(positions, positions[-1] + job.dating.step) - job.dating.step // 2

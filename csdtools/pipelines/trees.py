@@ -1,7 +1,6 @@
 """Local trees of a file, at steps or chosen positions."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +8,19 @@ import numpy as np
 
 from csdtools.base.choices import MOST_TREE_SAMPLES, TreeMethod
 from csdtools.base.errors import InputError, UsageError
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float32, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.regions import Regions
 from csdtools.inference.pairwise.decoding import all_pairs, decode, log_times
-from csdtools.inference.pairwise.regions import Dating, Fitted, PairRuns, by_position
+from csdtools.inference.pairwise.regions import Dating, Fitted, by_position
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import lay_track
 from csdtools.io.tables.trees import is_tree_sequence, open_trees
 from csdtools.methods.trees.local_trees import LeavingOneOut, Trees, draw_pairwise
-from csdtools.pipelines.inputs import Inputs
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.pipelines.pairs import read_pair_runs
 from csdtools.qc.linked import LinkedRegion
 
 _CELL_THETA = 0.5
@@ -30,6 +30,8 @@ _NODES_AT_ONCE = 2**15
 
 @dataclass(frozen=True)
 class TreesJob:
+    study: StudyFiles
+    ancestral: bool
     dating: Dating
     output: Path
     method: TreeMethod = TreeMethod.PAIRWISE
@@ -37,36 +39,34 @@ class TreesJob:
     at: Regions | None = None
 
 
-def estimate_trees(job: TreesJob, monitor: Monitor) -> Summary:
-    dating, summary = job.dating, job.dating.summary()
+def estimate_trees(job: TreesJob, runtime: Runtime) -> None:
+    dating, summary = job.dating, runtime.summary
     if is_tree_sequence(job.output) and (job.draws or 1) > 1:
         raise UsageError("a .trees file has one tree at each position; give --draws 1, or write Newick")
     summary.facts["method"] = f"{job.method}, {'drawn' if job.draws else 'estimated'}"
-    with ExitStack() as stack:
-        workers, inputs = stack.enter_context(Workers(dating.threads)), Inputs(dating.study, stack)
-        if len(samples := inputs.source.samples) > MOST_TREE_SAMPLES:
-            raise InputError(f"trees take {MOST_TREE_SAMPLES} samples at most; choose some with --samples-file")
-        file = stack.enter_context(open_trees(job.output, samples, bool(dating.mutation_rate)))
-        runs = PairRuns(dating, inputs, True, workers, monitor, summary)
-        target = runs.target
-        if is_tree_sequence(job.output) and len(target.contigs) > 1:
-            raise InputError(
-                f"a .trees file is of one chromosome, and {target.name} has {name_some(target.contigs)}; "
-                "choose with --regions"
-            )
-        fits = runs.fit()
-        wanted = _positions(job, [own.run for own in fits], inputs.names, target.name)
-        for number, (fitted, positions) in enumerate(zip(fits, wanted, strict=True)):
-            run, haplotypes = fitted.run, np.flatnonzero(fitted.exists)
-            if not len(positions):
-                continue
-            edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
-            spans = np.column_stack([positions, edges[:-1], edges[1:]]).repeat(job.draws or 1, axis=0)
-            maker = _Maker(job, fitted, runs.read(run, fitted.exists), positions, number, workers, monitor)
-            for part, trees in _in_batches(maker.trees()):
-                file.add(run.contig, spans[part], haplotypes, trees.merges, trees.times * fitted.unit)
-            summary.counts["trees"] += len(spans)
-    return summary
+    workers, inputs = runtime.workers, Inputs(job.study, runtime)
+    if len(samples := inputs.source.samples) > MOST_TREE_SAMPLES:
+        raise InputError(f"trees take {MOST_TREE_SAMPLES} samples at most; choose some with --samples-file")
+    file = runtime.keep(open_trees(job.output, samples, bool(dating.mutation_rate)))
+    runs = read_pair_runs(job.study, inputs, dating, job.ancestral, True, runtime)
+    target = runs.target
+    if is_tree_sequence(job.output) and len(target.contigs) > 1:
+        raise InputError(
+            f"a .trees file is of one chromosome, and {target.name} has {name_some(target.contigs)}; "
+            "choose with --regions"
+        )
+    fits = runs.fit()
+    wanted = _positions(job, [own.run for own in fits], inputs.scope.names, target.name)
+    for number, (fitted, positions) in enumerate(zip(fits, wanted, strict=True)):
+        run, haplotypes = fitted.run, np.flatnonzero(fitted.exists)
+        if not len(positions):
+            continue
+        edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
+        spans = np.column_stack([positions, edges[:-1], edges[1:]]).repeat(job.draws or 1, axis=0)
+        maker = _Maker(job, fitted, runs.read(run, fitted.exists), positions, number, workers, runtime)
+        for part, trees in _in_batches(maker.trees()):
+            file.add(run.contig, spans[part], haplotypes, trees.merges, trees.times * fitted.unit)
+        summary.counts["trees"] += len(spans)
 
 
 def _positions(job: TreesJob, runs: list[LinkedRegion], names: ContigNames, source: str) -> list[Int64]:
@@ -105,7 +105,7 @@ class _Maker:
     positions: Int64
     number: int  # of the run
     workers: Workers
-    monitor: Monitor
+    runtime: Runtime
 
     def trees(self) -> Iterator[Trees]:
         if self.job.method is TreeMethod.PAIRWISE:
@@ -113,12 +113,12 @@ class _Maker:
         return self._leaving_one_out()
 
     def _random(self, position: int) -> np.random.Generator:
-        return np.random.default_rng([self.job.dating.seed, self.number, position])
+        return np.random.default_rng([self.runtime.seed, self.number, position])
 
     def _pairwise(self) -> Iterator[Trees]:
         model, draws, haplotypes = self.fitted.model, self.job.draws, np.flatnonzero(self.fitted.exists)
         pairs = all_pairs(haplotypes)
-        advance = self.monitor.stage(f"decoding {self.fitted.run.contig}", len(pairs))
+        advance = self.runtime.stage(f"decoding {self.fitted.run.contig}", len(pairs))
         track, wanted = lay_track(self.sites, model, _CELL_THETA, self.positions)
 
         def digest(posteriors: Float32) -> Float32:
@@ -139,7 +139,7 @@ class _Maker:
             yield from trees
 
     def _leaving_one_out(self) -> Iterator[Trees]:
-        advance = self.monitor.stage(f"drawing trees on {self.fitted.run.contig}", len(self.positions))
+        advance = self.runtime.stage(f"drawing trees on {self.fitted.run.contig}", len(self.positions))
         sampler = per_thread(lambda: LeavingOneOut(self.sites, np.flatnonzero(self.fitted.exists), self.fitted.model))
 
         def build(position: int) -> Trees:

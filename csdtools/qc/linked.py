@@ -3,42 +3,43 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from csdtools.base.choices import DataKind
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Summary
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import name_some
 from csdtools.data.haplotypes import ploidy_shown
-from csdtools.data.intervals import IntervalSet
+from csdtools.data.intervals import GenomeIntervals, IntervalSet
+from csdtools.data.scope import Scope
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.io.text.masks import Bed
 from csdtools.model.loci import LocusLayout
-from csdtools.pipelines.inputs import Inputs, MatchedPanel
 from csdtools.qc.callable_sites import TOO_FEW, CallableSites, lists_every_base, why_not_sequence
 from csdtools.qc.loci import LocusBlock, LocusReader
 from csdtools.qc.matching import is_reference_block
+from csdtools.qc.study import Study
 
 _LASTING = 16  # records over which a change of ploidy must hold, to be the edge of a pseudoautosomal region
 
 
+@dataclass(frozen=True)
 class Coverage:
-    """What the user says of the bases."""
+    """What the user says about which bases were observed."""
 
-    def __init__(self, kind: DataKind | None, mask: Path | None, callable_bases: Path | None) -> None:
-        self.kind, self.hides_gaps = kind, True
-        self.mask, self.callable = (Bed(path) if path else None for path in (mask, callable_bases))
+    kind: DataKind | None = None
+    mask: GenomeIntervals | None = None
+    callable: GenomeIntervals | None = None
+    hides_gaps: bool = True  # Long stretches with no record count as not sequenced.
 
-    def hidden(self, contig: str, inputs: Inputs) -> IntervalSet:
-        masked = [self.mask.on(contig, inputs.names)] if self.mask else []
-        return IntervalSet.union(masked + ([~self.callable.on(contig, inputs.names)] if self.callable else []))
+    def hidden(self, contig: str, scope: Scope) -> IntervalSet:
+        masked = [self.mask.on(contig, scope.names)] if self.mask else []
+        return IntervalSet.union(masked + ([~self.callable.on(contig, scope.names)] if self.callable else []))
 
 
 @dataclass(frozen=True)
@@ -85,23 +86,6 @@ class _Walk:
         return np.asarray(positions[starts[changes]])
 
 
-def phase_where_needed(
-    inputs: Inputs,
-    target: GenotypeStore,
-    panel: MatchedPanel | None,
-    workers: Workers,
-    seed: int,
-    monitor: Monitor,
-    summary: Summary,
-) -> None:
-    for name, contig in list(target.contigs.items()):
-        if not contig.is_phased and (not panel or name in panel.contigs):
-            from csdtools.methods.phase.in_place import phase_first  # a phased target is spared its loading
-
-            reaches, genetic_map = inputs.spans_in_reach(name), inputs.map_of(name)
-            phase_first(target, name, reaches, genetic_map, panel, workers, seed, monitor, summary)
-
-
 def _with_block_before(target: GenotypeStore, contig: str, span: Span) -> Span:
     """From the start of a gVCF's block that reaches into the span."""
     positions = target.contigs[contig].positions
@@ -122,16 +106,19 @@ def _doubts(files: dict[str, list[CallableSites]]) -> dict[str, str]:
 
 
 class LinkedStudy:
-    def __init__(
-        self, inputs: Inputs, target: GenotypeStore, panel: MatchedPanel | None, observed: Coverage, summary: Summary
-    ) -> None:
-        self._inputs, self._target, self._panel, self._summary = inputs, target, panel, summary
+    def __init__(self, study: Study, observed: Coverage, summary: Summary) -> None:
+        target = self._target = study.target
+        panel = self._panel = study.panel
+        scope = self._scope = study.scope
+        self.name = target.name
+        self.samples = target.samples
+        self._summary = summary
         self._hides_gaps, self.has_long_gaps = observed.hides_gaps, False
         contigs = [name for name in target.contigs if not panel or name in panel.contigs]
         walks = {
             (name, span): _Walk(target, name, _with_block_before(target, name, span))
             for name in contigs
-            for span in inputs.spans(name)
+            for span in scope.spans(name)
         }
         self.unphased = np.any([walk.unphased for walk in walks.values()], axis=0)  # per sample, somewhere
         files = {target.name: {place: walk.census for place, walk in walks.items()}}
@@ -146,15 +133,15 @@ class LinkedStudy:
         self._is_whole = self.is_sequence or every_base[0] or not (observed.kind or target.name in doubts)
         guess = "sequence, as every base is listed" if every_base[0] else "sequence, by the look of the variants"
         guess = "array, since in {} {}".format(*next(iter(doubts.items()))) if doubts else guess
-        summary.facts["data"] = str(observed.kind or guess)
-        if observed.mask and not any(observed.mask.names.spellings(name, inputs.names) for name in contigs):
+        self.data_kind = summary.facts["data"] = str(observed.kind or guess)
+        if observed.mask and not any(observed.mask.names.spellings(name, scope.names) for name in contigs):
             summary.facts["mask"] = f"has none of the chromosomes, only {name_some(observed.mask.names.names)}"
         self.runs: list[LinkedRegion] = []
         for (name, span), walk in walks.items():
             censuses = [found[name, span] for found in files.values()]
             if all(len(census.covered) for census in censuses):
                 self._add_runs(
-                    name, span, walk, list(zip(censuses, every_base, strict=True)), observed.hidden(name, inputs)
+                    name, span, walk, list(zip(censuses, every_base, strict=True)), observed.hidden(name, scope)
                 )
         if not self.runs:
             raise self._nothing_left(observed)
@@ -206,26 +193,35 @@ class LinkedStudy:
 
     def _nothing_left(self, observed: Coverage) -> InputError:
         if observed.callable:
-            why = f"in {observed.callable.path}, whose chromosomes are {name_some(observed.callable.names.names)}"
+            why = f"in {observed.callable.name}, whose chromosomes are {name_some(observed.callable.names.names)}"
         elif observed.mask:
-            why = f"outside {observed.mask.path}; if that lists the bases to keep, give it as --callable"
+            why = f"outside {observed.mask.name}; if that lists the bases to keep, give it as --callable"
         else:
             why = "where the reference has any" if self._panel else "in the regions that were asked for"
         return InputError(f"{self._target.name} has no called genotypes {why}")
 
-    def mean_centimorgans(self) -> float:
+    def require_sequence(self, what: str) -> None:
+        """Refuse array data, for which `what` cannot be estimated."""
+        if not self.is_sequence:
+            raise InputError(
+                f"{self.name} was taken for an {self.data_kind}, and {what} need the bases between its records; "
+                "if it is sequence, give --data sequence, and --callable for an exome"
+            )
+
+    @cached_property
+    def _mean_centimorgans(self) -> float:
         """Per base, over all the runs."""
         ends = [(run.contig, [run.span.first, run.span.last + 1]) for run in self.runs]
-        lengths = [(*np.diff(self._inputs.map_of(contig).at(own)), own[1] - own[0]) for contig, own in ends]
+        lengths = [(*np.diff(self._scope.map_of(contig).at(own)), own[1] - own[0]) for contig, own in ends]
         return float(np.divide(*np.sum(lengths, axis=0)))
 
-    def layout(self, run: LinkedRegion, unit: float | None) -> LocusLayout:
-        """With the map's rates as multiples of `unit`, or else even ones."""
-        if unit is None:
+    def layout(self, run: LinkedRegion) -> LocusLayout:
+        """The map's rates are given as multiples of their mean. Without a map they are even."""
+        if self._scope.maps is None:
             return LocusLayout(self.is_sequence, unobserved=run.unobserved)
-        genetic_map, ends = self._inputs.map_of(run.contig), np.array([run.span.first, run.span.last + 1])
+        genetic_map, ends = self._scope.map_of(run.contig), np.array([run.span.first, run.span.last + 1])
         knots = np.union1d(np.round(genetic_map.positions).astype(np.int64).clip(ends[0], ends[1]), ends)
-        rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / unit
+        rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / self._mean_centimorgans
         return LocusLayout(self.is_sequence, knots[:-1], rates, run.unobserved)
 
     def pieces(self, run: LinkedRegion, most: int, unphased: Bool, counting: bool = True) -> Iterator[LocusBlock]:

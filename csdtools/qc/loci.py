@@ -16,8 +16,8 @@ from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.pipelines.inputs import MatchedPanel
 from csdtools.qc.matching import Matches, has_no_alt, match_sites, variants_of
+from csdtools.qc.overlap import MatchedPanel
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from csdtools.data.sites import Sites
 _COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
 _SNP_ENDINGS = {  # of labels, and whether the SNP reads the same on both strands
     b"\t%b\t%b" % (ref, alt): _COMPLEMENT[ref] == alt for ref, alt in permutations(_COMPLEMENT, 2)
-}
+} | {b"\t0\t1": False}
 
 Variant = tuple[bytes, bytes]  # REF and one ALT
 

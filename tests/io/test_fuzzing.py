@@ -17,7 +17,7 @@ from csdtools.io.panel.file import _END, MAGIC
 from csdtools.io.text.alignments import read_fasta
 from csdtools.io.text.demes import DemeTable
 from csdtools.io.text.genetic_map import GeneticMap
-from csdtools.io.text.masks import Bed
+from csdtools.io.text.masks import read_bed
 from csdtools.io.text.pairs import read_pairs
 from csdtools.io.text.pedigree import read_pedigree
 from csdtools.io.text.samples import SampleChoice
@@ -36,7 +36,7 @@ def check_map(path):
 
 
 def check_mask(path):
-    edges = Bed(path).on("1", ContigNames(["1"])).edges
+    edges = read_bed(path).on("1", ContigNames(["1"])).edges
     assert np.all(np.diff(edges.ravel()) > 0)
 
 

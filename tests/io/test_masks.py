@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from csdtools.base.errors import InputError
 from csdtools.data.contigs import ContigNames
 from csdtools.data.intervals import IntervalSet
-from csdtools.io.text.masks import Bed
+from csdtools.io.text.masks import read_bed
 
 CLEAN = "chr1\t0\t100\nchr2\t5\t6\nchr1\t100000\t1200000\n"
 
@@ -30,7 +30,7 @@ CLEAN = "chr1\t0\t100\nchr2\t5\t6\nchr1\t100000\t1200000\n"
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_a_mask_as_people_save_it(tmp_path, text, compress):
     (tmp_path / "mask").write_bytes(compress(text.encode()))
-    assert Bed(tmp_path / "mask").on("1", ContigNames()).edges.tolist() == [1, 101, 100_001, 1_200_001]
+    assert read_bed(tmp_path / "mask").on("1", ContigNames()).edges.tolist() == [1, 101, 100_001, 1_200_001]
 
 
 @pytest.mark.parametrize(
@@ -39,14 +39,14 @@ def test_a_mask_as_people_save_it(tmp_path, text, compress):
 def test_a_bad_line_is_named(tmp_path, line):
     (tmp_path / "mask").write_text(CLEAN + line + "\n" + CLEAN)
     with pytest.raises(InputError, match="mask line 4 is not"):
-        Bed(tmp_path / "mask")
+        read_bed(tmp_path / "mask")
 
 
 @pytest.mark.parametrize("line", ["chr1\tNA\t20", "chr1\t1.000\t25.000", "chr1\t10 500\t25 000", "chr1\0\t5\t6"])
 def test_a_spoilt_first_line_is_no_heading(tmp_path, line):
     (tmp_path / "mask").write_text(f"{line}\n{CLEAN}")
     with pytest.raises(InputError, match="mask line 1 is not"):
-        Bed(tmp_path / "mask")
+        read_bed(tmp_path / "mask")
 
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), max_size=8), st.integers(0, 40), st.integers(0, 40))

@@ -63,9 +63,9 @@ cdef class Sampler:
         chain.alleles, chain.words, chain.capacity = len(stationary), (self.loci + 31) // 32, len(emissions)
         if chain.capacity % SLOT_MULTIPLE or len(haplotypes) > chain.capacity or haplotypes.shape[1] != self.loci:
             raise ValueError("the tables do not fit the haplotypes")
-        chain.places, chain.stationary = <double*>self.contains(places), <double*>self.contains(stationary)
-        chain.novelty, chain.prior = <double*>self.contains(novelty), <quad*>self.contains(prior)
-        chain.moves, chain.emissions = <quad*>self.contains(moves), <quad*>self.contains(emissions)
+        chain.places, chain.stationary = <double*>self.hold(places), <double*>self.hold(stationary)
+        chain.novelty, chain.prior = <double*>self.hold(novelty), <quad*>self.hold(prior)
+        chain.moves, chain.emissions = <quad*>self.hold(moves), <quad*>self.hold(emissions)
         chain.shares, chain.values = <floats*>self.room(chain.capacity * 4), <floats*>self.room(chain.capacity * 16)
         self.ahead = <floats*>self.room(self.loci * chain.capacity * 16)
         self.behind = <floats*>self.room(self.loci * chain.capacity * 16)

@@ -24,7 +24,7 @@ def guess_phase(
     """Change `bits` at the `guessed` markers: phase each sample where it is `free`, and fill each haplotype where it is
     `unknown`. Both matrices may stop short of the panel's rows, which follow the samples'."""
     cdef Py_ssize_t size = bits.shape[0], count = len(members), word, i, zeros, ones
-    cdef int32_t[::1] order = np.append(members, 0).astype(np.int32)
+    cdef int32_t[::1] order = np.append(members, np.int32(0))
     cdef int32_t[:, ::1] lists = np.zeros((3, size + 1), np.int32)
     cdef uint32_t[:, ::1] columns = np.zeros((3, size), np.uint32)
     cdef int8_t[::1] padded_votes = np.zeros(count + 2 * REACH, np.int8)

@@ -25,7 +25,7 @@ cdef class Orders:
         self.ends = ends
         self.orders, self.ranks = np.empty((len(ends), count), np.int32), np.empty((len(ends), targets + 1), np.int32)
         stretch_array = np.full(steps, -1, np.int32)
-        kept_steps = np.append(0, ends[:len(ends) - 1] // STEP) if from_right else (ends - 1) // STEP
+        kept_steps = np.insert(ends[:len(ends) - 1] // STEP, 0, 0) if from_right else (ends - 1) // STEP
         stretch_array[kept_steps] = np.arange(len(ends))
         cdef int32_t[::1] stretch_at = stretch_array
         cdef int32_t[:, ::1] both = np.stack([members, members])

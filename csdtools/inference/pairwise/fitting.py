@@ -24,7 +24,7 @@ def fit_model(
     sites: PairSites, pairs: Int32, history: SizeHistory, haplotypes: int, workers: Workers, seed: int
 ) -> PairModel:
     """By differences alone, which make a true likelihood. The pairs are drawn from those given."""
-    theta, guess = history.theta, CoalescentPrior.of(history)
+    theta, guess = history.theta, CoalescentPrior.of(history.starts, history.sizes)
     model, cell = PairModel(theta, theta, guess, FrequencyClasses(haplotypes)), max(round(0.5 / theta), 1)
     cells = -(-(sites.end - sites.start) // cell)
     count = min(-(-_PILOT_CELLS // cells), _MOST_PAIRS, len(pairs))

@@ -2,27 +2,25 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
-from csdtools.data.arrays import Bool, Float32, Int32, Int64
+from csdtools.base.runtime import Runtime, Summary
+from csdtools.data.arrays import Bool, Float32, Int8, Int32, Int64
 from csdtools.inference.pairwise.decoding import all_pairs
 from csdtools.inference.pairwise.fitting import fit_model
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.pairwise.track import PairModel
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
-from csdtools.io.vcf.ancestral import AncestralAlleles
-from csdtools.pipelines.inputs import Inputs, StudyFiles
-from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy, phase_where_needed
+from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
 from csdtools.qc.loci import LocusBlock
+from csdtools.qc.study import Study
 
 _LEAST_VARIANTS, _PILOT_HAPLOTYPES = 20, 100
 _CALLS_AT_ONCE, _BYTES_IN_MEMORY, _VALUES_AT_ONCE = 2**22, 2**25, 2**19
@@ -32,28 +30,17 @@ _CALLS_AT_ONCE, _BYTES_IN_MEMORY, _VALUES_AT_ONCE = 2**22, 2**25, 2**19
 class Dating:
     """The settings of both commands."""
 
-    study: StudyFiles
     observed: Coverage
     mutation_rate: float | None = None
     step: int = 10_000
-    threads: int = 1
-    seed: int = 1
-    ancestral: bool = False  # INFO/AA is used
 
-    def summary(self) -> Summary:
-        times = "generations" if self.mutation_rate else "coalescent units; give --mutation-rate for generations"
-        return Summary(facts={"map": str(self.study.genetic_map or "none given, so ρ is even"), "times": times})
+    def note_units(self, summary: Summary) -> None:
+        summary.facts["times"] = (
+            "generations" if self.mutation_rate else "coalescent units; give --mutation-rate for generations"
+        )
 
     def positions(self, first: int, last: int) -> Int64:
         return np.arange(first + -first % self.step, last + 1, self.step)
-
-
-def refuse_unless_sequence(study: LinkedStudy, name: str, summary: Summary, what: str = "times") -> None:
-    if not study.is_sequence:
-        raise InputError(
-            f"{name} was taken for an {summary.facts['data']}, and {what} need the bases between its records; "
-            "if it is sequence, give --data sequence, and --callable for an exome"
-        )
 
 
 class Fitted(NamedTuple):
@@ -67,32 +54,34 @@ class PairRuns:
     """They are read twice, so that memory follows one of them."""
 
     def __init__(
-        self, dating: Dating, inputs: Inputs, across_samples: bool, workers: Workers, monitor: Monitor, summary: Summary
+        self,
+        dating: Dating,
+        given: Study,
+        across_samples: bool,
+        runtime: Runtime,
+        ancestral: Callable[[str, Int64], Int8] | None = None,
     ) -> None:
-        """Reads the input, and phases it if pairs go `across_samples`."""
-        self._across_samples, self._workers, self._monitor = across_samples, workers, monitor
-        self._ancestral = AncestralAlleles(inputs.source) if dating.ancestral else None
-        self.target = target = inputs.read_target(monitor, self._ancestral)
-        if self._ancestral:
-            summary.counts["records_with_ancestral_alleles"] = self._ancestral.count()
-        if across_samples:
-            phase_where_needed(inputs, target, None, workers, dating.seed, monitor, summary)
+        """The study must be phased if pairs go `across_samples`."""
+        self._across_samples, self._workers, self._runtime = across_samples, runtime.workers, runtime
+        self._ancestral, summary = ancestral, runtime.summary
+        self.target = target = given.target
         self._dating, self._name, self._summary = dating, target.name, summary
         observed, is_alone = dating.observed, len(target.samples) == 1
-        observed.hides_gaps = not (is_alone and (observed.kind or observed.mask or observed.callable))
-        self._study = study = LinkedStudy(inputs, target, None, observed, summary)
-        refuse_unless_sequence(study, target.name, summary)
+        observed = replace(
+            observed, hides_gaps=not (is_alone and (observed.kind or observed.mask or observed.callable))
+        )
+        self._study = study = LinkedStudy(given, observed, summary)
+        study.require_sequence("times")
         if is_alone and observed.hides_gaps and study.has_long_gaps:
             raise InputError(
                 f"{target.name} has one sample, and long stretches with no record, which may be runs of homozygosity "
                 "or not sequenced; give --mask or --callable, or --data sequence if every base was seen"
             )
-        self._centimorgans = study.mean_centimorgans() if dating.study.genetic_map else None
         summary.counts["samples"] = len(target.samples)
 
     def fit(self) -> list[Fitted]:
         """Runs with the same number of haplotypes are fitted together. The best attested set the coalescent unit."""
-        self._monitor.stage("fitting θ, ρ and the distribution of times")
+        self._runtime.stage("fitting θ, ρ and the distribution of times")
         groups, every = defaultdict[int, list[tuple[Spectrum, LinkedRegion, Bool]]](list), []
         for run in self._study.runs:
             spectrum, exists = Spectrum(), np.zeros(0, bool)
@@ -101,7 +90,7 @@ class PairRuns:
                 exists = piece.exists
             groups[int(exists.sum())].append((spectrum, run, exists))
             every.append((run, exists))
-        models, seed, rate = {}, self._dating.seed, self._dating.mutation_rate
+        models, seed, rate = {}, self._runtime.seed, self._dating.mutation_rate
         for size, group in sorted(groups.items(), key=lambda item: -sum(own.variants for own, _, _ in item[1])):
             spectrum = Spectrum.join(own for own, _, _ in group)
             if spectrum.variants < _LEAST_VARIANTS:
@@ -127,12 +116,12 @@ class PairRuns:
         return [Fitted(run, exists, own, own.theta / per_unit) for run, exists, own in found if own]
 
     def read(self, run: LinkedRegion, exists: Bool) -> PairSites:
-        layout, start, end = self._study.layout(run, self._centimorgans), run.span.first, run.reach + 1
+        layout, start, end = self._study.layout(run), run.span.first, run.reach + 1
         places = np.append(layout.knots.clip(start), end)
         knots = np.array([places, np.append(0, np.cumsum(layout.rates * np.diff(places)))])
         pieces = ((own.positions, own.target) for own in self._pieces(run, counting=False))
         observed = (~run.unobserved).within(start, run.span.last + 1)
-        ancestral = partial(self._ancestral.at, run.contig) if self._ancestral else None
+        ancestral = partial(self._ancestral, run.contig) if self._ancestral else None
         return PairSites.gather(start, end, observed, knots, pieces, exists, ancestral)
 
     def _pieces(self, run: LinkedRegion, counting: bool) -> Iterator[LocusBlock]:
@@ -144,7 +133,7 @@ class PairRuns:
         whole = np.flatnonzero(exists[::2] & exists[1::2]).astype(np.int32)
         if len(whole) and (not self._across_samples or self._study.unphased.any()):
             return np.column_stack([2 * whole, 2 * whole + 1])
-        haplotypes = np.random.default_rng(self._dating.seed).permutation(np.flatnonzero(exists))
+        haplotypes = np.random.default_rng(self._runtime.seed).permutation(np.flatnonzero(exists))
         return all_pairs(haplotypes[:_PILOT_HAPLOTYPES])
 
 

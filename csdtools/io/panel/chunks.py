@@ -5,10 +5,10 @@ import numpy as np
 from csdtools._core.bits import packing
 from csdtools.data.arrays import WORD, Int16, offsets
 from csdtools.data.haplotypes import PADDING, Haplotypes, dense_columns, sparse_limit
+from csdtools.data.panel import MAX_ROWS
 from csdtools.data.sections import pack_section, require, unpack_section
 from csdtools.io.vcf.reader import MAX_ALLELES
 
-MAX_ROWS = 2**16
 _TYPES = ["<i2", "u1", "u1", "<i4", "<u4", "<u4", "<u4", "<u2"]
 
 

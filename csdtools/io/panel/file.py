@@ -3,7 +3,6 @@
 import json
 import os
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,9 +26,8 @@ _END = struct.Struct("<Q8s")  # where the directory begins, magic
 def encode_chunk(sites: Sites, haplotypes: Haplotypes) -> tuple[PanelChunk, bytes]:
     """A chunk's entry, less its offset, and its bytes."""
     sections = pack_sites(sites), pack_haplotypes(haplotypes)
-    first, last = sites.positions[[0, -1]].tolist()
-    presence = zlib.crc32(haplotypes.present.tobytes())
-    return PanelChunk(first, last, len(sites), haplotypes.nbytes, presence, 0, *map(len, sections)), b"".join(sections)
+    chunk = PanelChunk.of(sites, haplotypes)
+    return chunk._replace(sites_length=len(sections[0]), haplotypes_length=len(sections[1])), b"".join(sections)
 
 
 class PanelWriter:

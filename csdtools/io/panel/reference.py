@@ -2,11 +2,9 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime
 from csdtools.data.contigs import ContigNames
 from csdtools.data.spans import Span
 from csdtools.io.panel.file import PanelFile, is_panel
@@ -18,26 +16,23 @@ from csdtools.io.vcf.reader import VariantFile
 class ReferenceFile:
     """A .csdp, VCF or BCF reference. The last two are packed into a temporary panel, so all give the same results."""
 
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._stack = stack
+    def __init__(self, path: Path, runtime: Runtime) -> None:
         self._source: PanelFile | VariantFile
         if is_panel(path):
-            self._source = PanelFile(stack.enter_context(path.open("rb")), str(path))
+            self._source = PanelFile(runtime.keep(path.open("rb")), str(path))
             self.contigs = ContigNames(self._source.contigs)
         else:
             self._source = VariantFile(path, SampleChoice())
             self.contigs = ContigNames(self._source.indexed_contigs() or ())  # without an index, known once it is read
 
-    def load(
-        self, wanted: Callable[[str], list[Span]], workers: Workers, monitor: Monitor, summary: Summary
-    ) -> PanelFile:
+    def load(self, wanted: Callable[[str], list[Span]], runtime: Runtime) -> PanelFile:
         """A panel that has at least the `wanted` spans of each contig."""
         if isinstance(self._source, PanelFile):
             return self._source
-        file = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        file = runtime.keep(tempfile.TemporaryFile())  # noqa: SIM115
         packer = PanelPacker(self._source, wanted)
-        packer.write(file, workers, monitor.stage(f"reading {self._source.name}"))
+        packer.write(file, runtime.workers, runtime.stage(f"reading {self._source.name}"))
         self.contigs = ContigNames(packer.contigs_seen)
         del packer.counts["sites"]
-        summary.counts.update(packer.counts)
+        runtime.summary.counts.update(packer.counts)
         return PanelFile(file, self._source.name)

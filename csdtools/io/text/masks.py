@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.data.contigs import ContigNames
-from csdtools.data.intervals import IntervalSet
+from csdtools.data.intervals import GenomeIntervals, IntervalSet
 from csdtools.io.text.lines import read_text
 from csdtools.io.text.numbers import as_number, separator_of
 
@@ -19,39 +18,32 @@ _NOT_A_ROW = re.compile(r'[\s,;"]*(#|$)|"?(track|browser)\b')
 _MOST_HEADINGS = 3
 
 
-class Bed:
-    """Its positions are one-based, as in VCF."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        text = read_text(path).replace("\xa0", " ")
-        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if not _NOT_A_ROW.match(line)]
-        separator = separator_of(lines[-1][1]) if lines else " "
-        edges: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        headings: list[list[str]] = []
-        for number, line in lines:
-            row = line.split("\t") if separator in " \t" else next(csv.reader([line], delimiter=separator))
-            if separator in " \t" and (len(row) < 3 or " " in row[0] or not all(map(str.strip, row[:3]))):
-                row = line.split()
-            row = [cell.strip(' "') for cell in row[:3]]
-            start, end = map(_position, [*row[1:], "", ""][:2])
-            if 0 <= start <= end:
-                edges[row[0]].extend((start + 1, end + 1))
-            elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and _is_heading(row[1:]):
-                headings.append(row)
-            elif row not in headings:  # files that were joined with cat repeat theirs
-                raise InputError(
-                    f"{path} line {number} is not a chromosome, a start and an end that is no smaller, in whole bases; "
-                    "correct or remove it"
-                )
-        if not edges:
-            raise InputError(f"{path} has no line with a chromosome, a start and an end; give a BED file, or none")
-        self._edges = {name: np.array(own, np.int64) for name, own in edges.items()}
-        self.names = ContigNames(self._edges)
-
-    def on(self, contig: str, siblings: ContigNames) -> IntervalSet:
-        found = (self._edges[name] for name in self.names.spellings(contig, siblings))
-        return IntervalSet.union(IntervalSet.covering(edges[::2], edges[1::2]) for edges in found)
+def read_bed(path: Path) -> GenomeIntervals:
+    """The positions that are returned are one-based, as in VCF."""
+    text = read_text(path).replace("\xa0", " ")
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if not _NOT_A_ROW.match(line)]
+    separator = separator_of(lines[-1][1]) if lines else " "
+    edges: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    headings: list[list[str]] = []
+    for number, line in lines:
+        row = line.split("\t") if separator in " \t" else next(csv.reader([line], delimiter=separator))
+        if separator in " \t" and (len(row) < 3 or " " in row[0] or not all(map(str.strip, row[:3]))):
+            row = line.split()
+        row = [cell.strip(' "') for cell in row[:3]]
+        start, end = map(_position, [*row[1:], "", ""][:2])
+        if 0 <= start <= end:
+            edges[row[0]].extend((start + 1, end + 1))
+        elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and _is_heading(row[1:]):
+            headings.append(row)
+        elif row not in headings:  # files that were joined with cat repeat theirs
+            raise InputError(
+                f"{path} line {number} is not a chromosome, a start and an end that is no smaller, in whole bases; "
+                "correct or remove it"
+            )
+    if not edges:
+        raise InputError(f"{path} has no line with a chromosome, a start and an end; give a BED file, or none")
+    by_contig = {name: IntervalSet.covering(*np.array(own, np.int64).reshape(-1, 2).T) for name, own in edges.items()}
+    return GenomeIntervals(str(path), by_contig)
 
 
 def _is_heading(cells: list[str]) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise, repeat
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -14,15 +13,15 @@ from csdtools._core.vcf import reading
 from csdtools.base.choices import MOST_SAMPLES
 from csdtools.base.errors import InputError
 from csdtools.base.threads import interruptibly
-from csdtools.data.arrays import Float32, Int64
+from csdtools.data.arrays import Float32
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.data.spans import LAST_POSITION, WHOLE_CONTIG, Span
+from csdtools.data.spans import WHOLE_CONTIG, Span
 from csdtools.io.text.lines import STANDARD_STREAM
 from csdtools.io.text.samples import SampleChoice
+from csdtools.qc.intake import CALLS_PER_BATCH, checked
 
 MAX_ALLELES = reading.MAX_ALLELES
 Note = Float32 | bytes | bool | None
-_CALLS_PER_BATCH = 2**20  # stays in cache between reading and packing
 _MAX_RECORDS_PER_BATCH = 4096
 
 
@@ -51,17 +50,6 @@ class Header:
         return int(found[1]) if found else None
 
 
-class Source(Protocol):
-    """Genotypes in order of position: a file, or arrays."""
-
-    name: str
-    samples: list[str]
-
-    def header(self) -> Header: ...
-
-    def batches(self, threads: int = 1) -> Iterator[tuple[str, Genotypes]]: ...
-
-
 class VariantFile:
     def __init__(self, path: Path, choice: SampleChoice, keeping: bool = False) -> None:
         """If we are `keeping` the records, batches carry them as they were read."""
@@ -86,7 +74,7 @@ class VariantFile:
         self.samples = [everyone[i] for i in self.chosen]
         self._chosen = None if self.samples == everyone else np.array(self.chosen)
         self.is_binary, self._keeping = self._reader.is_binary(), keeping
-        self._batch_size = min(max(_CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
+        self._batch_size = min(max(CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path, self._choice = path, choice
         self._only: str | None = None
 
@@ -143,29 +131,7 @@ class VariantFile:
         return self._checked(None)
 
     def _checked(self, region: tuple[str, Span] | None) -> Iterator[tuple[str, Genotypes]]:
-        seen: set[str] = set()
-        current, last_position = None, 0
-        for contig, batch in self._read(region):
-            positions = batch.sites.positions
-            if contig != current:
-                if contig in seen:
-                    raise self._unsorted(f"{contig}:{positions[0]} follows {current}, after other records of {contig}")
-                seen.add(contig)
-                current, last_position = contig, 0
-            self._check_positions(contig, np.append(last_position, positions))
-            last_position = positions[-1]
-            yield contig, batch
-
-    def _check_positions(self, contig: str, positions: Int64) -> None:
-        if len(falls := np.flatnonzero(np.diff(positions) < 0)):
-            raise self._unsorted(f"{contig}:{positions[falls[0] + 1]} follows {contig}:{positions[falls[0]]}")
-        if positions[-1] > LAST_POSITION:
-            raise InputError(
-                f"{self.name}: {contig}:{positions[-1]} is beyond position {LAST_POSITION:,}; split the contig"
-            )
-
-    def _unsorted(self, place: str) -> InputError:
-        return InputError(f"{self.name} is not sorted: {place}; sort it with bcftools sort")
+        return checked(self.name, self._read(region))
 
     def _read(self, region: tuple[str, Span] | None) -> Iterator[tuple[str, Genotypes]]:
         try:

@@ -76,14 +76,20 @@ class Assembly:
         table = _alt_probabilities(self._imputed, part, first_rows, calls.shape[1])
         typed_count = typed.stop - typed.start
         turned = 0
+
+        def rows_of(source: int) -> UInt8:
+            site = int(called[source])
+            return table[int(first_rows[site]) : int(first_rows[site + 1])]
+
         for source in np.flatnonzero(self._doubtful[typed] | unphased[:typed_count].any(axis=1)).tolist():
-            rows = table[first_rows[called[source]] : first_rows[called[source] + 1]]
+            rows = rows_of(source)
             turned += bool(self._doubtful[typed][source]) and settle_strand(calls[source], rows)
             place_half_calls(calls[source], unphased[source], rows)
-        filled = (calls[:typed_count] < 0) & self._exists[patterns[called[:typed_count]]]
+        typed_patterns = patterns.take(called[:typed_count])
+        filled = (calls[:typed_count] < 0) & self._exists.take(typed_patterns, axis=0)
         for source in range(typed_count):
             if (ruled_out := observed.ruled_out.get(typed.start + source)) is not None:
-                table[first_rows[called[source]] : first_rows[called[source] + 1]][ruled_out] = 0
+                rows_of(source)[ruled_out] = 0
                 filled[source] &= ~ruled_out.any(axis=0)
         _overlay(table, first_rows, called, calls, called < panel_count)
         _keep_alts_exclusive(table, sites, first_rows, sources, calls)

@@ -5,17 +5,16 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.data.panel import PanelChunk
+from csdtools.data.panel import PanelChunk, ReferencePanel
 from csdtools.data.ploidy import Ploidy
 from csdtools.data.records import RecordWriter
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
-from csdtools.io.panel.file import PanelFile
 from csdtools.methods.impute.assembly import Assembly, Imputed
 from csdtools.methods.impute.imputer import Imputer, RowProbabilities
 from csdtools.methods.impute.markers import Markers
@@ -29,14 +28,13 @@ class SharedWork:
     """What all the contigs of a run have in common."""
 
     target: GenotypeStore
-    panel: PanelFile
+    panel: ReferencePanel
     imputer: Imputer
     writer: RecordWriter
     workers: Workers
     limits: WindowLimits
     doubt_strand: bool
-    monitor: Monitor
-    summary: Summary
+    runtime: Runtime
 
 
 class ContigRun:
@@ -55,7 +53,9 @@ class ContigRun:
                 self._impute(window)
                 done = window.output.last
             self._pass_through(Span(done + 1, span.last))
-        work.summary.fits += [{"chromosome": self._name, **asdict(rates)} for rates in work.imputer.fits[earlier_fits:]]
+        work.runtime.summary.fits += [
+            {"chromosome": self._name, **asdict(rates)} for rates in work.imputer.fits[earlier_fits:]
+        ]
 
     def _pass_through(self, span: Span) -> None:
         """Write the target's records where the panel has none."""
@@ -67,7 +67,7 @@ class ContigRun:
 
     def _impute(self, window: Window) -> None:
         work = self._work
-        advance = work.monitor.stage(
+        advance = work.runtime.stage(
             f"imputing {self._name}:{window.output.first}-{window.output.last}", 2 * len(work.target.samples)
         )
         target = work.target.genotypes(self._name, window.reach)
@@ -84,12 +84,12 @@ class ContigRun:
         observed = replace(observed, typed_sites=observed.typed_sites - panel.core_sites.start)
         assembly = Assembly(Imputed(sites, panel.core, probabilities), target, observed, ploidy, work.doubt_strand)
         self._write(assembly, window.output)
-        work.summary.counts["windows"] += 1
+        work.runtime.summary.counts["windows"] += 1
 
     def _observe(self, target: Genotypes, panel: Sites, written: Span) -> HarmonisedCalls:
         matches = match_sites(target.sites, panel)
         for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
-            self._work.summary.counts[f"target_sites_{fate}"] += count
+            self._work.runtime.summary.counts[f"target_sites_{fate}"] += count
         return HarmonisedCalls.translate(target, panel, matches)
 
     def _ploidy(self, target: Genotypes) -> Ploidy:
@@ -104,4 +104,4 @@ class ContigRun:
 
         for pieces, counts in work.workers.map(encode, assembly.cuts(*span)):
             work.writer.write(pieces)
-            work.summary.counts.update(counts)
+            work.runtime.summary.counts.update(counts)

@@ -9,10 +9,10 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int64, offsets
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.data.panel import PanelChunk
+from csdtools.data.panel import PanelChunk, ReferencePanel
 from csdtools.data.sites import Sites
-from csdtools.data.spans import LAST_POSITION, Span, overlapping
-from csdtools.io.panel.file import PanelFile
+from csdtools.data.spans import Span, overlapping
+from csdtools.data.windows import FLANKS, Flanks, with_flanks
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class WindowLimits:
     sites: int = 400_000
     chunks: int = 200  # keeps a window's rows within 24 bits
     bytes_per_haplotype: int = 8192
-    flank_centimorgans: float = 2.5
-    flank_markers: tuple[int, int] = (128, 4096)  # the least and the most
+    flanks: Flanks = FLANKS
 
 
 @dataclass(frozen=True)
@@ -31,17 +30,6 @@ class Window:
     core: list[PanelChunk]
     output: Span
     reach: Span  # with the flanks
-
-
-def with_flanks(span: Span, typed: Int64, genetic_map: ContigMap, limits: WindowLimits) -> Span:
-    """`typed` are the target's positions."""
-    by_map = genetic_map.position_of(genetic_map.at(span) + np.array([-1, 1]) * limits.flank_centimorgans)
-    inside = np.searchsorted(typed, [span.first, span.last + 1])
-    counts = np.array(limits.flank_markers)
-    nearest, furthest = np.stack([inside[0] - counts, inside[1] - 1 + counts], axis=1).clip(0, len(typed) - 1)
-    first = np.clip(by_map[0], typed[furthest[0]], typed[nearest[0]])
-    last = np.clip(by_map[1], typed[nearest[1]], typed[furthest[1]])
-    return Span(min(int(first), span.first), min(max(int(last), span.last), LAST_POSITION))
 
 
 def plan_windows(
@@ -69,14 +57,14 @@ def plan_windows(
         core = chunks[start : start + count]
         whole = Span(core[0].first, core[-1].last)
         output = Span(max(whole.first, span.first), min(whole.last, span.last))
-        yield Window(core, output, with_flanks(whole, typed, genetic_map, limits))
+        yield Window(core, output, with_flanks(whole, typed, genetic_map, limits.flanks).reach)
         start += count
 
 
 class WindowPanel:
     """A window's part of the panel. The core's haplotypes are held, and those of the flanks only pass through."""
 
-    def __init__(self, panel: PanelFile, chunks: list[PanelChunk], window: Window, workers: Workers) -> None:
+    def __init__(self, panel: ReferencePanel, chunks: list[PanelChunk], window: Window, workers: Workers) -> None:
         self._panel, self._workers = panel, workers
         self._chunks = overlapping(chunks, window.reach)
         self._chunk_sites = [panel.sites(chunk) for chunk in self._chunks]

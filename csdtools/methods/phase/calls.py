@@ -1,59 +1,14 @@
 """A window's calls as two-allele markers, and back. Each ALT is a marker, and a site without one has a marker too."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Float64, Int16, Int64, UInt8, UInt32, offsets, pack_words, unpack_words
+from csdtools.data.arrays import Bool, Float64, Int16, Int64, UInt8, UInt32
 from csdtools.data.bits import bits_at, count_by_row, rows_by_column, transposed
-from csdtools.data.haplotypes import ABSENT
-from csdtools.data.sites import Sites
+from csdtools.data.markers import MarkerMap, Packed
 from csdtools.methods.phase.sets import PhaseSets
-
-
-class MarkerMap:
-    def __init__(self, sites: Sites) -> None:
-        counts = np.maximum(sites.num_alleles - 1, 1)
-        self.first = offsets(counts)  # each site's first marker, and then the number of markers
-        self.sites = np.repeat(np.arange(len(sites)), counts)
-        self.alleles = (np.arange(len(self.sites)) - self.first[self.sites] + 1).astype(np.int16)
-
-    def __len__(self) -> int:
-        return len(self.sites)
-
-    def pack(self, calls: Int16) -> Packed:
-        """A haploid call stands as a homozygous one. A half call is missing."""
-        calls = calls if len(self) == len(calls) else calls[self.sites]
-        first, second = calls[:, ::2], calls[:, 1::2]
-        carries = calls == self.alleles[:, None]
-        if calls.min(initial=0) >= 0:
-            return Packed(pack_words(carries), pack_words(np.zeros(first.shape, bool)))
-        carries[:, 1::2] |= carries[:, ::2] & (second == ABSENT)
-        missing = (first < 0) | ((second < 0) & (second != ABSENT))
-        return Packed(pack_words(carries & ~np.repeat(missing, 2, axis=1)), pack_words(missing))
-
-    def known_phase(self, calls: Int16, phased: Bool, labels: Int64, first_marker: int) -> PhaseSets:
-        """The heterozygotes among calls that are `phased`. Their labels are given for each call, or once for all."""
-        markers, samples = np.nonzero(phased[self.sites])
-        sites, alleles = self.sites[markers], self.alleles[markers]
-        first, second = calls[sites, 2 * samples], calls[sites, 2 * samples + 1]
-        sets = PhaseSets(
-            samples, markers + first_marker, first == alleles, np.broadcast_to(labels, phased.shape)[sites, samples]
-        )
-        return sets[((first == alleles) != (second == alleles)) & (first >= 0) & (second >= 0)]
-
-    def unpack(self, carriers: UInt32, size: int) -> Int16:
-        """The calls of `size` haplotypes, from their bits at each marker."""
-        calls = unpack_words(carriers, size).astype(np.int16)
-        if len(self) + 1 == len(self.first):
-            return calls
-        return np.asarray(np.maximum.reduceat(calls * self.alleles[:, None], self.first[:-1]))
-
-
-class Packed(NamedTuple):
-    carriers: UInt32  # [marker, haplotypes' bits]
-    missing: UInt32  # [marker, samples' bits]
 
 
 @dataclass(frozen=True)
@@ -102,3 +57,14 @@ class PhaseConfidence:
             np.concatenate([np.empty(0, np.uint8), *(part.hundredths for part in parts)]),
         )
         return joined[np.argsort(joined.markers, kind="stable")]
+
+
+def known_phase(marker_map: MarkerMap, calls: Int16, phased: Bool, labels: Int64, first_marker: int) -> PhaseSets:
+    """The heterozygotes among calls that are `phased`. Their labels are given for each call, or once for all."""
+    markers, samples = np.nonzero(phased[marker_map.sites])
+    sites, alleles = marker_map.sites[markers], marker_map.alleles[markers]
+    first, second = calls[sites, 2 * samples], calls[sites, 2 * samples + 1]
+    sets = PhaseSets(
+        samples, markers + first_marker, first == alleles, np.broadcast_to(labels, phased.shape)[sites, samples]
+    )
+    return sets[((first == alleles) != (second == alleles)) & (first >= 0) & (second >= 0)]

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.base.runtime import Monitor, Summary
+from csdtools.base.runtime import Runtime
 from csdtools.data.bits import as_mask, transposed
 from csdtools.data.genetic_map import ContigMap
+from csdtools.data.markers import MarkerMap, Packed
 from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.methods.phase.calls import MarkerCalls, MarkerMap, Packed
+from csdtools.methods.phase.calls import MarkerCalls
 from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
 from csdtools.methods.phase.known_phase import KnownPhase, Sources
 from csdtools.methods.phase.panel import PanelPiece
@@ -23,8 +24,8 @@ from csdtools.methods.phase.rates import Fit
 from csdtools.methods.phase.results import PhasedWindow
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
 from csdtools.methods.phase.windows import PhaseLimits, PhaseWindow, plan_phasing
-from csdtools.pipelines.inputs import MatchedPanel
 from csdtools.qc.matching import Matches, MatchOutcome, SiteLink, match_sites
+from csdtools.qc.overlap import MatchedPanel
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,7 @@ class PhaseWork:
     phaser: Phaser
     sources: Sources
     limits: PhaseLimits
-    seed: int
-    monitor: Monitor
-    summary: Summary
+    runtime: Runtime
 
 
 class PhasedBatch(NamedTuple):
@@ -83,7 +82,7 @@ class ContigPhasing:
     ) -> tuple[PhasedWindow | None, PhaseSets]:
         """The result, and the phase of the following window's left flank."""
         work, samples = self._work, len(self._work.target.samples)
-        advance = work.monitor.stage(f"phasing {self._name}:{window.core.first}-{window.core.last}", work.phaser.passes)
+        advance = work.runtime.stage(f"phasing {self._name}:{window.core.first}-{window.core.last}", work.phaser.passes)
         packed, known = self._read(window.reach)
         calls = MarkerCalls.from_packed(packed, samples, self._map.at(sites.positions)[marker_map.sites])
         missing = packed.missing
@@ -91,10 +90,10 @@ class ContigPhasing:
         panel = self._panel_pieces(window, sites, marker_map, calls)
         if not panel and np.count_nonzero(self._contig.ploidy.is_called) < 2:
             return None, NO_SETS
-        random = np.random.default_rng([work.seed, window.core.first])
+        random = np.random.default_rng([work.runtime.seed, window.core.first])
         result = work.phaser.phase(calls, panel, seam.over(known.sets()), random, advance)
         core = sites.between(*window.core)
-        work.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]))
+        work.runtime.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]))
         self._note(window, result.fit, calls)
         carriers = transposed(calls.alleles, len(marker_map))
         separate_exclusive_alts(carriers, missing, sites, marker_map)
@@ -143,10 +142,10 @@ class ContigPhasing:
         return pieces
 
     def _note(self, window: PhaseWindow, fit: Fit | None, calls: MarkerCalls) -> None:
-        self._work.summary.counts["windows_phased"] += 1
+        self._work.runtime.summary.counts["windows_phased"] += 1
         if fit and not self._fit_noted and (length := np.ptp(calls.centimorgans)):
             self._fit_noted = True
-            self._work.summary.fits.append(
+            self._work.runtime.summary.fits.append(
                 {
                     "phasing": f"{self._name}:{window.core.first}-{window.core.last}",
                     "generations": round(50 * fit.recombinations / float(length), 1),

@@ -4,8 +4,8 @@ import numpy as np
 
 from csdtools.data.arrays import UInt32, pack_words, unpack_words
 from csdtools.data.bits import count_by_row
+from csdtools.data.markers import MarkerMap
 from csdtools.data.sites import Sites
-from csdtools.methods.phase.calls import MarkerMap
 from csdtools.qc.matching import exclusive_alts
 
 _FIRSTS = np.uint32(0x55555555)

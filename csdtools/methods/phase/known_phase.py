@@ -9,11 +9,12 @@ from csdtools.base.errors import InputError
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.haplotypes import MISSING
+from csdtools.data.markers import MarkerMap
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
-from csdtools.methods.phase.calls import MarkerMap
+from csdtools.methods.phase.calls import known_phase
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.matching import match_sites
@@ -69,7 +70,7 @@ class Scaffold:
             phased[seen.typed_sites] &= ~own.unphased[seen.typed_origins][:, self._places]
             labels = np.zeros(phased.shape, np.int64)
             labels[seen.typed_sites] = _labels(own, _OF_SCAFFOLD)[seen.typed_origins][:, self._places]
-            sets.append(marker_map.known_phase(pairs.reshape(len(pairs), -1), phased, labels, first_marker))
+            sets.append(known_phase(marker_map, pairs.reshape(len(pairs), -1), phased, labels, first_marker))
         return sets
 
 
@@ -90,12 +91,12 @@ class KnownPhase:
     def add(self, batch: Genotypes, marker_map: MarkerMap, first_marker: int) -> None:
         if self._sources.pedigree:
             calls, known = self._sources.pedigree.phase(batch.calls)
-            self._by_parents.append(marker_map.known_phase(calls, known, np.array(ORDERED), first_marker))
+            self._by_parents.append(known_phase(marker_map, calls, known, np.array(ORDERED), first_marker))
         if self._sources.scaffold:
             self._by_scaffold += self._sources.scaffold.sets(self._contig, batch, marker_map, first_marker)
         if self._sources.own_phase and (phased := _phased_heterozygotes(batch)).any():
             self._by_target.append(
-                marker_map.known_phase(batch.calls, phased, _labels(batch, _OF_TARGET), first_marker)
+                known_phase(marker_map, batch.calls, phased, _labels(batch, _OF_TARGET), first_marker)
             )
 
     def counts(self, first_marker: int, end_marker: int) -> dict[str, int]:

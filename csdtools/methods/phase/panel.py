@@ -8,7 +8,8 @@ import numpy as np
 from csdtools.data.arrays import Bool, Int64, UInt32
 from csdtools.data.bits import as_mask, empty_bits
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.methods.phase.calls import MarkerCalls, MarkerMap
+from csdtools.data.markers import MarkerMap
+from csdtools.methods.phase.calls import MarkerCalls
 from csdtools.methods.phase.cohort import rare_limit
 from csdtools.qc.matching import SiteLink
 

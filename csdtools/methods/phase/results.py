@@ -6,10 +6,11 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Int16, UInt8, UInt32
 from csdtools.data.haplotypes import ABSENT, MISSING
+from csdtools.data.markers import MarkerMap
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sites import Genotypes
-from csdtools.methods.phase.calls import MarkerMap, PhaseConfidence
+from csdtools.methods.phase.calls import PhaseConfidence
 
 CERTAIN, NO_CONFIDENCE = 100, 255
 

@@ -16,7 +16,7 @@ from csdtools.data.arrays import Float64
 from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import HISTORY_DOUBT
 from csdtools.methods.recombination.estimator import Estimator, Fit, RawMap
-from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.population import Population, gather_region
 
 _SEARCHING = 2  # trials; after them, steps shrink so that trials are averaged
 _BROAD = 101  # cells over which variation counts as long
@@ -140,7 +140,7 @@ class Calibrator:
         samples = []
         for like, rates in zip(self._segments, np.split(np.exp(truth), self._cuts), strict=True):
             sample = self._population.simulate(like, like.knots(self._fit.cell), rates, estimator.random)
-            samples.append(HaplotypeRegion.gather(like.start, like.end, like.observed, [sample]))
+            samples.append(gather_region(like.start, like.end, like.observed, [sample]))
         found = estimator.estimate(samples, self._fit)
         return _Trial(truth, np.hstack([scales(raw.middle) for raw in found]), np.hstack([raw.spread for raw in found]))
 

@@ -1,6 +1,6 @@
 """Samples like the user's, simulated on a known map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.data.haplotypes import MISSING
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Folded
@@ -70,3 +71,17 @@ class Population:
         if self.rephase and len(positions):
             alleles = self.rephase(positions, alleles)
         return positions, alleles
+
+
+_KEEPING_SINGLETONS = 8  # With fewer haplotypes than this, too little would be left without them.
+
+
+def gather_region(start: int, end: int, observed: IntervalSet, blocks: Iterable[tuple[Int64, Int8]]) -> HaplotypeRegion:
+    """Leave out singletons, which say little about linkage and are hard to phase."""
+
+    def informative(positions: Int64, alleles: Int8) -> tuple[Int64, Int8]:
+        ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
+        kept = np.minimum(ones, zeros) > (ones + zeros >= _KEEPING_SINGLETONS)
+        return positions[kept], alleles[kept]
+
+    return HaplotypeRegion.gather(start, end, observed, (informative(*block) for block in blocks))

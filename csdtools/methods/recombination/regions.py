@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.base.choices import DEFAULT_PASSES, Method, RhoMethod
+from csdtools.base.choices import Method, RhoMethod
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Monitor, Summary
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Int8, Int64
-from csdtools.data.genetic_map import ONE_CM_PER_MB
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
@@ -22,7 +20,7 @@ from csdtools.data.store import GenotypeStore
 from csdtools.inference.spectrum import Spectrum
 from csdtools.methods.recombination import constant, mapping
 from csdtools.methods.recombination.mapping import RateMap
-from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.population import Population, Rephase, gather_region
 from csdtools.methods.recombination.switches import switch_rate
 from csdtools.qc.duplicates import inbred_and_duplicates
 from csdtools.qc.linked import LinkedRegion, LinkedStudy
@@ -56,13 +54,17 @@ class RunEstimator:
         study: LinkedStudy,
         target: GenotypeStore,
         was_phased_here: bool,
-        workers: Workers,
-        seed: int,
-        monitor: Monitor,
-        summary: Summary,
+        rephase: Rephase,
+        runtime: Runtime,
     ) -> None:
         self._study, self._target, self._was_phased_here = study, target, was_phased_here
-        self._workers, self._seed, self._monitor, self._summary = workers, seed, monitor, summary
+        self._workers, self._seed, self._monitor, self._summary = (
+            runtime.workers,
+            runtime.seed,
+            runtime,
+            runtime.summary,
+        )
+        self._rephase = rephase
 
     def maps(self) -> Iterator[Estimated]:
         runs, pooled = self._study.runs, dict[int, Estimated | None]()
@@ -139,7 +141,7 @@ class RunEstimator:
 
         start, end = run.span.first, run.span.last + 1
         observed = (~run.unobserved if self._study.is_sequence else ~IntervalSet()).within(start, end)
-        segment = HaplotypeRegion.gather(start, run.reach + 1, observed, pieces()).of(exists)
+        segment = gather_region(start, run.reach + 1, observed, pieces()).of(exists)
         return _Read(segment, spectrum, [(positions, alleles[:, exists]) for positions, alleles in kept], _place(run))
 
     def _population(self, reads: list[_Read], is_map: bool) -> Population | None:
@@ -167,18 +169,6 @@ class RunEstimator:
         self._summary.counts["regions_left_out"] += len(reads)
         self._summary.facts.setdefault("first left out", f"{reads[0].place}, where {lack}")
         return None
-
-    def _rephase(self, positions: Int64, alleles: Int8) -> Int8:
-        """As the real sample was, so that the simulated one has the same errors."""
-        from csdtools.data.array_source import ArraySource, unnamed_sites
-        from csdtools.pipelines.in_memory import phase_arrays
-
-        paired = alleles.shape[1] // 2 * 2
-        genotypes = alleles.copy()
-        genotypes[:, :paired] = np.sort(alleles[:, :paired].reshape(len(alleles), -1, 2)).reshape(len(alleles), -1)
-        source = ArraySource("", unnamed_sites(positions, np.full(len(positions), 2, np.int16)), genotypes, False)
-        phased = phase_arrays(source, None, ONE_CM_PER_MB, DEFAULT_PASSES, self._workers.count, self._seed)
-        return np.where(genotypes == MISSING, genotypes, phased[:, : alleles.shape[1]])
 
     def _note(self, place: str, population: Population) -> None:
         theta = {"theta": float(f"{population.history.theta:.3g}")} if self._study.is_sequence else {}

@@ -19,7 +19,7 @@ from csdtools.inference.size_history import SizeHistory
 from csdtools.model.coalescent_prior import STARTS, CoalescentPrior
 
 CONSTANT = SizeHistory.constant(0.01)
-CLOCK, CLASSES, LENGTH = CoalescentPrior.of(CONSTANT), FrequencyClasses(8), 3000
+CLOCK, CLASSES, LENGTH = CoalescentPrior.of(CONSTANT.starts, CONSTANT.sizes), FrequencyClasses(8), 3000
 PLAIN = PairModel(0.01, 0.004, CLOCK, CLASSES)
 COUNTING = replace(PLAIN, rates=CLASSES.rates(CONSTANT, 1))
 EVEN = np.array([[1.0, LENGTH + 1], [0, LENGTH]])
@@ -101,7 +101,10 @@ def test_neither_which_allele_is_ref_nor_the_phase_changes_a_samples_times(seed)
 
 @pytest.mark.parametrize("history", [CONSTANT, SizeHistory(np.array([0, 0.2, 1]), np.array([3, 0.1, 1.1]), 0.01)])
 def test_times_change_along_the_genome_as_in_msprimes_smc_prime(history):
-    clock, demography = CoalescentPrior.of(history), msprime.Demography.isolated_model([history.sizes[0] / 2])
+    clock, demography = (
+        CoalescentPrior.of(history.starts, history.sizes),
+        msprime.Demography.isolated_model([history.sizes[0] / 2]),
+    )
     for time, size in zip(np.cumsum(np.diff(history.starts) * history.sizes[:-1]), history.sizes[1:], strict=True):
         demography.add_population_parameters_change(time, initial_size=size / 2)
     options = {"recombination_rate": 0.75, "sequence_length": 1, "discrete_genome": False, "random_seed": 5}

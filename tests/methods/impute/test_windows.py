@@ -3,10 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.base.choices import OutputType
-from csdtools.base.runtime import Monitor
+from csdtools.base.runtime import Runtime
 from csdtools.data.genetic_map import ONE_CM_PER_MB
 from csdtools.data.panel import PanelChunk
 from csdtools.data.spans import WHOLE_CONTIG
+from csdtools.data.windows import Flanks
 from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.impute.windows import WindowLimits, plan_windows
 from csdtools.pipelines.impute import ImputeJob, impute_files
@@ -35,11 +36,12 @@ def test_windows_hold_each_chunk_once_and_stay_within_their_limits(seed):
 def test_nothing_is_lost_or_repeated_at_the_seams(tmp_path, panel, target, truth, clean):
     extra = [Row("chr1", position, "extra", "A", "AT", ["0|1"] * 20) for position in (2**18 - 1, 2**18, 2**19)]
     path = target.with_rows(target.rows + extra).write(tmp_path / "target.vcf")
-    limits = WindowLimits(chunks=1, flank_centimorgans=0.15, flank_markers=(40, 60))
+    limits = WindowLimits(chunks=1, flanks=Flanks(0.15, (40, 60)))
     output = VcfOptions(tmp_path / "out.vcf", OutputType.VCF)
-    summary = impute_files(ImputeJob(StudyFiles(path, panel, DATA / "chr1.map", limits=limits), output), Monitor())
+    with Runtime() as runtime:
+        impute_files(ImputeJob(StudyFiles(path, panel, DATA / "chr1.map"), output, limits=limits), runtime)
     result = Vcf.read(output.path)
-    assert summary.counts["windows"] == 4
+    assert runtime.summary.counts["windows"] == 4
     assert [row.key for row in result.rows] == [row.key for row in clean.with_rows(clean.rows + extra).rows]
     near = [
         accuracy(vcf.with_rows([row for row in vcf.rows if (row.pos + 20_000) % 2**18 < 40_000]), truth)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.base.choices import OutputType
-from csdtools.base.runtime import Monitor
+from csdtools.base.runtime import Runtime
 from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
 from csdtools.pipelines.inputs import StudyFiles
@@ -30,9 +30,10 @@ def test_seams_add_no_switch_errors(tmp_path, panel, truth):
     path, output = truth.unphased().write(tmp_path / "in.vcf"), VcfOptions(tmp_path / "out.vcf", OutputType.VCF)
     errors = {}
     for limits in PhaseLimits(), PhaseLimits(heterozygotes=(60, 60), flank_heterozygotes=(64, 100)):
-        summary = phase_files(PhaseJob(StudyFiles(path, panel, DATA / "chr1.map"), output, limits=limits), Monitor())
+        with Runtime() as runtime:
+            phase_files(PhaseJob(StudyFiles(path, panel, DATA / "chr1.map"), output, limits=limits), runtime)
         result = Vcf.read(output.path)
-        errors[summary.counts["windows_phased"]] = switches(result.haplotypes(), truth.haplotypes())[0].sum()
+        errors[runtime.summary.counts["windows_phased"]] = switches(result.haplotypes(), truth.haplotypes())[0].sum()
     one, many = errors
     assert (one, many >= 6) == (1, True)
     assert errors[many] <= errors[one] + 12  # with no care, half of the 20 samples would switch at each seam
@@ -52,7 +53,9 @@ def test_parents_and_phase_sets_hold_across_seams_and_at_sites_that_the_panel_la
         PhaseLimits(heterozygotes=(20, 20), flank_heterozygotes=(15, 20)),
     )
     job = PhaseJob(StudyFiles(study.write(tmp_path / "in.vcf"), panel), output, tmp_path / "trio", limits=limits)
-    assert phase_files(job, Monitor()).counts["windows_phased"] >= 4
+    with Runtime() as runtime:
+        phase_files(job, runtime)
+    assert runtime.summary.counts["windows_phased"] >= 4
     result = Vcf.read(output.path).haplotypes()
     assert np.array_equal(np.sort(result), np.sort(truth))
     settled = (np.diff(truth[:, :2]) == 0).any(axis=(1, 2))

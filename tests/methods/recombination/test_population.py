@@ -6,10 +6,9 @@ import pytest
 
 from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.intervals import IntervalSet
-from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import SizeHistory, branch_lengths
 from csdtools.inference.spectrum import Folded, Spectrum
-from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.population import Population, gather_region
 from csdtools.methods.recombination.switches import switch_rate
 
 STARTS, SIZES = np.array([0, 0.1, 0.6]), np.array([3, 0.4, 1.5])
@@ -17,7 +16,7 @@ STARTS, SIZES = np.array([0, 0.1, 0.6]), np.array([3, 0.4, 1.5])
 
 def blank(length, observed=None):
     observed = IntervalSet(np.array(observed or [0, length]))
-    return HaplotypeRegion.gather(0, length, observed, [(np.empty(0, np.int64), np.empty((0, 2), np.int8))])
+    return gather_region(0, length, observed, [(np.empty(0, np.int64), np.empty((0, 2), np.int8))])
 
 
 def folded(alleles):
@@ -101,7 +100,7 @@ def test_an_array_keeps_its_positions_and_its_spectrum():
 def test_errors_of_phase_and_missing_calls_are_measured(switches, missing):
     population, like = Population(30, SizeHistory.constant(0.001), None, missing, switches), blank(2_000_000)
     sample = population.simulate(like, np.array([0, like.end]), np.array([0.001]), np.random.default_rng(1))
-    assert switch_rate(HaplotypeRegion.gather(0, like.end, like.observed, [sample])) == pytest.approx(switches, rel=0.3)
+    assert switch_rate(gather_region(0, like.end, like.observed, [sample])) == pytest.approx(switches, rel=0.3)
     spectrum = Spectrum()
     spectrum.add(sample[1])
     assert spectrum.missing(30) == pytest.approx(missing, abs=0.005)

@@ -12,7 +12,7 @@ from csdtools.inference.size_history import SizeHistory
 from csdtools.methods.trees.local_trees import LeavingOneOut, draw_pairwise
 from csdtools.model.coalescent_prior import STARTS, CoalescentPrior
 
-CLOCK, DRAWS = CoalescentPrior.of(SizeHistory.constant(0.01)), 4000
+CLOCK, DRAWS = CoalescentPrior.of(SizeHistory.constant(0.01).starts, SizeHistory.constant(0.01).sizes), 4000
 EDGES = np.append(STARTS, np.inf)
 
 

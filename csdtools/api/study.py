@@ -1,0 +1,72 @@
+"""Turn the arguments that the functions of the API share into a study, by the same checks as files go through."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from csdtools.api.checks import as_intervals
+from csdtools.api.variants import Variants
+from csdtools.base.choices import DataKind
+from csdtools.base.errors import InputError, TooLargeError, UsageError
+from csdtools.base.runtime import Runtime
+from csdtools.data.genetic_map import ContigMap, GeneticMaps
+from csdtools.data.intervals import GenomeIntervals
+from csdtools.data.scope import Scope
+from csdtools.qc.linked import Coverage
+from csdtools.qc.reference import ArrayReference
+from csdtools.qc.study import Study, read_study
+
+# Bases are given as a list of (start, end), in which an end is left out, or as such a list for each chromosome.
+type Bases = ArrayLike | Mapping[str, ArrayLike]
+type DataName = Literal["sequence", "array"]
+
+
+@contextmanager
+def running(threads: int, seed: int) -> Iterator[Runtime]:
+    """Give a function its runtime. What a command would report as bad input is raised as a ValueError."""
+    try:
+        with Runtime(threads, seed) as runtime:
+            yield runtime
+    except TooLargeError:
+        raise
+    except (InputError, UsageError) as fault:
+        raise ValueError(str(fault)) from None
+
+
+def study_of(
+    variants: Variants, runtime: Runtime, reference: Variants | None = None, maps: GeneticMaps | None = None
+) -> Study:
+    panel = None if reference is None else ArrayReference(reference.source)
+    return read_study(variants.source, Scope(maps=maps), panel, runtime)
+
+
+def maps_of(variants: Variants, genetic_map: GeneticMaps | None, centimorgans: ArrayLike | None) -> GeneticMaps | None:
+    """The map is either one that `read_map` gave, or the cM of each site of one chromosome."""
+    if centimorgans is None:
+        return genetic_map
+    if genetic_map is not None or len(variants.source.contigs) > 1:
+        raise ValueError("centimorgans are for one chromosome, and take the place of genetic_map")
+    values = np.asarray(centimorgans, np.float64)
+    if values.shape != variants.positions.shape or not np.all(np.isfinite(values)) or np.any(np.diff(values) < 0):
+        raise ValueError("centimorgans must have a value for each position, and never fall")
+    positions, firsts = np.unique(variants.positions, return_index=True)
+    return ContigMap(positions.astype(np.float64), values[firsts]) if len(positions) > 1 else None
+
+
+def coverage_of(
+    variants: Variants, data: DataName | None, mask: Bases | None, callable_bases: Bases | None
+) -> Coverage:
+    def by_chromosome(bases: Bases | None, name: str) -> GenomeIntervals | None:
+        if bases is None:
+            return None
+        if not isinstance(bases, Mapping):
+            if len(variants.source.contigs) > 1:
+                raise ValueError(f"with several chromosomes, {name} must be a dictionary with a list for each")
+            bases = dict.fromkeys(variants.source.contigs, bases)
+        return GenomeIntervals(name, {contig: as_intervals(listed, name) for contig, listed in bases.items()})
+
+    kind = None if data is None else DataKind(data)
+    return Coverage(kind, by_chromosome(mask, "the mask"), by_chromosome(callable_bases, "callable_bases"))

@@ -1,0 +1,102 @@
+"""The one way in. Commands and the Python API get their genotypes from `read_study`, checked and mended.
+
+Checks that need only a few records at a time are in intake.py. Those that need a whole contig, or the panel, are here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
+
+from csdtools.base.errors import InputError
+from csdtools.base.runtime import Runtime
+from csdtools.data.contigs import name_some
+from csdtools.data.panel import PanelContig, whole_bins
+from csdtools.data.scope import Scope
+from csdtools.data.spans import Span, merge, overlapping
+from csdtools.data.store import GenotypeStore
+from csdtools.data.windows import with_flanks
+from csdtools.qc.intake import GenotypeSource
+from csdtools.qc.overlap import MatchedPanel, PanelOverlap
+from csdtools.qc.reference import PanelSource
+
+
+@dataclass(frozen=True)
+class Study:
+    """A target and any panel that fits it, ready for a method."""
+
+    target: GenotypeStore
+    scope: Scope
+    panel: MatchedPanel | None = None
+
+    def reaches(self, contig: str) -> list[Span]:
+        """Return the spans that were asked for, with all that a window over them may look at."""
+        positions = self.target.contigs[contig].positions
+        genetic_map = self.scope.map_of(contig)
+        windows = (with_flanks(whole_bins(span), positions, genetic_map) for span in self.scope.spans(contig))
+        return merge(whole_bins(window.reach) for window in windows)
+
+    def contigs_to_phase(self) -> list[str]:
+        """List the contigs that a method on haplotypes cannot use as they are."""
+        return [
+            name
+            for name, contig in self.target.contigs.items()
+            if not contig.is_phased and (not self.panel or self.panel.chunks(name))
+        ]
+
+
+def read_study(
+    source: GenotypeSource, scope: Scope, reference: PanelSource | None, runtime: Runtime, maps_all: bool = False
+) -> Study:
+    """Read the target and then the reference. Say `maps_all` if contigs that the reference lacks need a map too."""
+    met: list[str] = []
+
+    def is_wanted(contig: str) -> bool:
+        scope.names.add(contig)
+        met.append(contig)
+        if scope.spans(contig) and (maps_all or (reference and reference.contigs.find(contig, scope.names))):
+            scope.map_of(contig)  # A map that lacks the contig is refused now, and not after the reading.
+        return bool(scope.spans(contig))
+
+    study = Study(store_genotypes(source, runtime, is_wanted), scope)
+    if not study.target.contigs:
+        raise scope.regions.nothing_found(source.name, met)
+    return replace(study, panel=_match_panel(study, reference, runtime)) if reference else study
+
+
+def store_genotypes(source: GenotypeSource, runtime: Runtime, is_wanted: Callable[[str], bool] = bool) -> GenotypeStore:
+    """Read a source to its end, so that a pipe serves like a file and its faults show before the work starts."""
+    runtime.stage(f"reading {source.name}")
+    store = GenotypeStore(source.name, source.samples, runtime.scratch())
+    for contig, group in groupby(source.batches(), itemgetter(0)):
+        if is_wanted(contig):
+            store.put(contig, (batch for _, batch in group))
+    return store
+
+
+def _match_panel(study: Study, reference: PanelSource, runtime: Runtime) -> MatchedPanel:
+    """Load the parts of the reference that the target needs, and refuse one that does not fit it."""
+    target = study.target
+    names = study.scope.names
+
+    def wanted(panel_contig: str) -> list[Span]:
+        spellings = [name for name in names.spellings(panel_contig) if name in target.contigs]
+        return merge(span for name in spellings for span in study.reaches(name))
+
+    panel = reference.load(wanted, runtime)
+    in_panel = {name: found for name in target.contigs if (found := reference.contigs.find(name, names))}
+    if not in_panel:
+        raise InputError(
+            f"{target.name} and {panel.name} have no chromosome in common: the target has "
+            f"{name_some(target.contigs)} and the reference {name_some(reference.contigs.names)}"
+        )
+    contigs = {name: panel.contigs.get(found, PanelContig(None, [])) for name, found in in_panel.items()}
+    overlap = PanelOverlap(target, panel)
+    for name, contig in contigs.items():
+        for span in study.reaches(name):
+            overlap.add(name, overlapping(contig.chunks, span))
+    overlap.check()
+    runtime.summary.counts.update(
+        reference_samples=len(panel.samples), chromosomes_not_in_reference=len(target.contigs) - len(contigs)
+    )
+    return MatchedPanel(panel, contigs, overlap.shows_flips)
