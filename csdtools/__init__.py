@@ -1,3 +1,3 @@
-"""Phasing, imputation, recombination maps and likelihoods with conditional sampling distributions."""
+"""Phasing, imputation and population genetics with conditional sampling distributions."""
 
 __version__ = "0.3.0"

@@ -1,1 +1,1 @@
-"""The compiled code: one job per module, each without the GIL."""
+"""The compiled kernels. Each module has one job, and runs without the GIL."""

@@ -13,7 +13,7 @@ from csdtools.inference.csd.terms import ScaledRates
 
 
 def as_alleles(values: ArrayLike) -> NDArray[Any]:
-    """What a masked array hides is missing."""
+    """Whatever a masked array hides is taken to be missing."""
     return (
         np.where(values.mask, np.int8(-1), values.data) if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
     )
@@ -61,7 +61,7 @@ def as_haplotypes(values: ArrayLike, name: str, sites: int, alleles: int) -> Int
 
 
 def as_genotypes(values: ArrayLike, sites: int, alleles: int) -> Int8:
-    """As haplotypes, two to a sample."""
+    """Check [site, sample, 2], and return it as [site, haplotype]."""
     given = as_alleles(values)
     if given.ndim != 3 or given.shape[::2] != (sites, 2):
         raise ValueError(f"genotypes must be [site, sample, 2] with {sites:,} sites, and not {list(given.shape)}")

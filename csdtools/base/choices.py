@@ -1,19 +1,27 @@
-"""Named choices that the command line offers. This module loads nothing heavy, so that --help is instant."""
+"""The choices, defaults and limits that users meet. This module loads nothing heavy, so that --help is instant."""
 
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
-DEFAULT_PASSES, MOST_PASSES = 14, 60  # of phasing; the votes of more would overflow
-
-DEFAULT_INTERVALS, MOST_INTERVALS = 16, 1024
-LOWEST_THETA, HIGHEST_RATE = 1e-12, 1e9  # per base; beyond these, a float loses the digits that matter
-DEFAULT_ORDERINGS = 20  # of PAC, as in Li and Stephens
-MOST_SAMPLES, MOST_TREE_SAMPLES = 2_000_000, 400
-MOST_DEMES, HIGHEST_MIGRATION = 64, 1e7
-IMPORTANCE_ESS, HISTORY_ESS, TRUSTED_ESS = 1000, 10_000, 100
-MOST_SEQUENCES, MOST_SEGREGATING = 20_000, 5000  # of a locus under infinite sites
-MOST_FITTED_DEMES, MOST_DEMES_IN_PAIRS = 32, 6
+DEFAULT_PASSES = 14
+MOST_PASSES = 60  # The votes of more passes of phasing would overflow.
+DEFAULT_INTERVALS = 16
+MOST_INTERVALS = 1024
+LOWEST_THETA = 1e-12  # Beyond these two rates per base, a float loses the digits that matter.
+HIGHEST_RATE = 1e9
+DEFAULT_ORDERINGS = 20  # PAC averages over as many orderings as Li and Stephens used.
+MOST_SAMPLES = 2_000_000
+MOST_TREE_SAMPLES = 400
+MOST_DEMES = 64
+MOST_FITTED_DEMES = 32
+MOST_DEMES_IN_PAIRS = 6  # With more demes than this, all pairs share one rate of migration.
+HIGHEST_MIGRATION = 1e7
+IMPORTANCE_ESS = 1000
+HISTORY_ESS = 10_000
+TRUSTED_ESS = 100
+MOST_SEQUENCES = 20_000  # These two limit a locus under infinite sites.
+MOST_SEGREGATING = 5000
 
 
 class OutputType(StrEnum):
@@ -58,7 +66,7 @@ class CsdName(StrEnum):
 
     @property
     def is_linear(self) -> bool:
-        """In the number of loci."""
+        """Whether the time that it takes is linear in the number of loci."""
         return self in (CsdName.SMC, CsdName.FD, CsdName.LS, CsdName.SD)
 
     @property

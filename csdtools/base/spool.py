@@ -1,4 +1,4 @@
-"""Things that wait in a temporary file, so that memory follows one of them and not a chromosome."""
+"""A list that lives in a temporary file, so that only one item at a time is in memory."""
 
 import os
 import pickle
@@ -7,10 +7,11 @@ from typing import IO
 
 
 class Spool[Item]:
-    """Several may share one file."""
+    """Several spools may share one file."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._places = file, list[int]()
+        self._file = file
+        self._places = list[int]()
 
     def add(self, item: Item) -> None:
         self._places.append(self._file.seek(0, os.SEEK_END))

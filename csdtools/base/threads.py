@@ -1,4 +1,4 @@
-"""Spread work over threads, with results in order whatever their number."""
+"""Spread work over threads, and return the results in an order that does not depend on the threads."""
 
 import threading
 from collections import deque
@@ -10,7 +10,7 @@ from typing import Self
 class Workers:
     def __init__(self, count: int = 1) -> None:
         if count < 1:
-            raise ValueError("there must be a thread at least")
+            raise ValueError("there must be at least one thread")
         self.count = count
         self._pool = ThreadPoolExecutor(count) if count > 1 else None
 
@@ -22,7 +22,7 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Like `map`, running only a little ahead of the consumer so that memory stays bounded."""
+        """Work like `map`, but run only a little ahead of the consumer, so that memory stays bounded."""
         if self._pool is None:
             yield from map(function, items)
             return
@@ -36,7 +36,7 @@ class Workers:
 
 
 def per_thread[Result](make: Callable[[], Result]) -> Callable[[], Result]:
-    """A function that gives each thread its own result of `make`, made on first use."""
+    """Return a function that gives each thread its own result of `make`, which is made on first use."""
     local = threading.local()
 
     def get() -> Result:

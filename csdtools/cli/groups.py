@@ -73,7 +73,8 @@ class MapOptions:
         Option("--map", metavar="FILE", help="Genetic map in any common layout. Without one, 1 cM/Mb is assumed."),
     ] = None
     map_format: Annotated[
-        MapFormat | None, Option("--map-format", help="The map's layout; needed only if the file is ambiguous.")
+        MapFormat | None,
+        Option("--map-format", help="The layout of the map. It is needed only if the file is ambiguous."),
     ] = None
 
 
@@ -173,10 +174,16 @@ class VcfOutput:
 class SamplingLimits:
     most_histories: Annotated[
         int | None,
-        Option("--most-histories", metavar="N", min=1, help="Or until so many; by default, about a minute's worth."),
+        Option(
+            "--most-histories",
+            metavar="N",
+            min=1,
+            help="Stop sampling after this many histories. The default takes about a minute.",
+        ),
     ] = None
     seconds: Annotated[
-        float | None, Option("--seconds", metavar="S", help="Or for so long. The result then depends on the machine.")
+        float | None,
+        Option("--seconds", metavar="S", help="Stop sampling after this time. The result then depends on the machine."),
     ] = None
 
     def stopping(self, ess: int) -> Stopping:

@@ -32,7 +32,7 @@ COMMANDS = (
 
 
 def build_app(command: str | None) -> typer.Typer:
-    """One command by itself, or all of them."""
+    """Build the application of one command, or with None that of the whole suite."""
     app = typer.Typer(
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -61,23 +61,23 @@ def run(command: str | None, arguments: Sequence[str]) -> NoReturn:
 
 
 def _terminate(number: int, _: FrameType | None) -> NoReturn:
-    sys.exit(128 + number)  # unwinds, so that unfinished files are removed
+    sys.exit(128 + number)  # This unwinds the stack, so that unfinished files are removed.
 
 
 def main(command: str | None = None) -> NoReturn:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # before numpy loads, or it starts a thread per core
-    gc.set_threshold(100_000)  # collecting while the libraries load costs a tenth of the start-up
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Otherwise numpy starts a thread for each core as it loads.
+    gc.set_threshold(100_000)  # Collecting cycles while the libraries load would cost a tenth of the start-up.
     for number in signal.SIGTERM, signal.SIGHUP:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        if signal.getsignal(number) != signal.SIG_IGN:  # Under nohup it is ignored, and should stay so.
             signal.signal(number, _terminate)
     try:
         run(command, sys.argv[1:])
     finally:
-        gc.freeze()  # and as much again at exit
+        gc.freeze()  # Collecting cycles at exit would cost as much again.
 
 
 def __getattr__(command: str) -> Callable[[], NoReturn]:
-    """The entry point of each csd-NAME."""
+    """Give the entry point of each csd-NAME."""
     if command not in COMMANDS:
         raise AttributeError(command)
     return partial(main, command)

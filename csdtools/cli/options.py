@@ -47,10 +47,16 @@ Output = Annotated[
 ]
 TimeScale = Annotated[
     float | None,
-    Option("--mutation-rate", metavar="MU", help="Per base and generation. Without it, times are in 2Ne generations."),
+    Option(
+        "--mutation-rate",
+        metavar="MU",
+        help="The mutation rate per base and generation. Without it, times are in units of 2Ne generations.",
+    ),
 ]
 Ancestral = Annotated[bool, Option("--ancestral", help="Take the ancestral alleles from INFO/AA, where it has them.")]
-Step = Annotated[int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the multiples of this.")]
+Step = Annotated[
+    int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the positions that are multiples of this.")
+]
 RegionsOption = Annotated[
     str | None,
     Option(
@@ -69,5 +75,5 @@ DemeColumn = Annotated[
         "the one after the samples.",
     ),
 ]
-Ess = Annotated[int, Option("--ess", metavar="N", min=1, help="Sample until this effective sample size.")]
+Ess = Annotated[int, Option("--ess", metavar="N", min=1, help="Sample until the effective sample size reaches this.")]
 Version = Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")]

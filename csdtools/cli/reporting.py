@@ -23,9 +23,11 @@ class Report:
     """Wraps a command's work, and turns what goes wrong into one message and an exit status."""
 
     def __init__(self, program: str, quiet: bool) -> None:
-        self._program, self._quiet = program, quiet
+        self._program = program
+        self._quiet = quiet
         self._started = time.perf_counter()
-        self._files, self._display = ExitStack(), ExitStack()
+        self._files = ExitStack()
+        self._display = ExitStack()
         self._log: IO[str] | None = None
         self._summary: IO[bytes] | None = None
         self._bar: Callable[[str, int | None], Callable[[int], None]] | None = None
@@ -36,14 +38,18 @@ class Report:
 
     def open_files(self, inputs: list[Path], outputs: list[Path], log: Path | None, summary: Path | None) -> None:
         refuse_overlap([*inputs], [*outputs])
-        self._outputs = outputs = [path for path in outputs if path not in (log, summary)]
+        self._outputs = [path for path in outputs if path not in (log, summary)]
         if summary:
             self._summary = self._files.enter_context(open_output(summary)).file
         if log:
             self._log = (Path("/dev/stdout") if log == Path(STANDARD_STREAM) else log).open(
                 "w", buffering=1, encoding="utf-8"
             )
-        if sys.stderr.isatty() and not self._quiet and not (Path(STANDARD_STREAM) in outputs and sys.stdout.isatty()):
+        if (
+            sys.stderr.isatty()
+            and not self._quiet
+            and not (Path(STANDARD_STREAM) in self._outputs and sys.stdout.isatty())
+        ):
             from csdtools.cli.progress import progress_bar
 
             self._bar = self._display.enter_context(progress_bar())
@@ -55,7 +61,8 @@ class Report:
     def close_with(self, summary: Summary) -> None:
         self._display.close()
         usage = resource.getrusage(resource.RUSAGE_SELF)
-        seconds, cpu_seconds = time.perf_counter() - self._started, usage.ru_utime + usage.ru_stime
+        seconds = time.perf_counter() - self._started
+        cpu_seconds = usage.ru_utime + usage.ru_stime
         peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         counts = {name: count for name, count in sorted(summary.counts.items()) if count}
         lines = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items()]
@@ -79,7 +86,9 @@ class Report:
         self._files.__exit__(kind, fault, trace)
         try:
             if isinstance(fault, BrokenPipeError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains
+                os.dup2(
+                    os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+                )  # Otherwise Python's last flush complains.
                 sys.exit(128 + signal.SIGPIPE)
             if isinstance(fault, KeyboardInterrupt):
                 sys.exit(128 + signal.SIGINT)
@@ -104,5 +113,5 @@ class Report:
         line = f"{self._program}: {one_line(message)}\n"
         for stream in (sys.stderr if aloud else None), self._log:
             if stream:
-                with suppress(OSError):  # a full log or a closed terminal is no reason to lose the run
+                with suppress(OSError):  # A full log or a closed terminal is no reason to lose the run.
                     stream.write(line)

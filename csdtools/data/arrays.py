@@ -15,26 +15,26 @@ type UInt16 = NDArray[np.uint16]
 type UInt32 = NDArray[np.uint32]
 type UInt64 = NDArray[np.uint64]
 
-WORD = 32  # bits
+WORD = 32  # A word holds this many bits.
 
 
 def offsets(lengths: ArrayLike) -> Int64:
-    """Where each of some consecutive pieces starts, and then where the last ends."""
+    """List where each of some consecutive pieces starts, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def ragged_range(starts: Int64, lengths: ArrayLike) -> Int64:
-    """The ranges from each start, of each length, end to end."""
+    """Join end to end the ranges that have these starts and lengths."""
     ends = offsets(lengths)
     return np.arange(ends[-1]) + np.repeat(starts - ends[:-1], np.diff(ends))
 
 
 def pack_words(bits: Bool) -> UInt32:
-    """Each row of a matrix as 32-bit words, first column in the lowest bit."""
+    """Pack each row of a matrix into 32-bit words, with the first column in the lowest bit."""
     padded = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 32)))
     return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view(np.uint32)
 
 
 def unpack_words(words: UInt32, columns: int) -> Bool:
-    """The first columns of what `pack_words` made."""
+    """Undo `pack_words`, for so many columns."""
     return np.unpackbits(words.view(np.uint8), axis=-1, count=columns, bitorder="little").view(bool)

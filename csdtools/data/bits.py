@@ -1,4 +1,4 @@
-"""Matrices of bits, 32 columns to a word with the first in the lowest bit."""
+"""Matrices of bits. A word holds 32 columns, with the first in its lowest bit."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def transposed(bits: UInt32, columns: int) -> UInt32:
 
 
 def rows_by_column(bits: UInt32, columns: int) -> tuple[Int64, Int32]:
-    """Where each column's list starts, and the lists of the rows that have its bit."""
+    """List the rows that have each column's bit. Returns where each list starts, and the lists end to end."""
     return packing.sparse_by_haplotype(_long_words(bits), np.arange(len(bits), dtype=np.int32), columns)
 
 
@@ -55,7 +55,7 @@ def turn_at(alleles: UInt32, samples: Int64, markers: Int64) -> None:
 
 
 def word_middles(values: Float64) -> Float64:
-    """Of a value per marker, that in the middle of each word."""
+    """Given a value for each marker, pick that of the marker in the middle of each word."""
     return values[np.minimum(np.arange(0, len(values), WORD) + WORD // 2, len(values) - 1)]
 
 

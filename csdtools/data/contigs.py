@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-_ALIASES = {"23": "X", "24": "Y", "26": "MT", "X": "23", "Y": "24", "MT": "26"}  # PLINK's and Eagle's human codes
+_ALIASES = {"23": "X", "24": "Y", "26": "MT", "X": "23", "Y": "24", "MT": "26"}  # PLINK and Eagle use these.
 
 
 def _bare(name: str) -> str:
@@ -25,7 +25,7 @@ class ContigNames:
             self._by_bare_name.setdefault(_bare(name), []).append(name)
 
     def spellings(self, name: str, siblings: ContigNames | None = None) -> list[str]:
-        """Our names for the chromosome that another file, with these `siblings`, calls `name`."""
+        """List our names for a chromosome of another file, whose contigs are `siblings`."""
         bare = _bare(name)
         other = _ALIASES.get(bare)
         # Many species have both a 23 and an X; a file that names both is not using PLINK's codes.
@@ -38,6 +38,6 @@ class ContigNames:
 
 
 def name_some(names: Collection[str]) -> str:
-    """A few of the names, for a message."""
+    """List a few of the names, for a message."""
     shown = ", ".join(list(names)[:5])
     return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown or "none"

@@ -10,18 +10,22 @@ from numpy.typing import ArrayLike
 from csdtools.data.arrays import Float64
 from csdtools.data.contigs import ContigNames
 
-_SLOWEST = 1e-8  # cM per base added everywhere, since no stretch is free of crossovers and gene conversion
+_SLOWEST = 1e-8  # This many cM are added for every base, since no stretch is wholly free of recombination.
 
 
 @dataclass(frozen=True)
 class ContigMap:
-    """cM as a function of position, continued beyond its ends at its mean rate."""
+    """Genetic distance in cM as a function of position. Beyond its ends it continues at its mean rate."""
 
     positions: Float64
     centimorgans: Float64
 
     def at(self, positions: ArrayLike) -> Float64:
         return _follow(positions, self.positions, self._rising)
+
+    def as_written(self, positions: ArrayLike) -> Float64:
+        """Give the map's own cM, without the least rate that the models add to it."""
+        return _follow(positions, self.positions, self.centimorgans)
 
     def position_of(self, centimorgans: ArrayLike) -> Float64:
         return _follow(centimorgans, self._rising, self.positions)

@@ -38,13 +38,13 @@ PADDING = -1
 
 
 def sparse_limit(size: int) -> int:
-    """Rows with at most this many carriers among `size` haplotypes are kept as lists. Part of the .csdp format."""
+    """Rows with at most this many carriers among `size` haplotypes are kept as lists. Panel files rely on this."""
     return max(size // 64, 24)
 
 
 @dataclass(frozen=True)
 class CarrierSets:
-    """Rows as bit sets, site by site: the form in which calls wait to be packed."""
+    """Rows as bit sets, site by site. Calls wait in this form until they are packed."""
 
     sets: UInt64
     num_alleles: Int16
@@ -62,15 +62,15 @@ class CarrierSets:
 class Haplotypes:
     """Haplotypes over a run of sites, laid out haplotype by haplotype."""
 
-    num_alleles: Int16  # per site
-    major: Int16
-    incomplete: Bool
+    num_alleles: Int16  # This and the next three fields have a value for each site.
+    major: Int16  # This is the commonest allele.
+    incomplete: Bool  # The site has a row of uncalled haplotypes.
     has_haploid: Bool
-    carrier_counts: Int32  # per row
-    present: Bool  # per haplotype: called somewhere in the run; a haploid sample has only its first
-    dense_rows: Int32  # the row in each bit of dense_bits, or PADDING
-    dense_bits: UInt32  # haplotypes x words
-    sparse_starts: Int64  # where each haplotype's list begins in sparse_rows
+    carrier_counts: Int32  # This has a value for each row.
+    present: Bool  # The haplotype is called somewhere in the run. A haploid sample has only its first one.
+    dense_rows: Int32  # Each bit of dense_bits stands for this row, or is PADDING.
+    dense_bits: UInt32  # [haplotype, word] holds the rows that have many carriers.
+    sparse_starts: Int64  # Each haplotype's list of rare rows begins here in sparse_rows.
     sparse_rows: Int32
 
     @property
@@ -143,10 +143,11 @@ class Haplotypes:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """Consecutive runs, in which the same haplotypes are present, as one."""
+        """Join consecutive runs in which the same haplotypes are present."""
         shifts = offsets([len(part.carrier_counts) for part in parts]).tolist()
         starts = np.sum([part.sparse_starts for part in parts], axis=0)
-        cursors, sparse_rows = starts.copy(), np.empty(starts[-1], np.int32)
+        cursors = starts.copy()
+        sparse_rows = np.empty(starts[-1], np.int32)
         dense_rows = []
         for part, shift in zip(parts, shifts, strict=False):
             packing.append_lists(part.sparse_starts, part.sparse_rows, shift, cursors, sparse_rows)
@@ -189,15 +190,18 @@ class Haplotypes:
             out[absent] |= pack_words(here)
 
     def recoded(self, sites: Int64, codes: Int8) -> Int8:
-        """[site, haplotype] at some ascending sites, given a code for each of their alleles in turn."""
-        starts, counts = offsets(self.num_alleles[sites])[:-1], np.diff(self.first_row)[sites]
-        rows, first = ragged_range(self.first_row[sites], counts), offsets(counts)[:-1]
-        bits = empty_bits(self.size, len(rows) + 1)  # the last serves the sites that have no row
+        """Unpack [site, haplotype] at some ascending sites, writing each of their alleles as its entry in `codes`."""
+        starts = offsets(self.num_alleles[sites])[:-1]
+        counts = np.diff(self.first_row)[sites]
+        rows = ragged_range(self.first_row[sites], counts)
+        first = offsets(counts)[:-1]
+        bits = empty_bits(self.size, len(rows) + 1)  # The last column serves the sites that have no row.
         self.copy_rows(rows, np.arange(len(rows)), bits)
-        bits, alleles = transposed(bits, len(rows) + 1), self.row_alleles[rows]
+        bits = transposed(bits, len(rows) + 1)
+        alleles = self.row_alleles[rows]
         usual = codes[starts + self.major[sites]]
-        own = np.where(alleles == MISSING, np.int8(MISSING), codes[np.repeat(starts, counts) + alleles])
-        changes = np.append(own - np.repeat(usual, counts), np.int8(0))
+        row_codes = np.where(alleles == MISSING, np.int8(MISSING), codes[np.repeat(starts, counts) + alleles])
+        changes = np.append(row_codes - np.repeat(usual, counts), np.int8(0))
 
         def changed(chosen: Int64) -> Int8:
             carried = unpack_words(bits[chosen], self.size).view(np.int8)
@@ -211,32 +215,33 @@ class Haplotypes:
         return table
 
     def allele_rows(self, sites: Int64) -> Int64:
-        """The rows of these sites, less those of uncalled haplotypes."""
+        """List the rows of these sites, apart from those of uncalled haplotypes."""
         return ragged_range(self.first_row[sites], self.num_alleles[sites] - 1)
 
     def is_among(self, rows: Int32, others: Int32) -> Bool:
-        """As np.isin, which takes ten times as long."""
+        """This gives what np.isin gives, in a tenth of the time."""
         marked = np.zeros(len(self.carrier_counts), bool)
         marked[others] = True
         return marked[rows]
 
     def listed_for(self, haplotype: int) -> Int32:
-        """The sparse rows that one haplotype carries."""
+        """List the rare rows that one haplotype carries."""
         return self.sparse_rows[self.sparse_starts[haplotype] : self.sparse_starts[haplotype + 1]]
 
     def carried_by(self, haplotype: int) -> Int32:
-        """The rows that one haplotype carries, in no order."""
+        """List all the rows that one haplotype carries, in no order."""
         bits = unpack_words(self.dense_bits[haplotype], len(self.dense_rows))
         return np.concatenate([self.dense_rows[bits], self.listed_for(haplotype)])
 
 
 def dense_columns(carrier_counts: Int32, size: int) -> Int32:
-    """The rows that are kept as bits, padded to whole words."""
+    """List the rows that are kept as bits, padded to whole words."""
     rows = np.flatnonzero(carrier_counts > sparse_limit(size)).astype(np.int32)
     return np.concatenate([rows, np.full(-len(rows) % WORD, PADDING, np.int32)])
 
 
 def ploidy_shown(calls: Int16) -> UInt8:
-    """[site, sample]: 1, 2, or 0 where nothing is called, since dots are written without regard to ploidy."""
-    first, second = calls[:, ::2], calls[:, 1::2]
+    """Give each [site, sample] its ploidy, or 0 if nothing is called, since tools write dots with no regard to it."""
+    first = calls[:, ::2]
+    second = calls[:, 1::2]
     return np.asarray(((first >= 0) | (second >= 0)) * (np.uint8(2) - (second == ABSENT)), np.uint8)

@@ -12,14 +12,16 @@ from csdtools.data.contigs import ContigNames
 
 @dataclass(frozen=True)
 class IntervalSet:
-    """From each even edge up to the next edge."""
+    """The set holds the positions from each even-numbered edge up to the next edge."""
 
     edges: Int64 = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
     def covering(cls, starts: Int64, ends: Int64) -> Self:
-        """These may overlap, and be in any order."""
-        starts, ends = np.sort(starts[starts < ends]), np.sort(ends[starts < ends])
+        """Make the union of intervals, which may overlap and be in any order."""
+        is_filled = starts < ends
+        starts = np.sort(starts[is_filled])
+        ends = np.sort(ends[is_filled])
         apart = starts[1:] > ends[:-1]
         edges = np.concatenate([starts[:1], np.column_stack([ends[:-1], starts[1:]])[apart].ravel(), ends[-1:]])
         return cls(edges.astype(np.int64))
@@ -37,7 +39,7 @@ class IntervalSet:
         return np.asarray(np.searchsorted(self.edges, positions, side="right") % 2 == 1)
 
     def within(self, start: int, end: int) -> Self:
-        """From `start` up to `end`."""
+        """Keep the positions from `start` up to `end`."""
         first, last = np.searchsorted(self.edges, [start, end])
         edges = self.edges[first - first % 2 : last + last % 2].clip(start, end)
         return self.covering(edges[::2], edges[1::2])
@@ -54,9 +56,9 @@ class IntervalSet:
         return np.interp(positions, self.edges, np.repeat(self._before, 2)[1:-1]).round().astype(np.int64)
 
     def at(self, ranks: Int64) -> Int64:
-        """The positions that have so many before them."""
-        stretch = np.searchsorted(self._before, ranks, side="right") - 1
-        return np.asarray(self.edges[2 * stretch] + ranks - self._before[stretch])
+        """Find the positions that have so many of the set's positions before them."""
+        interval = np.searchsorted(self._before, ranks, side="right") - 1
+        return np.asarray(self.edges[2 * interval] + ranks - self._before[interval])
 
     def every(self, step: int) -> Int64:
         return self.at(np.arange(0, len(self), step))

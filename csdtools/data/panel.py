@@ -53,6 +53,11 @@ class ReferencePanel(Protocol):
     def haplotypes(self, chunk: PanelChunk, sites: Sites) -> Haplotypes: ...
 
 
+def load_chunk(panel: ReferencePanel, chunk: PanelChunk) -> tuple[Sites, Haplotypes]:
+    sites = panel.sites(chunk)
+    return sites, panel.haplotypes(chunk, sites)
+
+
 class MemoryPanel:
     def __init__(self, name: str, samples: list[str]) -> None:
         self.name = name

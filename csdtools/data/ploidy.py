@@ -12,8 +12,8 @@ from csdtools.data.haplotypes import ploidy_shown
 
 @dataclass(frozen=True)
 class Ploidy:
-    patterns: UInt8  # [pattern, sample], in order along the window
-    pattern_of_site: Int64  # per site of the target
+    patterns: UInt8  # [pattern, sample] has a new row wherever some sample's ploidy changes.
+    pattern_of_site: Int64  # This has a value for each site of the target.
     positions: Int64
 
     @classmethod
@@ -25,19 +25,20 @@ class Ploidy:
         return cls(np.ascontiguousarray(ploidy[changes]), np.cumsum(changes) - 1, positions)
 
     def between_sites(self, positions: Int64, panel_has_haploid: Bool) -> Int64:
-        """The pattern at each of the panel's sites.
+        """Find the pattern at each of the panel's sites.
 
         Between two target sites it changes where the panel's ploidy does, or else half way.
         """
         flips = positions[1:][panel_has_haploid[1:] != panel_has_haploid[:-1]]
         changes = np.flatnonzero(np.diff(self.pattern_of_site))
-        left, right = self.positions[changes], self.positions[changes + 1]
+        left = self.positions[changes]
+        right = self.positions[changes + 1]
         next_flip = np.append(flips, np.iinfo(np.int64).max)[np.searchsorted(flips, left, side="right")]
         edges = np.where(next_flip <= right, next_flip, (left + right + 1) // 2)
         return np.searchsorted(edges, positions, side="right")
 
     def haplotypes(self) -> Bool:
-        """[pattern, haplotype]: whether it exists."""
+        """Say whether each [pattern, haplotype] exists."""
         return np.asarray((self.patterns[:, :, None] > np.arange(2)).reshape(len(self.patterns), -1))
 
 
@@ -47,24 +48,27 @@ class PloidyTrack:
     def __init__(self, samples: int) -> None:
         self._first, self._latest = np.zeros((2, samples), np.uint8)
         self._latest_position = np.zeros(samples, np.int64)
-        self._changes: list[tuple[int, int, int]] = []  # the sample, and the positions of its calls on either side
+        self._changes: list[tuple[int, int, int]] = []  # Each is a sample and its calls' positions on either side.
 
     def add(self, positions: Int64, shown: UInt8) -> None:
         """`shown` is [site, sample], or one row for all the sites."""
-        called, samples = shown > 0, np.arange(shown.shape[1])
+        called = shown > 0
+        samples = np.arange(shown.shape[1])
         self._first = np.where(self._first, self._first, shown[called.argmax(axis=0), samples])
         self._latest = np.where(self._latest, self._latest, self._first)
         for sample in np.flatnonzero((called & (shown != self._latest)).any(axis=0)).tolist():
-            own = np.broadcast_to(shown[:, sample], len(positions))
-            places = np.append(self._latest_position[sample], positions[own > 0])
-            for change in np.flatnonzero(np.diff(own[own > 0], prepend=self._latest[sample])):
-                self._changes.append((sample, places[change], places[change + 1]))
-        last, seen = -1 - called[::-1].argmax(axis=0), called.any(axis=0)
-        self._latest[seen], self._latest_position[seen] = shown[last, samples][seen], positions[last][seen]
+            ploidies = np.broadcast_to(shown[:, sample], len(positions))
+            places = np.append(self._latest_position[sample], positions[ploidies > 0])
+            for change in np.flatnonzero(np.diff(ploidies[ploidies > 0], prepend=self._latest[sample])):
+                self._changes.append((sample, *places[change : change + 2].tolist()))
+        last = -1 - called[::-1].argmax(axis=0)
+        seen = called.any(axis=0)
+        self._latest[seen] = shown[last, samples][seen]
+        self._latest_position[seen] = positions[last][seen]
 
     @property
     def is_called(self) -> Bool:
-        """Per sample: somewhere."""
+        """Whether each sample has a call somewhere on the contig."""
         return self._first > 0
 
     @cached_property
@@ -72,7 +76,7 @@ class PloidyTrack:
         return np.array(self._changes, np.int64).reshape(-1, 3).T
 
     def along(self, positions: Int64, calls: Int16, usual: UInt8) -> UInt8:
-        """[site, sample], once all batches have been added."""
+        """Give the ploidy of each [site, sample]. All batches must have been added."""
         samples, before, after = self._table
         first = np.where(self._first, self._first, usual)
         ends = [
@@ -86,8 +90,10 @@ def _filled_in(shown: UInt8, usual: UInt8) -> UInt8:
     """A missing call takes the ploidy of the sample's calls around it, or else the `usual` one."""
     if np.all((shown == 0) | (shown == usual)):
         return np.broadcast_to(usual, shown.shape)
-    before, after = _carry_on(shown), _carry_on(shown[::-1])[::-1]
-    before, after = np.where(before, before, after), np.where(after, after, before)
+    before = _carry_on(shown)
+    after = _carry_on(shown[::-1])[::-1]
+    before = np.where(before, before, after)
+    after = np.where(after, after, before)
     # At the edge of a pseudoautosomal region, the other samples' calls tell on which side a site lies.
     ploidy = np.where(before == after, before, 2 - (shown == 1).any(axis=1, keepdims=True)).astype(np.uint8)
     return np.where(ploidy, ploidy, usual)

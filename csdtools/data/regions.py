@@ -11,17 +11,17 @@ _SPAN = re.compile(r"(.+):(\d+)(-(\d*))?")
 
 
 class Regions:
-    """The parts of the genome that were asked for; all of it when there is no text."""
+    """The parts of the genome that were asked for. Without any text, that is all of it."""
 
     def __init__(self, text: str | None) -> None:
         self.text = text
         self._spans: dict[str, list[Span]] = {}
-        self._unreadable: dict[str, str] = {}  # by contig; no fault unless that contig exists
+        self._unreadable: dict[str, str] = {}  # These are faults only if their contig turns out to exist.
         # Genome browsers group digits with commas, which would otherwise start a new region.
         listed = re.sub(r"(?<=[:-])\d{1,3}(,\d{3})+(?![\w:.])", lambda found: found[0].replace(",", ""), text or "")
         self.parts = [region.strip() for region in listed.split(",")]
         for region in self.parts:
-            self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # a contig's own name may hold a colon
+            self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # The name of a contig may itself hold a colon.
             if found := _SPAN.fullmatch(region):
                 first = int(found[2])
                 last = int(found[4]) if found[4] else LAST_POSITION if found[3] else first
@@ -33,7 +33,7 @@ class Regions:
         self._names = ContigNames([*self._spans, *self._unreadable])
 
     def on(self, contig: str, siblings: ContigNames | None = None) -> list[Span]:
-        """The spans on one contig, in order and apart."""
+        """List the spans on one contig in order, with those that overlap merged."""
         if self.text is None:
             return [WHOLE_CONTIG]
         names = self._names.spellings(contig, siblings)

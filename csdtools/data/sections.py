@@ -1,4 +1,4 @@
-"""Arrays packed end to end and compressed: the unit of panel files and of temporary stores."""
+"""A section is some arrays, packed end to end and compressed. Panel files and temporary stores are made of them."""
 
 import struct
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def require(condition: object, what: str) -> None:
 
 
 def pack_section(arrays: Sequence[NDArray[Any]]) -> bytes:
-    """A gzip member that holds each array's length in bytes, and then each array, padded to eight bytes."""
+    """Make a gzip member that holds each array's length in bytes, and then each array, padded to eight bytes."""
     parts = [struct.pack(f"<{len(arrays)}Q", *(array.nbytes for array in arrays))]
     for array in arrays:
         parts += [array.tobytes(), bytes(-array.nbytes % 8)]
@@ -32,11 +32,12 @@ def pack_section(arrays: Sequence[NDArray[Any]]) -> bytes:
 
 
 def unpack_section(section: bytes, types: Sequence[str]) -> list[NDArray[Any]]:
-    """The flat, read-only arrays of a section. Its checksum is verified."""
+    """Verify a section's checksum, and return its arrays, which are flat and read-only."""
     size = min(int.from_bytes(section[-4:], "little"), _MAX_DEFLATE_RATIO * len(section))
     try:
         data = igzip_lib.decompress(section, igzip_lib.DECOMP_GZIP, bufsize=size + 1)
-        arrays, at = [], 8 * len(types)
+        arrays = []
+        at = 8 * len(types)
         for length, kind in zip(struct.unpack_from(f"<{len(types)}Q", data), types, strict=True):
             require(at + length <= len(data), "an array is cut short")
             arrays.append(np.frombuffer(memoryview(data)[at : at + length], kind))
@@ -66,7 +67,8 @@ def unpack_sites(section: bytes) -> Sites:
     labels = unpack_lines(text)
     require(len(steps) == len(spans) == len(num_alleles) == len(labels) > 0, "the sites' columns differ in length")
     ends = np.flatnonzero(text == ord("\n"))
-    tabs, commas = np.flatnonzero(text == ord("\t")), np.flatnonzero(text == ord(","))
+    tabs = np.flatnonzero(text == ord("\t"))
+    commas = np.flatnonzero(text == ord(","))
     require(
         np.array_equal(np.searchsorted(tabs, ends) / 2, np.arange(len(ends)) + 1), "a site lacks its ID, REF or ALT"
     )

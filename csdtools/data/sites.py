@@ -12,10 +12,10 @@ from csdtools.data.arrays import Bool, Int16, Int32, Int64
 
 @dataclass(frozen=True)
 class Sites:
-    positions: Int64  # one-based and ascending, as in VCF
-    spans: Int64  # bases of the genome that each covers
+    positions: Int64  # They count from one and never fall, as in VCF.
+    spans: Int64  # Each site covers this many bases of the genome.
     num_alleles: Int16
-    labels: list[bytes]  # ID, REF and ALT, joined by tabs
+    labels: list[bytes]  # A label is ID, REF and ALT, joined by tabs.
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -41,11 +41,11 @@ class Sites:
         return cls(positions, np.ones_like(positions), num_alleles, [labels[count] for count in num_alleles.tolist()])
 
     def between(self, first: int, last: int) -> slice:
-        """The sites from position `first` to position `last`."""
+        """Select the sites from position `first` to position `last`."""
         return slice(*np.searchsorted(self.positions, [first, last + 1]).tolist())
 
     def alleles(self, site: int) -> list[bytes]:
-        """REF and then each ALT, in upper case."""
+        """List REF and then each ALT, in upper case."""
         _, ref, alts = self.labels[site].upper().split(b"\t")
         return [ref] if alts == b"." else [ref, *alts.split(b",")]
 
@@ -53,12 +53,12 @@ class Sites:
 @dataclass(frozen=True)
 class Genotypes:
     sites: Sites
-    filters: list[bytes]  # empty where FILTER is a dot
-    calls: Int16  # [site, haplotype]; see the haplotype store
-    unphased: Bool  # [site, sample]: the two alleles differ, and their order means nothing
-    phase_sets: Int32 | None = None  # [site, sample]: zero where there is none
-    originals: list[bytes] = field(default_factory=list)  # the records as they were read, if they were kept
-    all_calls: Int16 | None = None  # and then, if samples were chosen, the calls of everyone
+    filters: list[bytes]  # A FILTER that is a dot is empty here.
+    calls: Int16  # [site, haplotype] holds allele numbers, MISSING or ABSENT.
+    unphased: Bool  # [site, sample] is set where the two alleles differ and their order means nothing.
+    phase_sets: Int32 | None = None  # [site, sample] is zero for a genotype that is in no phase set.
+    originals: list[bytes] = field(default_factory=list)  # These are the records as read, if they were kept.
+    all_calls: Int16 | None = None  # If records were kept and samples chosen, these are the calls of all samples.
 
     def __getitem__(self, part: slice) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
@@ -68,16 +68,29 @@ class Genotypes:
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
-        """Without their phase sets and originals."""
+        """Join batches, leaving out their original records."""
+        sets = None
+        if any(part.phase_sets is not None for part in parts):
+            sets = np.concatenate(
+                [
+                    np.zeros(part.unphased.shape, np.int32) if part.phase_sets is None else part.phase_sets
+                    for part in parts
+                ]
+            )
         return cls(
             Sites.join([part.sites for part in parts]),
             list(chain.from_iterable(part.filters for part in parts)),
             np.concatenate([np.empty((0, 2 * samples), np.int16), *(part.calls for part in parts)]),
             np.concatenate([np.empty((0, samples), bool), *(part.unphased for part in parts)]),
+            sets,
         )
 
+    def heterozygotes(self) -> Bool:
+        """Find the [site, sample] whose two alleles are both called, and differ."""
+        first = self.calls[:, ::2]
+        second = self.calls[:, 1::2]
+        return np.asarray((first != second) & (first >= 0) & (second >= 0))
+
     def unphased_heterozygotes(self) -> Bool:
-        """[site, sample]: unphased, with both alleles called."""
-        if not self.unphased.any():
-            return self.unphased
-        return self.unphased & (self.calls[:, ::2] >= 0) & (self.calls[:, 1::2] >= 0)
+        """Find the [site, sample] that are unphased and have both alleles called."""
+        return self.unphased & self.heterozygotes() if self.unphased.any() else self.unphased

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-LAST_POSITION = 2**31 - 1  # BCF's limit
+LAST_POSITION = 2**31 - 1  # BCF cannot hold a higher position.
 
 
 class Span(NamedTuple):
-    """Positions from `first` to `last`, one-based, both included."""
+    """Positions, which count from one as in VCF, or indices. Both ends are included."""
 
     first: int
     last: int
@@ -26,7 +26,7 @@ WHOLE_CONTIG = Span(0, LAST_POSITION)
 
 
 def overlapping[Piece: tuple[int, ...]](pieces: list[Piece], span: Span) -> list[Piece]:
-    """The pieces that reach into the span. Each begins with its first and last positions."""
+    """Keep the pieces that reach into the span. A piece is a tuple that starts with its first and last positions."""
     return [piece for piece in pieces if piece[1] >= span.first and piece[0] <= span.last]
 
 

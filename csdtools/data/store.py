@@ -1,7 +1,4 @@
-"""The target's genotypes, read once and kept in a temporary file for access by position.
-
-Reading it all first lets a pipe be used like a file, and brings every fault to light before the work starts.
-"""
+"""Genotypes that were read once, and wait in temporary storage from which they can be fetched by position."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -31,14 +28,14 @@ class _Batch(NamedTuple):
 
 @dataclass
 class StoredContig:
-    ploidy_votes: Int64  # per sample: diploid calls less haploid ones
-    written_in_pairs: Bool  # per sample: some genotype has two places, if only as ./.
+    ploidy_votes: Int64  # Each sample has this many more diploid calls than haploid ones.
+    written_in_pairs: Bool  # Some genotype of the sample has two places, if only as ./.
     ploidy: PloidyTrack
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
     batch_heterozygosities: list[Float32] = field(default_factory=list)
     has_haploid: bool = False
-    is_phased: bool = True  # throughout, and as one set
+    is_phased: bool = True  # Every heterozygote is phased, and none is confined to a phase set.
 
     @cached_property
     def positions(self) -> Int64:
@@ -46,25 +43,27 @@ class StoredContig:
 
     @cached_property
     def heterozygosities(self) -> Float32:
-        """Per site: the share of the samples that are heterozygous."""
+        """The share of the samples that are heterozygous at each site."""
         return np.concatenate(self.batch_heterozygosities)
 
     @property
     def usual_ploidy(self) -> UInt8:
-        """Per sample. One that is never called follows its dots, or else the others."""
+        """Each sample's commoner ploidy. One that is never called follows its dots, or else the other samples."""
         all_haploid = self.has_haploid and not np.any(self.ploidy_votes > 0)
         haploid = np.where(self.ploidy_votes == 0, all_haploid & ~self.written_in_pairs, self.ploidy_votes < 0)
         return (2 - haploid).astype(np.uint8)
 
     def count(self, batch: Genotypes) -> None:
-        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        first = batch.calls[:, ::2]
+        second = batch.calls[:, 1::2]
         if batch.calls.min() >= 0:
             heterozygous = first != second
             self.ploidy.add(batch.sites.positions, np.full((1, first.shape[1]), 2, np.uint8))
             self.ploidy_votes += len(first)
             self.written_in_pairs[:] = True
         else:
-            heterozygous, shown = (first != second) & (first >= 0) & (second >= 0), ploidy_shown(batch.calls)
+            heterozygous = (first != second) & (first >= 0) & (second >= 0)
+            shown = ploidy_shown(batch.calls)
             self.ploidy.add(batch.sites.positions, shown)
             haploid = np.count_nonzero(shown == 1, axis=0)
             self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
@@ -84,7 +83,7 @@ class GenotypeStore:
         self._store = store
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
-        """Store a contig. One that had this name can be read until the last batch has come."""
+        """Store a contig. One that it replaces can still be read until the last batch has come."""
         count = len(self.samples)
         contig = StoredContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
         for batch in batches:
@@ -110,9 +109,11 @@ class GenotypeStore:
         return sites[sites.between(*span)]
 
     def batches(self, contig: str, span: Span, with_originals: bool = False) -> Iterator[Genotypes]:
-        """None is empty."""
+        """Yield the records in a span, in batches that are never empty."""
         for batch in overlapping(self.contigs[contig].batches, span):
-            sites, originals, all_calls = unpack_sites(self._read(batch, 0)), [], None
+            sites = unpack_sites(self._read(batch, 0))
+            originals = []
+            all_calls = None
             filters, calls, unphased, sets = unpack_section(self._read(batch, 1), ["u1", "i2", "?", "i4"])
             if with_originals:
                 starts, data, everyone = unpack_section(self._read(batch, 2), ["i8", "u1", "i2"])

@@ -1,7 +1,7 @@
 """What a file's records say of the bases between them: whether they were observed at all."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,32 +14,35 @@ from csdtools.qc.matching import has_no_alt, is_reference_block
 
 TOO_FEW = "there are too few variants to tell"
 _FEW_VARIANTS = 20
-_LONG_GAP = 10_000, 200  # bases, and times the median gap; one that is over both was not sequenced
+_LONG_GAP_BASES = 10_000  # A gap was not sequenced if it is longer than this, and than so many median gaps.
+_LONG_GAP_MEDIANS = 200
 
 
 @dataclass(frozen=True)
 class CallableSites:
-    """Of some records of one contig."""
+    """What some records of one contig show. The first three fields are of the records that have an ALT and a call."""
 
-    variants: Int64  # the position of each record that has an ALT and a call
-    minor: Int64  # and the count of all but its commonest allele
-    called: Int64  # and of its called haplotypes
-    covered: IntervalSet  # by a record with a call
-    uncalled: IntervalSet  # by one without
-    partial: IntervalSet  # by one with no ALT, at which only some are called
+    variants: Int64  # These are their positions.
+    minor: Int64  # This many haplotypes do not have the commonest allele.
+    called: Int64
+    covered: IntervalSet  # These bases have a record with a call.
+    uncalled: IntervalSet  # These have a record with no call.
+    partial: IntervalSet  # These have a record with no ALT, at which only some samples are called.
     records: int
-    abutting: int  # records that start where one with no ALT ends
-    has_blocks: bool  # as a gVCF does
-    homozygous: int = 0  # minor alleles that are in a homozygote
+    abutting: int  # This many records touch a neighbour, where one of the two has no ALT.
+    has_blocks: bool  # The file has reference blocks, as a gVCF does.
+    homozygous: int = 0  # This many minor alleles are in homozygotes.
 
     @classmethod
     def of_calls(cls, batch: Genotypes) -> Self:
-        called, carriers = np.count_nonzero(batch.calls >= 0, axis=1), np.count_nonzero(batch.calls > 0, axis=1)
+        called = np.count_nonzero(batch.calls >= 0, axis=1)
+        carriers = np.count_nonzero(batch.calls > 0, axis=1)
         minor = np.minimum(carriers, called - carriers)
-        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        first = batch.calls[:, ::2]
+        second = batch.calls[:, 1::2]
         doubled = (first == second) & (first >= 0) & ((first > 0) == (carriers == minor)[:, None])
-        found = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
-        return replace(found, homozygous=2 * int(np.count_nonzero(doubled)))
+        summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
+        return replace(summary, homozygous=2 * int(np.count_nonzero(doubled)))
 
     @classmethod
     def of_store(cls, sites: Sites, store: Haplotypes, part: slice) -> Self:
@@ -51,12 +54,15 @@ class CallableSites:
 
     @classmethod
     def _of(cls, sites: Sites, minor: Int64, called: Int64, incomplete: Bool) -> Self:
-        plain, seen = np.array([has_no_alt(label) for label in sites.labels], bool), called > 0
+        plain = np.array([has_no_alt(label) for label in sites.labels], bool)
+        seen = called > 0
         starts = sites.positions
         ends = starts + np.where(plain, np.maximum(sites.spans, 1), 1)
         chosen = ~plain & seen
         return cls(
-            *(starts[chosen], minor[chosen], called[chosen]),
+            starts[chosen],
+            minor[chosen],
+            called[chosen],
             IntervalSet.covering(starts[seen], ends[seen]),
             IntervalSet.covering(starts[~seen], ends[~seen]),
             IntervalSet.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
@@ -68,22 +74,18 @@ class CallableSites:
     @classmethod
     def join(cls, given: Iterable[Self]) -> Self:
         parts = list(given)
-        variants, minor, called, covered, uncalled, partial, records, abutting, blocks, doubled = (
-            [getattr(part, field.name) for part in parts] for field in fields(cls)
-        )
-        arrays = [np.concatenate([np.empty(0, np.int64), *own]) for own in (variants, minor, called)]
-        sets = [IntervalSet.union(own) for own in (covered, uncalled, partial)]
+        none = np.empty(0, np.int64)
         return cls(
-            arrays[0],
-            arrays[1],
-            arrays[2],
-            sets[0],
-            sets[1],
-            sets[2],
-            sum(records),
-            sum(abutting),
-            any(blocks),
-            sum(doubled),
+            np.concatenate([none, *(part.variants for part in parts)]),
+            np.concatenate([none, *(part.minor for part in parts)]),
+            np.concatenate([none, *(part.called for part in parts)]),
+            IntervalSet.union(part.covered for part in parts),
+            IntervalSet.union(part.uncalled for part in parts),
+            IntervalSet.union(part.partial for part in parts),
+            sum(part.records for part in parts),
+            sum(part.abutting for part in parts),
+            any(part.has_blocks for part in parts),
+            sum(part.homozygous for part in parts),
         )
 
     @property
@@ -92,12 +94,13 @@ class CallableSites:
         return int(self.covered.edges[0]), int(self.covered.edges[-1]) - 1
 
     def long_gaps(self) -> IntervalSet:
-        starts, ends = self.covered.edges[1:-1:2], self.covered.edges[2::2]
-        longest = max(_LONG_GAP[0], _LONG_GAP[1] * np.median(ends - starts)) if len(starts) else 0
+        starts = self.covered.edges[1:-1:2]
+        ends = self.covered.edges[2::2]
+        longest = max(_LONG_GAP_BASES, _LONG_GAP_MEDIANS * np.median(ends - starts)) if len(starts) else 0
         return IntervalSet.covering(starts[ends - starts > longest], ends[ends - starts > longest])
 
     def unobserved(self, lists_every_base: bool, hides_gaps: bool = True) -> IntervalSet:
-        """If these are sequence data."""
+        """Find the bases that were not observed, given that these are sequence data."""
         if lists_every_base:
             return ~self.covered
         gaps = self.long_gaps() if hides_gaps else IntervalSet()
@@ -105,25 +108,29 @@ class CallableSites:
 
 
 def lists_every_base(contigs: list[CallableSites]) -> bool:
-    """As a gVCF does, or a VCF of all sites."""
-    abutting, records = np.sum([(census.abutting, census.records) for census in contigs], axis=0)
-    return any(census.has_blocks for census in contigs) or bool(2 * abutting > records)
+    """Say whether a file has a record for every base that it observed, as a gVCF or a VCF of all sites does."""
+    abutting, records = np.sum([(contig.abutting, contig.records) for contig in contigs], axis=0)
+    return any(contig.has_blocks for contig in contigs) or bool(2 * abutting > records)
 
 
 def why_not_sequence(contigs: list[CallableSites]) -> str | None:
-    """Sequence has its variants spread evenly, and is either diverse or rich in singletons."""
+    """Give any reason to doubt that a file is sequence, which has evenly spread variants and is either diverse or
+    rich in singletons."""
     if lists_every_base(contigs):
         return None
-    gaps = np.concatenate([np.diff(np.unique(census.variants[census.minor > 0])) for census in contigs])
+    gaps = np.concatenate([np.diff(np.unique(contig.variants[contig.minor > 0])) for contig in contigs])
     if len(gaps) < _FEW_VARIANTS:
         return TOO_FEW
-    minor, called = (np.concatenate([getattr(census, name) for census in contigs]) for name in ("minor", "called"))
-    if sum(census.homozygous for census in contigs) > 0.8 * minor.sum():  # inbred lines
-        minor, called = (minor + 1) // 2, np.maximum(called // 2, 2)
-    harmonic = np.sum(1 / np.arange(1, size := int(np.median(called[minor > 0]))))
-    usual = np.sort(gaps)[: len(gaps) * 99 // 100].mean()  # less centromeres and the like
-    diversity, expected = 1 / (usual * harmonic), len(gaps) / harmonic
-    singletons = np.count_nonzero(minor == 1) / expected  # one in a population of constant size
+    minor, called = (np.concatenate([getattr(contig, name) for contig in contigs]) for name in ("minor", "called"))
+    if sum(contig.homozygous for contig in contigs) > 0.8 * minor.sum():  # Inbred lines have one haplotype each.
+        minor = (minor + 1) // 2
+        called = np.maximum(called // 2, 2)
+    size = int(np.median(called[minor > 0]))
+    harmonic = np.sum(1 / np.arange(1, size))
+    usual = np.sort(gaps)[: len(gaps) * 99 // 100].mean()  # The longest gaps are centromeres and the like.
+    diversity = 1 / (usual * harmonic)
+    expected = len(gaps) / harmonic
+    singletons = np.count_nonzero(minor == 1) / expected  # This is one in a population of constant size.
     if size >= 8 and expected >= _FEW_VARIANTS and singletons < 0.02:
         return "rare variants are missing"
     if diversity < (1e-5 if size >= 20 and singletons > 0.6 else 1.5e-4):

@@ -17,23 +17,25 @@ _PASSING = b"", b"PASS"
 
 @dataclass(frozen=True)
 class HarmonisedCalls:
-    typed_sites: Int64  # of the panel, ascending
-    typed_origins: Int64  # the target site behind each
+    typed_sites: Int64  # These sites of the panel were typed. They ascend.
+    typed_origins: Int64  # Each of them came from this site of the target.
     filters: list[bytes]
     strand_ambiguous: Bool
     calls: Int16
     unphased: Bool
     # Where the target tells of only some of a site's ALTs, a haplotype with none of those is MISSING in the calls.
-    ruled_out: dict[int, Bool]  # by place among the typed sites: [ALT, haplotype]
-    extra: Genotypes  # what only the target has
+    ruled_out: dict[int, Bool]  # This is [ALT, haplotype], by place among the typed sites.
+    extra: Genotypes  # Only the target has these records.
     extra_origins: Int64
 
     @classmethod
     def translate(cls, target: Genotypes, panel: Sites, matches: Matches) -> Self:
         groups = [list(group) for _, group in groupby(sorted(matches.links), attrgetter("panel_site"))]
         sites, origins = np.array([group[0][:2] for group in groups], np.int64).reshape(-1, 2).T
-        calls, unphased = target.calls[origins], target.unphased[origins]
-        filters, ruled_out = [target.filters[origin] for origin in origins], {}
+        calls = target.calls[origins]
+        unphased = target.unphased[origins]
+        filters = [target.filters[origin] for origin in origins]
+        ruled_out = {}
         for row, (links, count) in enumerate(zip(groups, panel.num_alleles[sites].tolist(), strict=True)):
             if len(links) > 1 or len(links[0].alts_seen) < count - 1:
                 ruled_out[row] = _combine(target, links, count - 1, calls[row], unphased[row])
@@ -46,10 +48,11 @@ class HarmonisedCalls:
         return cls(sites, origins, filters, ambiguous, calls, unphased, ruled_out, *_extra(target, matches))
 
     def evidence(self, panel: Sites, doubt_strand: bool) -> tuple[Int64, TypedSites]:
-        """The typed sites that can be trusted, and what they show."""
+        """Return the typed sites that can be trusted, and what they show."""
         trusted = np.flatnonzero(~(self.strand_ambiguous & doubt_strand))
-        sites, calls = self.typed_sites[trusted], self.calls[trusted]
-        calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say on which haplotype
+        sites = self.typed_sites[trusted]
+        calls = self.calls[trusted]
+        calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say which haplotype has it.
         ruled_out = {i: self.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in self.ruled_out}
         return sites, TypedSites(panel.positions[sites], panel.num_alleles[sites], calls, ruled_out)
 
@@ -63,7 +66,8 @@ def _combine(target: Genotypes, links: list[SiteLink], alts: int, calls: Int16, 
     ruled_out = np.zeros((alts, len(calls)), bool)
     calls[calls >= 0] = MISSING
     for link in links:
-        more, loose = _renumber(target.calls[link.target_site], link.translation), target.unphased[link.target_site]
+        more = _renumber(target.calls[link.target_site], link.translation)
+        loose = target.unphased[link.target_site]
         ruled_out[np.array(link.alts_seen) - 1] = (more == 0) & ~np.repeat(loose, 2)
         # Records that were phased apart can put two ALTs on one haplotype; the genotype is still both of them.
         clashes = np.flatnonzero((calls > 0) & (more > 0))
@@ -77,7 +81,7 @@ def _combine(target: Genotypes, links: list[SiteLink], alts: int, calls: Int16, 
 
 
 def _extra(target: Genotypes, matches: Matches) -> tuple[Genotypes, Int64]:
-    """The unmatched records, and a record for the ALTs of a matched one that are carried and that the panel lacks."""
+    """Gather the unmatched records, and a new record for any ALTs of a matched one that the panel lacks."""
     carried = {
         site: kept
         for site, spare in matches.spare_alleles.items()
@@ -85,7 +89,8 @@ def _extra(target: Genotypes, matches: Matches) -> tuple[Genotypes, Int64]:
     }
     origins = np.array(sorted([*matches.unmatched, *carried]), np.int64)
     labels = [target.sites.labels[site] for site in origins]
-    counts, calls = target.sites.num_alleles[origins], target.calls[origins]
+    counts = target.sites.num_alleles[origins]
+    calls = target.calls[origins]
     for site, kept in carried.items():
         row = int(np.searchsorted(origins, site))
         name, ref, alts = labels[row].split(b"\t")
@@ -101,5 +106,7 @@ class TypedSites(NamedTuple):
 
     positions: Int64
     num_alleles: Int16
-    calls: Int16  # in the panel's alleles
-    ruled_out: dict[int, Bool]  # at some sites, [ALT, haplotype]: not carried, though the call is missing
+    calls: Int16  # These are in the panel's alleles.
+    ruled_out: dict[
+        int, Bool
+    ]  # At some sites, [ALT, haplotype] is known not to be carried although the call is missing.

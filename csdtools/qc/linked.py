@@ -1,10 +1,11 @@
-"""Read a study as runs of linked loci, knowing which bases between them were observed."""
+"""Read a study as regions of linked loci, knowing which bases between them were observed."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
@@ -23,9 +24,11 @@ from csdtools.model.loci import LocusLayout
 from csdtools.qc.callable_sites import TOO_FEW, CallableSites, lists_every_base, why_not_sequence
 from csdtools.qc.loci import LocusBlock, LocusReader
 from csdtools.qc.matching import is_reference_block
+from csdtools.qc.overlap import MatchedPanel
 from csdtools.qc.study import Study
 
-_LASTING = 16  # records over which a change of ploidy must hold, to be the edge of a pseudoautosomal region
+_LASTING = 16  # A change of ploidy must hold over this many records to be the edge of a pseudoautosomal region.
+_NO_SET_YET = -(2**40)
 
 
 @dataclass(frozen=True)
@@ -48,38 +51,38 @@ class LinkedRegion:
 
     contig: str
     span: Span
-    reach: int  # the last position before the next run, if that follows on
+    reach: int  # If another region follows on, this is the last position before it.
     unobserved: IntervalSet
-    variants: Int64  # where either file has one; for an array, the target's records
-    partial: IntervalSet  # the bases that only some samples have
+    variants: Int64  # Either file has a variant at these positions. For an array they are the target's records.
+    partial: IntervalSet  # Only some samples are called at these bases.
 
 
-class _Walk:
-    """One pass over a span of the target."""
+class _SpanSurvey:
+    """One pass over a span of the target finds its callable bases, its unphased samples and its changes of ploidy."""
 
     def __init__(self, target: GenotypeStore, contig: str, span: Span) -> None:
         self.unphased = np.zeros(len(target.samples), bool)
-        self._sets = np.zeros(len(target.samples), np.int64) - 2**40  # each sample's first
-        self._ploidy: list[tuple[Int64, Bool]] = []
-        self._has_haploid, self._is_phased = target.contigs[contig].has_haploid, target.contigs[contig].is_phased
-        self.census = CallableSites.join(map(self._add, target.batches(contig, span)))
+        self._first_sets = np.full(len(target.samples), _NO_SET_YET)
+        self._has_haploid: list[tuple[Int64, Bool]] = []
+        self._contig = target.contigs[contig]
+        batches = target.batches(contig, _with_block_before(target, contig, span))
+        self.callable = CallableSites.join(map(self._add, batches))
 
     def _add(self, batch: Genotypes) -> CallableSites:
-        if self._has_haploid:
-            self._ploidy.append((batch.sites.positions, np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))))
-        if not self._is_phased:
-            first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
-            differs = (first != second) & (first >= 0) & (second >= 0)
+        if self._contig.has_haploid:
+            self._has_haploid.append((batch.sites.positions, np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))))
+        if not self._contig.is_phased:
+            differs = batch.heterozygotes()
             sets = np.zeros(differs.shape, np.int32) if batch.phase_sets is None else batch.phase_sets
-            met = differs.any(axis=0) & (self._sets == -(2**40))
-            self._sets[met] = sets[differs.argmax(axis=0), np.arange(len(met))][met]
-            self.unphased |= (differs & (batch.unphased | (sets != self._sets))).any(axis=0)
+            is_first = differs.any(axis=0) & (self._first_sets == _NO_SET_YET)
+            self._first_sets[is_first] = sets[differs.argmax(axis=0), np.arange(len(is_first))][is_first]
+            self.unphased |= (differs & (batch.unphased | (sets != self._first_sets))).any(axis=0)
         return CallableSites.of_calls(batch)
 
     def ploidy_changes(self) -> Int64:
-        if not self._ploidy:
+        if not self._has_haploid:
             return np.empty(0, np.int64)
-        positions, haploid = (np.concatenate(parts) for parts in zip(*self._ploidy, strict=True))
+        positions, haploid = (np.concatenate(parts) for parts in zip(*self._has_haploid, strict=True))
         starts = np.flatnonzero(np.append(True, haploid[1:] != haploid[:-1]))
         starts = starts[np.diff(starts, append=len(haploid)) >= _LASTING]
         changes = np.flatnonzero(np.diff(haploid[starts])) + 1
@@ -87,7 +90,7 @@ class _Walk:
 
 
 def _with_block_before(target: GenotypeStore, contig: str, span: Span) -> Span:
-    """From the start of a gVCF's block that reaches into the span."""
+    """Widen a span to the start of any reference block of a gVCF that reaches into it."""
     positions = target.contigs[contig].positions
     if before := int(np.searchsorted(positions, span.first)):
         start = int(positions[before - 1])
@@ -97,108 +100,117 @@ def _with_block_before(target: GenotypeStore, contig: str, span: Span) -> Span:
     return span
 
 
-def _doubts(files: dict[str, list[CallableSites]]) -> dict[str, str]:
-    """Why each may not be sequence. One with few variants passes if another does, and it has nearly as many records."""
-    reasons = {name: why_not_sequence(contigs) for name, contigs in files.items()}
-    records = {name: sum(census.records for census in contigs) for name, contigs in files.items()}
+def _panel_callable(matched: MatchedPanel, contig: str, span: Span, in_target: CallableSites) -> CallableSites:
+    panel = matched.panel
+    reach = Span(*in_target.covered.edges[[0, -1]]) if len(in_target.covered) else Span(1, 0)
+    chunks = ((chunk, panel.sites(chunk)) for chunk in overlapping(matched.chunks(contig), reach))
+    return CallableSites.join(
+        CallableSites.of_store(sites, panel.haplotypes(chunk, sites), sites.between(*span)) for chunk, sites in chunks
+    )
+
+
+def _reasons_against_sequence(files: dict[str, list[CallableSites]]) -> dict[str, str]:
+    """A file with too few variants to tell passes if another file passes, and it has nearly as many records."""
+    reasons = {name: why_not_sequence(spans) for name, spans in files.items()}
+    records = {name: sum(span.records for span in spans) for name, spans in files.items()}
     enough = min((records[name] / 2 for name in files if not reasons[name]), default=np.inf)
     return {name: why for name, why in reasons.items() if why and (why != TOO_FEW or records[name] < enough)}
 
 
 class LinkedStudy:
-    def __init__(self, study: Study, observed: Coverage, summary: Summary) -> None:
-        target = self._target = study.target
-        panel = self._panel = study.panel
-        scope = self._scope = study.scope
-        self.name = target.name
-        self.samples = target.samples
-        self._summary = summary
-        self._hides_gaps, self.has_long_gaps = observed.hides_gaps, False
-        contigs = [name for name in target.contigs if not panel or name in panel.contigs]
-        walks = {
-            (name, span): _Walk(target, name, _with_block_before(target, name, span))
-            for name in contigs
-            for span in scope.spans(name)
-        }
-        self.unphased = np.any([walk.unphased for walk in walks.values()], axis=0)  # per sample, somewhere
-        files = {target.name: {place: walk.census for place, walk in walks.items()}}
-        if panel:
-            files[f"the reference, {panel.panel.name},"] = {
-                place: self._panel_census(*place, walk.census) for place, walk in walks.items()
-            }
-        every_base = [lists_every_base([*found.values()]) for found in files.values()]
-        doubts = _doubts({name: [*found.values()] for name, found in files.items()})
-        self.is_sequence = observed.kind is DataKind.SEQUENCE if observed.kind else not doubts
-        # Against an array, a sequenced target is still known at all the loci.
-        self._is_whole = self.is_sequence or every_base[0] or not (observed.kind or target.name in doubts)
-        guess = "sequence, as every base is listed" if every_base[0] else "sequence, by the look of the variants"
-        guess = "array, since in {} {}".format(*next(iter(doubts.items()))) if doubts else guess
-        self.data_kind = summary.facts["data"] = str(observed.kind or guess)
-        if observed.mask and not any(observed.mask.names.spellings(name, scope.names) for name in contigs):
-            summary.facts["mask"] = f"has none of the chromosomes, only {name_some(observed.mask.names.names)}"
-        self.runs: list[LinkedRegion] = []
-        for (name, span), walk in walks.items():
-            censuses = [found[name, span] for found in files.values()]
-            if all(len(census.covered) for census in censuses):
-                self._add_runs(
-                    name, span, walk, list(zip(censuses, every_base, strict=True)), observed.hidden(name, scope)
-                )
-        if not self.runs:
-            raise self._nothing_left(observed)
+    """A study as regions of linked loci with two alleles, for the methods that model the bases between the sites."""
 
-    def _panel_census(self, contig: str, span: Span, own: CallableSites) -> CallableSites:
-        assert self._panel
-        panel, reach = self._panel.panel, Span(*own.covered.edges[[0, -1]]) if len(own.covered) else Span(1, 0)
-        chunks = ((chunk, panel.sites(chunk)) for chunk in overlapping(self._panel.contigs[contig].chunks, reach))
-        return CallableSites.join(
-            CallableSites.of_store(sites, panel.haplotypes(chunk, sites), sites.between(*span))
-            for chunk, sites in chunks
+    def __init__(self, study: Study, coverage: Coverage, summary: Summary) -> None:
+        self._study = study
+        self._coverage = coverage
+        self._summary = summary
+        self.name = study.target.name
+        self.samples = study.target.samples
+        contigs = [name for name in study.target.contigs if not study.panel or name in study.panel.contigs]
+        places = [(name, span) for name in contigs for span in study.scope.spans(name)]
+        surveys = [_SpanSurvey(study.target, *place) for place in places]
+        self.unphased = np.any([survey.unphased for survey in surveys], axis=0)  # The sample is unphased somewhere.
+        files = {self.name: [survey.callable for survey in surveys]}
+        if study.panel:
+            files[f"the reference, {study.panel.panel.name},"] = [
+                _panel_callable(study.panel, *place, survey.callable)
+                for place, survey in zip(places, surveys, strict=True)
+            ]
+        self._lists_every_base = [lists_every_base(spans) for spans in files.values()]
+        reasons = _reasons_against_sequence(files)
+        self.is_sequence = coverage.kind is DataKind.SEQUENCE if coverage.kind else not reasons
+        # Even against an array, a sequenced target is known at all the loci.
+        self._is_whole = self.is_sequence or self._lists_every_base[0] or not (coverage.kind or self.name in reasons)
+        self.data_kind = self._describe(reasons)
+        summary.facts["data"] = self.data_kind
+        if coverage.mask and not any(coverage.mask.names.spellings(name, study.scope.names) for name in contigs):
+            summary.facts["mask"] = f"has none of the chromosomes, only {name_some(coverage.mask.names.names)}"
+        self.has_long_gaps = False
+        self.runs: list[LinkedRegion] = []
+        for place, survey, *in_files in zip(places, surveys, *files.values(), strict=True):
+            if all(len(in_file.covered) for in_file in in_files):
+                self.runs += self._regions(*place, survey, in_files)
+        if not self.runs:
+            raise self._nothing_left()
+
+    def _describe(self, reasons: dict[str, str]) -> str:
+        if self._coverage.kind:
+            return str(self._coverage.kind)
+        for name, why in reasons.items():
+            return f"array, since in {name} {why}"
+        return "sequence, " + (
+            "as every base is listed" if self._lists_every_base[0] else "by the look of the variants"
         )
 
-    def _add_runs(
-        self, contig: str, span: Span, walk: _Walk, files: list[tuple[CallableSites, bool]], hidden: IntervalSet
-    ) -> None:
-        counts, earlier = self._summary.counts, len(self.runs)
-        firsts, lasts = zip(span, *(census.extent for census, _ in files), strict=True)
-        first, last = max(firsts), min(lasts)
-        variants = self._target.contigs[contig].positions
-        unobserved = hidden
-        if self._is_whole and not self.is_sequence:
-            variants, unobserved = (
-                files[-1][0].variants,
-                IntervalSet.union([hidden, files[0][0].unobserved(files[0][1])]),
-            )
-        if self.is_sequence:
-            variants = np.concatenate([census.variants for census, _ in files])
-            unobserved = IntervalSet.union(
-                [hidden, *(census.unobserved(every, self._hides_gaps) for census, every in files)]
-            )
-            self.has_long_gaps |= any(len(census.long_gaps()) for census, every in files if not every)
-            masked = len(hidden.within(first, last + 1))
-            counts.update(bases_masked=masked, bases_in_gaps=len(unobserved.within(first, last + 1)) - masked)
-        variants = np.unique(variants[(variants >= first) & (variants <= last)])
-        counts["sites_masked"] += int(np.count_nonzero(hidden.contains(variants)))
-        variants = variants[~unobserved.contains(variants)]
-        chunks = self._panel.contigs[contig].chunks if self._panel else []
-        cuts = [*walk.ploidy_changes(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
-        partial = ~IntervalSet.union([~walk.census.partial, unobserved]) if self.is_sequence else IntervalSet()
-        for start, end in pairwise(sorted({first, *(int(cut) for cut in cuts if first < cut <= last), last + 1})):
-            own, seen = variants[(variants >= start) & (variants < end)], (~unobserved).within(start, end).edges
-            own = np.union1d(own, seen[[0, -1]] - [0, 1]) if self.is_sequence and len(seen) else own
-            if len(own) and first <= last:
-                if len(self.runs) > earlier:
-                    self.runs[-1] = replace(self.runs[-1], reach=int(own[0]) - 1)
-                ends = Span(*own[[0, -1]].tolist())
-                self.runs.append(LinkedRegion(contig, ends, ends.last, unobserved, own, partial.within(start, end)))
+    def _regions(self, contig: str, span: Span, survey: _SpanSurvey, files: list[CallableSites]) -> list[LinkedRegion]:
+        """Cut the part of a span that all the files cover wherever other haplotypes come to exist."""
+        first, last = reduce(Span.within, [Span(*in_file.extent) for in_file in files], span)
+        variants, unobserved = self._variants_and_unobserved(contig, Span(first, last), files)
+        chunks = self._study.panel.chunks(contig) if self._study.panel else []
+        cuts = [*survey.ploidy_changes().tolist(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
+        partial = ~IntervalSet.union([~survey.callable.partial, unobserved]) if self.is_sequence else IntervalSet()
+        regions: list[LinkedRegion] = []
+        for start, end in pairwise(sorted({first, *(cut for cut in cuts if first < cut <= last), last + 1})):
+            inside = variants[(variants >= start) & (variants < end)]
+            observed = (~unobserved).within(start, end).edges
+            if self.is_sequence and len(observed):
+                inside = np.union1d(inside, [observed[0], observed[-1] - 1])
+            if len(inside) and first <= last:
+                ends = Span(int(inside[0]), int(inside[-1]))
+                if regions:
+                    regions[-1] = replace(regions[-1], reach=ends.first - 1)
+                regions.append(LinkedRegion(contig, ends, ends.last, unobserved, inside, partial.within(start, end)))
+        return regions
 
-    def _nothing_left(self, observed: Coverage) -> InputError:
-        if observed.callable:
-            why = f"in {observed.callable.name}, whose chromosomes are {name_some(observed.callable.names.names)}"
-        elif observed.mask:
-            why = f"outside {observed.mask.name}; if that lists the bases to keep, give it as --callable"
+    def _variants_and_unobserved(
+        self, contig: str, span: Span, files: list[CallableSites]
+    ) -> tuple[Int64, IntervalSet]:
+        counts = self._summary.counts
+        hidden = self._coverage.hidden(contig, self._study.scope)
+        variants = self._study.target.contigs[contig].positions
+        unobserved = hidden
+        if self.is_sequence:
+            variants = np.concatenate([in_file.variants for in_file in files])
+            for in_file, every_base in zip(files, self._lists_every_base, strict=True):
+                unobserved = IntervalSet.union([unobserved, in_file.unobserved(every_base, self._coverage.hides_gaps)])
+                self.has_long_gaps |= not every_base and bool(in_file.long_gaps())
+            masked, lost = (len(bases.within(span.first, span.last + 1)) for bases in (hidden, unobserved))
+            counts.update(bases_masked=masked, bases_in_gaps=lost - masked)
+        elif self._is_whole:
+            variants = files[-1].variants
+            unobserved = IntervalSet.union([hidden, files[0].unobserved(self._lists_every_base[0])])
+        variants = np.unique(variants[(variants >= span.first) & (variants <= span.last)])
+        counts["sites_masked"] += int(np.count_nonzero(hidden.contains(variants)))
+        return variants[~unobserved.contains(variants)], unobserved
+
+    def _nothing_left(self) -> InputError:
+        if listed := self._coverage.callable:
+            where = f"in {listed.name}, whose chromosomes are {name_some(listed.names.names)}"
+        elif self._coverage.mask:
+            where = f"outside {self._coverage.mask.name}; if that lists the bases to keep, give it as --callable"
         else:
-            why = "where the reference has any" if self._panel else "in the regions that were asked for"
-        return InputError(f"{self._target.name} has no called genotypes {why}")
+            where = "where the reference has any" if self._study.panel else "in the regions that were asked for"
+        return InputError(f"{self.name} has no called genotypes {where}")
 
     def require_sequence(self, what: str) -> None:
         """Refuse array data, for which `what` cannot be estimated."""
@@ -210,30 +222,33 @@ class LinkedStudy:
 
     @cached_property
     def _mean_centimorgans(self) -> float:
-        """Per base, over all the runs."""
+        """The map's mean rate per base, over all the regions."""
         ends = [(run.contig, [run.span.first, run.span.last + 1]) for run in self.runs]
-        lengths = [(*np.diff(self._scope.map_of(contig).at(own)), own[1] - own[0]) for contig, own in ends]
+        lengths = [(*np.diff(self._study.scope.map_of(contig).at(both)), both[1] - both[0]) for contig, both in ends]
         return float(np.divide(*np.sum(lengths, axis=0)))
 
     def layout(self, run: LinkedRegion) -> LocusLayout:
         """The map's rates are given as multiples of their mean. Without a map they are even."""
-        if self._scope.maps is None:
+        if self._study.scope.maps is None:
             return LocusLayout(self.is_sequence, unobserved=run.unobserved)
-        genetic_map, ends = self._scope.map_of(run.contig), np.array([run.span.first, run.span.last + 1])
+        genetic_map = self._study.scope.map_of(run.contig)
+        ends = np.array([run.span.first, run.span.last + 1])
         knots = np.union1d(np.round(genetic_map.positions).astype(np.int64).clip(ends[0], ends[1]), ends)
         rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / self._mean_centimorgans
         return LocusLayout(self.is_sequence, knots[:-1], rates, run.unobserved)
 
     def pieces(self, run: LinkedRegion, most: int, unphased: Bool, counting: bool = True) -> Iterator[LocusBlock]:
-        """Of about `most` loci or fewer. None is empty. A second reading need not be `counting` for the summary."""
+        """Read a region in blocks of up to about `most` loci. A second reading should not be `counting` repairs."""
+        target = self._study.target
         counts = self._summary.counts if counting else Counter()
-        reader = LocusReader(self._target, self._panel, run.contig, self._is_whole, counts)
-        step = -(-len(run.variants) // -(-len(run.variants) // most))
+        reader = LocusReader(target, self._study.panel, run.contig, self._is_whole, counts)
+        step = ceil(len(run.variants) / ceil(len(run.variants) / most))
         starts = np.union1d(run.variants[::step], run.partial.every(most)[1:])
         for start, end in pairwise([*starts.tolist(), run.span.last + 1]):
             positions = run.variants[slice(*np.searchsorted(run.variants, [start, end]))]
             positions = np.union1d(positions, run.partial.within(start, end).listed())
             span = Span(start, end - 1)
-            span = _with_block_before(self._target, run.contig, span) if start == run.span.first else span
-            if len((piece := reader.piece(span, positions, unphased)).positions):
-                yield piece
+            span = _with_block_before(target, run.contig, span) if start == run.span.first else span
+            block = reader.read(span, positions, unphased)
+            if len(block.positions):
+                yield block

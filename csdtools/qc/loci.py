@@ -1,6 +1,6 @@
-"""The target and the panel at the same loci, with two alleles: the panel's REF, and any other.
+"""Calls recoded by position: the target and the panel at the same loci, with REF as 0 and any other allele as 1.
 
-A locus is a position. Records that share one are taken together, so joined and split sites give the same.
+A locus is a position. Records that share one are taken together, so joined and split sites give the same result.
 """
 
 from collections import Counter
@@ -12,7 +12,7 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Int8, Int64, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes, ploidy_shown
-from csdtools.data.panel import PanelChunk
+from csdtools.data.panel import load_chunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
@@ -22,16 +22,16 @@ from csdtools.qc.overlap import MatchedPanel
 
 @dataclass(frozen=True)
 class LocusBlock:
-    """Alleles are [locus, haplotype]."""
+    """The alleles of the panel and of the target, as [locus, haplotype]."""
 
     positions: Int64
     panel: Int8
     target: Int8
-    exists: Bool  # per haplotype of the target, by the spans so far
+    exists: Bool  # The target's haplotype exists, to judge by the spans that have been read so far.
 
 
 class _Codes:
-    """What each allele of some records becomes."""
+    """The code that each allele of some records gets. Each record's entries in `table` begin at its `first`."""
 
     def __init__(self, sites: Sites, alts: int) -> None:
         self.first = offsets(sites.num_alleles)
@@ -42,33 +42,37 @@ class _Codes:
             self.table[self.first[site] + np.flatnonzero(np.array(sites.alleles(site)) == b"*")] = MISSING
 
 
-def _load_chunk(panel: MatchedPanel | None, chunk: PanelChunk) -> tuple[Sites, Haplotypes]:
-    assert panel
-    return (sites := panel.panel.sites(chunk)), panel.panel.haplotypes(chunk, sites)
-
-
 class LocusReader:
     """Reads consecutive spans of one contig. If the target `is_whole`, a locus that a file lacks is REF there."""
 
     def __init__(
         self, target: GenotypeStore, panel: MatchedPanel | None, contig: str, is_whole: bool, counts: Counter[str]
     ) -> None:
-        self._target, self._panel, self._contig, self._counts = target, panel, contig, counts
-        self._is_whole, self._chunks = is_whole, panel.contigs[contig].chunks if panel else []
-        self._blocks: list[tuple[int, int, Bool]] = []  # of a gVCF: the start, the end, and who is not called
-        self._votes = np.zeros(2 * len(target.samples), np.int64)  # calls, less the haploid ones that lack it
-        self._load = lru_cache(2)(partial(_load_chunk, panel))
+        self._target = target
+        self._panel = panel
+        self._contig = contig
+        self._counts = counts
+        self._is_whole = is_whole
+        self._chunks = panel.contigs[contig].chunks if panel else []
+        self._blocks: list[tuple[int, int, Bool]] = []  # A gVCF block has a start, an end and uncalled haplotypes.
+        self._votes = np.zeros(
+            2 * len(target.samples), np.int64
+        )  # A call is a vote for its haplotype, and a haploid call one against the second.
+        if panel:
+            self._load = lru_cache(2)(partial(load_chunk, panel.panel))
 
-    def piece(self, span: Span, positions: Int64, unphased: Bool) -> LocusBlock:
-        """At these positions, which are all in the span. Unless the target is whole, only those that both files have
+    def read(self, span: Span, positions: Int64, unphased: Bool) -> LocusBlock:
+        """Read the loci at these positions in the span. Unless the target is whole, only loci that both files have
         are kept. The alleles of an `unphased` sample are in no order."""
         parts = [self._load(chunk) for chunk in overlapping(self._chunks, span)]
         theirs = Sites.join([sites[sites.between(*span)] for sites, _ in parts])
-        their_codes, shared = _Codes(theirs, self._is_whole), np.zeros(len(theirs), bool)
+        their_codes = _Codes(theirs, self._is_whole)
+        shared = np.zeros(len(theirs), bool)
         target = np.zeros((len(positions), 2 * len(self._target.samples)), np.int8)
         earlier: set[tuple[int, tuple[bytes, bytes]]] = set()
         for batch in self._target.batches(self._contig, span):
-            codes, used = _Codes(batch.sites, self._is_whole or not self._panel), _unrepeated(batch.sites, earlier)
+            codes = _Codes(batch.sites, self._is_whole or not self._panel)
+            used = _unrepeated(batch.sites, earlier)
             if self._panel:
                 matches = match_sites(batch.sites, theirs)
                 self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
@@ -86,7 +90,8 @@ class LocusReader:
             return LocusBlock(positions, target[:, :0], target, exists)
         if not self._is_whole:
             kept = np.isin(positions, theirs.positions[shared])
-            positions, target = positions[kept], target[kept]
+            positions = positions[kept]
+            target = target[kept]
         chosen = np.isin(theirs.positions, positions) & (shared | self._is_whole)
         panel = np.zeros((len(positions), 2 * len(self._panel.panel.samples)), np.int8)
         for loci, alleles in self._panel_alleles(parts, span, their_codes, chosen):
@@ -95,14 +100,14 @@ class LocusReader:
             panel[:, ~np.any([store.present for _, store in parts], axis=0)] = MISSING
         return LocusBlock(positions, panel, target, exists)
 
-    def _translate(self, matches: Matches, own: _Codes, theirs: _Codes, shared: Bool) -> Bool:
-        """Mend both files' codes, note the panel's records that are `shared`, and return the target's."""
+    def _translate(self, matches: Matches, ours: _Codes, theirs: _Codes, shared: Bool) -> Bool:
+        """Mend both files' codes, mark the panel's records that are `shared`, and return the target's that are."""
         assert self._panel
         linked = np.zeros(len(matches.fates), bool)
         for panel_site, site, translation, alts_seen, is_ambiguous in matches.links:
-            codes = own.table[own.first[site] : own.first[site + 1]]
+            codes = ours.table[ours.first[site] : ours.first[site + 1]]
             if translation[0] and not linked[site]:
-                codes[:] = 0  # swapped
+                codes[:] = 0  # REF and ALT are swapped against the panel.
             if is_ambiguous and self._panel.shows_flips:
                 codes[:] = MISSING
                 self._counts["strand_ambiguous_sites_set_aside"] += 1
@@ -111,7 +116,8 @@ class LocusReader:
                     codes[allele] = 1
             for place in alts_seen:
                 theirs.table[theirs.first[panel_site] + place] |= 1
-            linked[site] = shared[panel_site] = True
+            linked[site] = True
+            shared[panel_site] = True
         return linked
 
     def _add_target(
@@ -126,7 +132,8 @@ class LocusReader:
         records = np.flatnonzero(used & (np.searchsorted(positions, sites.positions, side="right") > rows))
         calls = batch.calls[records]
         alleles = np.clip(calls, MISSING, 1).astype(np.int8)
-        first, counts = codes.first[records], sites.num_alleles[records]
+        first = codes.first[records]
+        counts = sites.num_alleles[records]
         is_plain = (codes.table[first] == 0) & (codes.table[first + counts - 1] == (counts > 1)) & (counts <= 2)
         alleles[~is_plain] = np.where(
             calls[~is_plain] < 0, MISSING, codes.table[first[~is_plain, None] + calls[~is_plain].clip(0)]
@@ -144,15 +151,18 @@ class LocusReader:
         done = 0
         for sites, store in parts:
             part = sites.between(*span)
-            own = chosen[done : done + part.stop - part.start]
-            table = codes.table[codes.first[done] : codes.first[done + len(own)]]
-            if len(records := part.start + np.flatnonzero(own)):
-                yield sites.positions[records], store.recoded(records, table[np.repeat(own, sites.num_alleles[part])])
-            done += len(own)
+            wanted = chosen[done : done + part.stop - part.start]
+            table = codes.table[codes.first[done] : codes.first[done + len(wanted)]]
+            if len(records := part.start + np.flatnonzero(wanted)):
+                yield (
+                    sites.positions[records],
+                    store.recoded(records, table[np.repeat(wanted, sites.num_alleles[part])]),
+                )
+            done += len(wanted)
 
 
 def _unrepeated(sites: Sites, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> Bool:
-    """The records that tell of a variant for the first time. The one at either end may have a twin in another batch."""
+    """Find the records that have a variant which is not among the `earlier`, and add theirs to those."""
     alone = np.diff(sites.positions, prepend=sites.positions[0], append=sites.positions[-1]) > 0
     fresh = np.ones(len(sites), bool)
     for site in np.flatnonzero(~(alone[:-1] & alone[1:])).tolist():
@@ -163,16 +173,17 @@ def _unrepeated(sites: Sites, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> 
 
 
 def _combine(table: Int8, rows: Int64, alleles: Int8, unphased: Bool | None) -> None:
-    """Add records to their loci, which ascend. An ALT goes before a missing call, and that before REF."""
+    """Add records to their loci, which ascend. An ALT prevails over a missing call, and that over REF."""
     crowded = np.diff(rows, prepend=-1) == 0
-    crowded[:1] = table[rows[:1]].any()  # an earlier batch may have ended here
+    crowded[:1] = table[rows[:1]].any()  # An earlier batch may have ended at this locus.
     if not crowded.any():
         table[rows] = alleles
         return
     table[rows[~crowded]] = alleles[~crowded]
     for record in np.flatnonzero(crowded).tolist():
-        known, more = table[rows[record]], alleles[record].copy()
-        if unphased is not None:  # two ALTs of one site are on different haplotypes
+        known = table[rows[record]]
+        more = alleles[record].copy()
+        if unphased is not None:  # Two ALTs of one site must be on different haplotypes.
             turned = unphased[record] & ((known > 0) & (more > 0)).reshape(-1, 2).any(axis=1)
             more.reshape(-1, 2)[turned] = more.reshape(-1, 2)[turned, ::-1]
         np.copyto(known, more, where=(more > 0) | (known == 0))

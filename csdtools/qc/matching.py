@@ -11,11 +11,11 @@ from csdtools.data.arrays import Int64
 from csdtools.data.sites import Sites
 
 _COMPLEMENT = {b"A": b"T", b"C": b"G", b"G": b"C", b"T": b"A"}
-_SNP_ENDINGS = {  # of labels, and whether the SNP reads the same on both strands
+_SNP_ENDINGS = {  # A SNP's label ends in one of these, which maps to whether it reads the same on both strands.
     b"\t%b\t%b" % (ref, alt): _COMPLEMENT[ref] == alt for ref, alt in permutations(_COMPLEMENT, 2)
 } | {b"\t0\t1": False}
 
-Variant = tuple[bytes, bytes]  # REF and one ALT
+type Variant = tuple[bytes, bytes]  # This is REF and one ALT.
 
 
 class MatchOutcome(StrEnum):
@@ -35,19 +35,21 @@ class SiteLink(NamedTuple):
 
     panel_site: int
     target_site: int
-    translation: tuple[int, ...]  # each of the target's alleles as the panel's; REF where that record lacks it
-    alts_seen: tuple[int, ...]  # the panel's ALTs of which the target record tells
+    translation: tuple[
+        int, ...
+    ]  # It gives each of the target's alleles as the panel's, or as REF if the panel lacks it.
+    alts_seen: tuple[int, ...]  # The target record says something about these ALTs of the panel.
     strand_ambiguous: bool
 
 
 @dataclass
 class Matches:
-    fates: list[MatchOutcome]  # per target site
+    fates: list[MatchOutcome]  # This has a value for each site of the target.
     links: list[SiteLink] = field(default_factory=list)
-    spare_alleles: dict[int, list[int]] = field(default_factory=dict)  # ALTs of linked sites that the panel lacks
+    spare_alleles: dict[int, list[int]] = field(default_factory=dict)  # The panel lacks these ALTs of linked sites.
 
     def telling_fates(self, target: Sites) -> list[MatchOutcome]:
-        """Without those of reference blocks that start where the panel has nothing."""
+        """List the outcomes, apart from those of reference blocks that start where the panel has no site."""
         return [
             fate
             for site, fate in enumerate(self.fates)
@@ -85,13 +87,13 @@ def has_no_alt(label: bytes) -> bool:
 
 
 def is_reference_block(sites: Sites, site: int) -> bool:
-    """Of a gVCF. An array's ALT=. is none."""
+    """Say whether a record is a reference block of a gVCF. An array's record with ALT=. is not one."""
     label = sites.labels[site]
     return has_no_alt(label) and (label.endswith(b">") or bool(sites.spans[site] > len(label.split(b"\t")[1])))
 
 
 def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> SiteLink | None:
-    """A short cut for nearly every site of a clean file."""
+    """This short cut serves nearly every site of a clean file."""
     ending = target.labels[site][-4:]
     if ending in _SNP_ENDINGS and panel.labels[panel_site].endswith(ending):
         return SiteLink(panel_site, site, (0, 1), (1,), _SNP_ENDINGS[ending])
@@ -99,7 +101,7 @@ def _identical_snp(target: Sites, site: int, panel: Sites, panel_site: int) -> S
 
 
 def variants_of(sites: Sites, site: int) -> list[Variant]:
-    """A record's ALTs, each written as it would be in a record of its own."""
+    """List a record's ALTs, each written as it would be in a record of its own."""
     ref, *alts = sites.alleles(site)
     return [(b"%d" % sites.spans[site], alt) if alt.startswith(b"<") else _trim(ref, alt) for alt in alts]
 
@@ -116,7 +118,7 @@ def is_snp(variant: Variant) -> bool:
 
 
 def exclusive_alts(sites: Sites) -> list[list[int]]:
-    """Groups of records among whose ALTs a haplotype has only one, where that may be more than one ALT.
+    """Find the groups of records whose ALTs exclude each other, so that a haplotype carries at most one.
 
     SNPs at a position are one site, and so are its other variants. A repeat of a variant stands alone.
     """
@@ -138,7 +140,7 @@ class _Position:
     """The panel's records at one position."""
 
     def __init__(self, panel: Sites, sites: range) -> None:
-        self.places: dict[Variant, tuple[int, int]] = {}  # site and allele
+        self.places: dict[Variant, tuple[int, int]] = {}  # Each variant has a site and an allele.
         for site in sites:
             for allele, variant in enumerate(variants_of(panel, site), 1):
                 self.places.setdefault(variant, (site, allele))
@@ -157,7 +159,8 @@ class _Position:
         if len(alleles) == 1:
             # Converters write ALT=. where nobody has the ALT; for one sample, that is most of an array.
             known = fate != MatchOutcome.MATCHED or alleles[0] in self.bases
-            fate, seen = MatchOutcome.NO_ALT, [snp for snp in self.snps if known and snp in self.unclaimed]
+            fate = MatchOutcome.NO_ALT
+            seen = [snp for snp in self.snps if known and snp in self.unclaimed]
             ambiguous = _COMPLEMENT.get(alleles[0]) in self.bases
         else:
             seen = [variant for variant in variants if variant in self.unclaimed]
@@ -181,22 +184,26 @@ class _Position:
         return fate
 
     def _read(self, alleles: list[bytes]) -> tuple[MatchOutcome, list[Variant | None]] | None:
-        """The alleles of a SNP whose REF is not the panel's as the panel's variants, with None for its REF."""
+        """Read a SNP whose REF is not the panel's as the panel's variants, with None standing for the panel's REF."""
         if not self.snps or alleles[0] == (ref := self.snps[0][0]):
             return None
         fate = MatchOutcome.SWAPPED
         if not self.bases.issuperset(alleles):
-            fate, alleles = MatchOutcome.FLIPPED, [_COMPLEMENT.get(allele, b"") for allele in alleles]
+            fate = MatchOutcome.FLIPPED
+            alleles = [_COMPLEMENT.get(allele, b"") for allele in alleles]
             if not self.bases.issuperset(alleles) or (len(alleles) > 1 and ref not in alleles):
                 return None
         return fate, [None if allele == ref else (ref, allele) for allele in alleles]
 
 
-def shared_variants(own: Sites, other: Sites) -> Int64:
-    """[variant]: its record and allele among our sites, and among the others. Ours is past the last if we lack it."""
-    found = [
+def shared_variants(ours: Sites, other: Sites) -> Int64:
+    """For each shared variant, give its record and allele among our sites, and then among the others.
+
+    Where our record has no such ALT, our allele is one past its last.
+    """
+    shared = [
         (site, translation.index(alt) if alt in translation else len(translation), other_site, alt)
-        for other_site, site, translation, alts, _ in match_sites(own, other).links
+        for other_site, site, translation, alts, _ in match_sites(ours, other).links
         for alt in alts
     ]
-    return np.array(found, np.int64).reshape(-1, 4)
+    return np.array(shared, np.int64).reshape(-1, 4)

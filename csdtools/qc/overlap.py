@@ -10,9 +10,9 @@ from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
 from csdtools.qc.matching import MatchOutcome, match_sites
 
-LEAST_SHARED = 0.05  # of the target's sites or the panel's, whichever are fewer
+LEAST_SHARED = 0.05  # This share of the target's sites or of the panel's, whichever are fewer, must match.
 _LEAST_CLASHES = 10
-_TELLING = 50  # sites, for a contig to be judged by itself
+_TELLING = 50  # A contig with this many sites is also judged by itself.
 _CHUNKS_AT_ONCE = 8
 
 
@@ -30,8 +30,10 @@ class _Tally:
 
 class PanelOverlap:
     def __init__(self, target: GenotypeStore, panel: ReferencePanel) -> None:
-        self._target, self._panel = target, panel
-        self._overall, self._by_contig = _Tally(), defaultdict[str, _Tally](_Tally)
+        self._target = target
+        self._panel = panel
+        self._overall = _Tally()
+        self._by_contig = defaultdict[str, _Tally](_Tally)
 
     @property
     def shows_flips(self) -> bool:

@@ -9,18 +9,21 @@ from csdtools._core.simd.machine cimport ABSENT, BLOCK, lowest_bit
 
 
 def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] num_alleles):
-    """Bit sets of carriers: per site, one for each ALT, and one more for uncalled haplotypes if there are any.
+    """Make a bit set of the carriers of each ALT of a site, and one of its uncalled haplotypes if there are any.
 
     The row of the commonest allele holds the carriers of REF in its place. Returns the sets (rows x 64-bit words)
     and, per site, the commonest allele, whether it has a row of uncalled, and whether a call is haploid.
     """
-    cdef Py_ssize_t sites = calls.shape[0], size = calls.shape[1], width = (size + 63) // 64
-    cdef Py_ssize_t site, row = 0, alts
+    cdef Py_ssize_t site, alts
+    cdef Py_ssize_t sites = calls.shape[0]
+    cdef Py_ssize_t size = calls.shape[1]
+    cdef Py_ssize_t width = (size + 63) // 64
+    cdef Py_ssize_t row = 0
     sets_array = np.empty((np.sum(num_alleles, dtype=np.int64), width), np.uint64)
-    major_array, (incomplete_array, haploid_array) = np.zeros(sites, np.int16), np.zeros((2, sites), np.uint8)
     cdef uint64_t[:, ::1] sets = sets_array
-    cdef int16_t[::1] major = major_array
-    cdef uint8_t[::1] incomplete = incomplete_array, haploid = haploid_array
+    cdef int16_t[::1] major = np.zeros(sites, np.int16)
+    cdef uint8_t[::1] incomplete = np.zeros(sites, np.uint8)
+    cdef uint8_t[::1] haploid = np.zeros(sites, np.uint8)
     cdef int64_t[::1] counts = np.empty(np.max(num_alleles, initial=1) + 1, np.int64)
     with nogil:
         for site in range(sites):
@@ -31,7 +34,7 @@ def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] num_alleles)
             incomplete[site] = counts[alts] > 0
             major[site] = swap_in_reference(&sets[row, 0], width, size, alts, &counts[0])
             row += alts + incomplete[site]
-    return sets_array[:row].copy(), major_array, incomplete_array.view(bool), haploid_array.view(bool)
+    return sets_array[:row].copy(), major.base, incomplete.base.view(bool), haploid.base.view(bool)
 
 
 cdef bint mark_carriers(
@@ -58,7 +61,9 @@ cdef int swap_in_reference(
     uint64_t* sets, Py_ssize_t width, Py_ssize_t size, Py_ssize_t alts, const int64_t* counts
 ) noexcept nogil:
     """If an ALT is commoner than REF, put the carriers of REF in its row. Returns the commonest allele."""
-    cdef Py_ssize_t row, word, best = 0, reference = size - counts[alts]
+    cdef Py_ssize_t row, word
+    cdef Py_ssize_t best = 0
+    cdef Py_ssize_t reference = size - counts[alts]
     cdef uint64_t others
     for row in range(alts):
         reference -= counts[row]
@@ -77,7 +82,7 @@ cdef int swap_in_reference(
 
 
 def dense_by_haplotype(const uint64_t[:, ::1] sets, const int32_t[::1] rows, Py_ssize_t size):
-    """The given rows transposed: a bit per row in each haplotype's 32-bit words."""
+    """Transpose the given rows, to a bit for each row in each haplotype's 32-bit words."""
     result = np.zeros(((rows.shape[0] + BLOCK - 1) // BLOCK, size), np.uint32)
     cdef uint32_t[:, ::1] bits = result
     cdef Py_ssize_t column, word
@@ -93,7 +98,7 @@ def dense_by_haplotype(const uint64_t[:, ::1] sets, const int32_t[::1] rows, Py_
 
 
 def sparse_by_haplotype(const uint64_t[:, ::1] sets, const int32_t[::1] rows, Py_ssize_t size):
-    """The given rows transposed: where each haplotype's list starts, and the lists of rows that they carry."""
+    """List the given rows that each haplotype carries. Returns where each list starts, and the lists end to end."""
     starts = np.zeros(size + 1, np.int64)
     cdef int64_t[::1] cursors = starts[1:]
     with nogil:
@@ -146,9 +151,10 @@ def copy_dense_markers(
     cdef Py_ssize_t loaded
     cdef int source_bit, bit
     with nogil:
-        # 64 haplotypes at a time, so that the shifts run on vectors.
+        # Haplotypes go 64 at a time, so that the shifts run on vectors.
         for first in range(0, bits.shape[0], 64):
-            count, loaded = min(64, bits.shape[0] - first), -1
+            count = min(64, bits.shape[0] - first)
+            loaded = -1
             memset(source, 0, sizeof(source))
             memset(gathered, 0, sizeof(gathered))
             for i in range(columns.shape[0]):
@@ -156,7 +162,9 @@ def copy_dense_markers(
                     loaded = columns[i] // BLOCK
                     for haplotype in range(count):
                         source[haplotype] = bits[first + haplotype, loaded]
-                source_bit, word, bit = columns[i] % BLOCK, markers[i] // BLOCK, markers[i] % BLOCK
+                source_bit = columns[i] % BLOCK
+                word = markers[i] // BLOCK
+                bit = markers[i] % BLOCK
                 for haplotype in range(64):
                     gathered[haplotype] |= (source[haplotype] >> source_bit & 1) << bit
                 if i + 1 == columns.shape[0] or markers[i + 1] // BLOCK != word:
@@ -180,7 +188,7 @@ def copy_sparse_markers(
 
 
 def lists_agree(const int64_t[::1] starts, const int32_t[::1] lists, int32_t[::1] counts):
-    """Whether every haplotype's list ascends, and each row is listed as often as `counts`, which is used up, says."""
+    """Check that every haplotype's list ascends, and that each row is listed `counts` times. This uses up `counts`."""
     cdef Py_ssize_t haplotype, i
     cdef int32_t previous
     cdef bint sound = True
