@@ -8,6 +8,7 @@ TooLargeError.
 from csdtools.api.imputation import impute
 from csdtools.api.likelihoods import Panel, likelihood
 from csdtools.api.phasing import phase
+from csdtools.api.readers import ChromosomeMaps, read_map, read_vcf
 from csdtools.api.sampled import Genealogy, importance
 from csdtools.api.settings import Loci, Model
 from csdtools.api.variants import Variants
@@ -17,6 +18,7 @@ from csdtools.inference.importance_sampling import Estimates
 from csdtools.model.demes import Demes
 
 __all__ = [
+    "ChromosomeMaps",
     "Demes",
     "Estimates",
     "Genealogy",
@@ -30,4 +32,6 @@ __all__ = [
     "impute",
     "likelihood",
     "phase",
+    "read_map",
+    "read_vcf",
 ]
