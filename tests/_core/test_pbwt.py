@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
+from csdtools._core.pbwt.sweep import PbwtSweep
 from csdtools.data.arrays import pack_words
 from csdtools.model.chain import EMPTY_SLOT, REST_SLOT
 
@@ -24,6 +25,25 @@ def mosaics(rng, count, markers):
     return founders[np.take_along_axis(sources, switched, axis=1), np.arange(markers)]
 
 
+@given(seed=st.integers(0, 2**32), from_right=st.booleans(), words=st.sampled_from([1, 3, 17]))
+def test_the_sweep_sorts_by_reversed_prefixes_and_measures_the_matches(seed, from_right, words):
+    rng = np.random.default_rng(seed)
+    haplotypes = mosaics(rng, 6, 32 * words)[rng.integers(0, 6, 60)] ^ (rng.random((60, 32 * words)) < 0.01)
+    members = rng.permutation(60)[: rng.integers(1, 61)].astype(np.int32)
+    sweep = PbwtSweep(pack_words(haplotypes), members, from_right, with_lengths=True)
+    plain_sweep = PbwtSweep(pack_words(haplotypes), members, from_right)
+    used = rng.random(32 * words) < 0.8
+    masks = np.packbits(used, bitorder="little").tolist()
+    haplotypes &= used
+    for step in range(4 * words)[:: -1 if from_right else 1]:
+        behind = haplotypes[:, 8 * step :] if from_right else haplotypes[:, 8 * step + 7 :: -1]
+        expected = sorted(members, key=lambda member: behind[member].tobytes())
+        matches = np.cumprod(behind[expected[1:]] == behind[expected[:-1]], axis=1).sum(axis=1)
+        order, lengths = sweep.advance(step, masks[step])
+        assert order.tolist() == plain_sweep.advance(step, masks[step])[0].tolist() == expected
+        assert lengths.tolist() == [0, *matches]
+
+
 @given(st.integers(0, 2**32))
 def test_a_longest_match_to_the_left_of_each_step_has_a_slot(seed):
     query, *panel = mosaics(np.random.default_rng(seed), 500, 320)
@@ -38,7 +58,8 @@ def test_a_longest_match_to_the_left_of_each_step_has_a_slot(seed):
 @given(st.integers(0, 2**32))
 def test_donors_are_distinct_members_outside_the_excluded_sample(seed):
     rng = np.random.default_rng(seed)
-    panel, members = mosaics(rng, 300, 200), np.union1d(rng.choice(300, 200), [10, 11])
+    panel = mosaics(rng, 300, 200)
+    members = np.union1d(rng.choice(300, 200), [10, 11])
     for *named, last in choose(panel, panel[10], members=members, excluded=5):
         assert last == REST_SLOT
         assert len(set(named)) == 63
