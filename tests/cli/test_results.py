@@ -3,8 +3,10 @@
 import gzip
 import os
 from dataclasses import replace
+from itertools import pairwise
 
 import cyvcf2
+import msprime
 import numpy as np
 import pysam.bcftools
 import pytest
@@ -45,6 +47,32 @@ def test_fields_and_statistics_follow_from_the_haplotype_dosages(runner, clean):
         assert float(row.tags["R2"]) == pytest.approx(
             halves.var() / (mean * (1 - mean)) if 0 < mean < 1 else 0, abs=6e-4
         )
+
+
+def test_dosages_are_calibrated(runner):
+    """Without the calibration, the dosages of the rarest alleles are too high by 0.1 to 0.26 from 0.2 upwards."""
+    trees = msprime.sim_ancestry(700, population_size=1e4, sequence_length=3e6, recombination_rate=1e-8, random_seed=1)
+    trees = msprime.sim_mutations(trees, 1.25e-8, random_seed=1)
+    calls = trees.genotype_matrix()
+    carriers = calls[:, :600].sum(axis=1)
+    in_panel = (np.bincount(trees.mutations_site) == 1) & (carriers > 0) & (carriers < 600)
+    typed = np.zeros_like(in_panel)
+    typed[np.flatnonzero(in_panel & (np.abs(carriers - 300) < 270))[::12]] = True
+    for name, samples, sites in ("panel.vcf", range(300), in_panel), ("array.vcf", range(300, 700), typed):
+        with open(runner.folder / name, "w") as file:
+            trees.write_vcf(file, individuals=samples, site_mask=~sites)
+    files = {"reference": runner.folder / "panel.vcf", "genetic_map": None, "output": "out.bcf"}
+    assert runner.attempt(runner.folder / "array.vcf", **files).status == 0
+
+    dosages = np.array([record.format("DS")[:, 0] for record in cyvcf2.VCF(runner.folder / "out.bcf")])
+    counts = calls[in_panel, 600::2] + calls[in_panel, 601::2]
+    edges = [0.02, 0.2, 0.5, 0.8, 1.2, 1.8]
+    for sites, bands, bound in (carriers <= 3, edges[:-1], 0.08), (carriers > 3, edges, 0.05):
+        imputed = (sites & ~typed)[in_panel, None]
+        for low, high in pairwise(bands):
+            band = imputed & (low < dosages) & (dosages <= high)
+            assert band.sum() > 500
+            assert counts[band].mean() == pytest.approx(dosages[band].mean(), abs=bound)
 
 
 def test_r2_foretells_the_accuracy(runner, target, truth):
