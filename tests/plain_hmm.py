@@ -15,7 +15,8 @@ def forward_backward(grid, rates, emissions, donors, shares):
         stay = np.kron(np.diag(grid.survival(rates[marker])), np.diag(kept))
         transitions.append(stay + np.kron(grid.jumps(rates[marker]), np.tile(shares[marker], (slots, 1))))
     emissions = emissions.reshape(markers, -1)
-    forward, backward = np.empty_like(emissions), np.ones_like(emissions)
+    forward = np.empty_like(emissions)
+    backward = np.ones_like(emissions)
     log_likelihood = 0.0
     for marker in range(markers):
         predicted = forward[marker - 1] @ transitions[marker] if marker else np.kron(grid.prior, shares[0])

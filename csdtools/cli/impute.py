@@ -1,4 +1,4 @@
-"""csd-impute."""
+"""The options of csd-impute."""
 
 from pathlib import Path
 from typing import Annotated

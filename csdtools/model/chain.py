@@ -8,14 +8,15 @@ import numpy as np
 from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64
 from csdtools.model.times import TimeGrid
 
-UNKNOWN = 2  # beside alleles 0 and 1, in a haplotype and as a donor's allele
-REST = 3  # as a donor's allele: that of any haplotype without a slot
-REST_SLOT, EMPTY_SLOT = -1, -2  # beside haplotype numbers in a table of donors
+UNKNOWN = 2  # This stands beside alleles 0 and 1, in a haplotype and in a donor.
+REST = 3  # As a donor's allele, this stands for that of any haplotype without a slot.
+REST_SLOT = -1  # These two stand beside the numbers of haplotypes in a table of donors.
+EMPTY_SLOT = -2
 
 
 @dataclass(frozen=True)
 class Chain:
-    """What the kernel needs. A locus is a run of markers, and transitions are those into it from the one before."""
+    """The tables that the kernel needs. A locus is a run of markers, and its transitions lead into it."""
 
     first_marker: Int32  # [locus], and then the number of markers
     prior: Float32  # [interval]
@@ -25,21 +26,21 @@ class Chain:
 
     @classmethod
     def build(cls, grid: TimeGrid, recombination: Float64, emission: Float64, loci: Int64 | None = None) -> Self:
-        """`recombination` is the scaled rate before each locus. `loci` are their first markers; by default all."""
+        """`recombination` is the scaled rate before each locus. `loci` are their first markers, by default all."""
         first_marker = np.append(np.arange(len(emission)) if loci is None else loci, len(emission))
         tables = grid.prior, grid.survival(recombination), grid.jumps(recombination), emission
         return cls(first_marker.astype(np.int32), *(np.ascontiguousarray(table, np.float32) for table in tables))
 
 
 def join_markers(places: Float64, reach: float) -> Int64:
-    """The first markers of loci that are less than `reach` long, and that stay within the kernel's blocks."""
+    """Return the first markers of loci that are less than `reach` long and stay within the kernel's blocks."""
     starts = np.arange(len(places)) % WORD == 0
     starts[1:] |= np.diff(places // reach) > 0 if reach else True
     return np.flatnonzero(starts)
 
 
 def emissions(frequencies: Float64, faithful: Float64) -> Float64:
-    """Emissions when a copy that is not faithful draws a new allele, which is 1 with the marker's frequency.
+    """Tabulate emissions. A copy that is not faithful draws a new allele, which is 1 with the marker's frequency.
 
     `faithful` is given per interval, or once for all. The thesis's model, in which each allele mutates to the other,
     has frequencies of one half and the survival at twice the scaled mutation rate.

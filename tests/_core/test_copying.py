@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csdtools._core.hmm.dosages import CELLS, Copier, Layout
+from csdtools._core.hmm.dosages import CELLS, EvidenceCollector, RowPlaces
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.model.chain import REST_SLOT
 
@@ -10,7 +10,9 @@ from csdtools.model.chain import REST_SLOT
 @given(seed=st.integers(0, 2**32), markers=st.integers(1, 80), sites=st.integers(1, 300))
 def test_evidence_is_the_interpolated_posterior_on_the_carriers(seed, markers, sites):
     rng = np.random.default_rng(seed)
-    size, slots, blocks = 120, 16, -(-markers // 32)
+    size = 120
+    slots = 16
+    blocks = -(-markers // 32)
     carried = rng.random((sites, size)) < rng.uniform(0, 0.35, (sites, 1))
     panel = Haplotypes.from_calls(carried.astype(np.int16), np.full(sites, 2, np.int16))
     carried ^= panel.major[:, None] > 0
@@ -24,10 +26,12 @@ def test_evidence_is_the_interpolated_posterior_on_the_carriers(seed, markers, s
     weight, aged = np.einsum("sm,smk,mfk->fs", nearness, by_slot, posterior[:, :, :-1])
     expected = weight + nearness @ weights[:, -1] * carried.mean(axis=1)
 
-    copier = Copier(Layout(panel, places, np.arange(markers, dtype=float), np.arange(markers + 1)), slots)
+    collector = EvidenceCollector(
+        RowPlaces(panel, places, np.arange(markers, dtype=float), np.arange(markers + 1)), slots
+    )
     for _ in range(2):  # nothing may be left over from the haplotype before
-        copier.gather(donors, posterior)
-        rows, found, background, cells = copier.evidence()
+        collector.gather(donors, posterior)
+        rows, found, background, cells = collector.evidence()
         assert np.all(np.diff(rows) > 0)
         np.testing.assert_allclose(np.bincount(rows, found + background, sites), expected, atol=0.0021)
     rare = panel.is_sparse[rows] & (found > 0.01)
@@ -37,6 +41,6 @@ def test_evidence_is_the_interpolated_posterior_on_the_carriers(seed, markers, s
 
     factors = rng.uniform(0, 3, (2, np.prod(CELLS))).astype(np.float32)
     classes = rng.integers(0, 2, sites, dtype=np.uint8)
-    entries = copier.probabilities(classes, factors)
+    entries = collector.probabilities(classes, factors)
     wanted = np.bincount(rows, np.minimum(found * factors[classes[rows], cells] + background, 1), sites)
     np.testing.assert_allclose(np.bincount(entries >> 8, entries & 255, sites), 100 * wanted, atol=0.501)

@@ -39,7 +39,8 @@ def whole_panel(panel, rates, mutation=0.05):
 )
 def test_each_build_equals_algorithm_1(build, seed, markers, intervals, slots, missing, joined, timeless):
     rng = np.random.default_rng(seed)
-    size, blocks = 80, -(-markers // 32)
+    size = 80
+    blocks = -(-markers // 32)
     panel = np.where(rng.random((size, markers)) < missing, UNKNOWN, rng.integers(0, 2, (size, markers)))
     haplotype = np.where(rng.random(markers) < 0.2, rng.integers(0, 3, markers), panel[0]).astype(np.uint8)
     grid = TimeGrid.from_quantiles(np.sort(rng.uniform(0.01, 0.99, intervals - 1)))
@@ -83,14 +84,17 @@ def test_probabilities_of_all_haplotypes_sum_to_one():
 
 def test_reversal_leaves_the_likelihood():
     rng = np.random.default_rng(2)
-    panel, haplotype, rates = rng.random((12, 90)) < 0.4, rng.integers(0, 2, 90), rng.uniform(0, 0.3, 90)
+    panel = rng.random((12, 90)) < 0.4
+    haplotype = rng.integers(0, 2, 90)
+    rates = rng.uniform(0, 0.3, 90)
     backwards = whole_panel(panel[:, ::-1], np.roll(rates[::-1], 1))(haplotype[::-1].copy())
     assert whole_panel(panel, rates)(haplotype) == pytest.approx(backwards, abs=1e-3)
 
 
 @pytest.mark.parametrize("rate", [1e-7, 1e-2, 1e9])
 def test_a_long_run_of_mismatches_neither_underflows_nor_drifts(rate):
-    markers, mutation = 200_000, 1e-4
+    markers = 200_000
+    mutation = 1e-4
     result = whole_panel(np.zeros((3, markers), bool), np.full(markers, rate), mutation)(np.ones(markers))
     least, *_, most = markers * np.log((1 - GRID.survival(mutation)) / 2)
     assert least < result < most + 1

@@ -40,7 +40,8 @@ def test_the_target_in_any_container_and_state_gives_the_same_records(runner, ta
 def test_swapped_and_lower_case_alleles_and_unphased_homozygotes(runner, target, clean):
     target.rows[::2] = map(swapped, target.rows[::2])
     for row in target.rows[::3]:
-        row.ref, row.alt = row.ref.lower(), row.alt.lower()
+        row.ref = row.ref.lower()
+        row.alt = row.alt.lower()
         row.cells = [cell.replace("0|0", "0/0").replace("1|1", "1/1") for cell in row.cells]
     result = runner.impute(target)
     assert result.rows == clean.rows
@@ -105,7 +106,8 @@ def with_three_alleles(vcf, pairs, split):
     by_position = {row.pos: row for row in vcf.rows}
     for first, second, third in pairs:
         if first.pos in by_position:
-            row, others = by_position.pop(first.pos), second[len(vcf.samples)]
+            row = by_position.pop(first.pos)
+            others = second[len(vcf.samples)]
             alleles = np.where(row.alleles, 1, 2 * others)
             if split:
                 by_position[row.pos, 1] = row
@@ -128,7 +130,8 @@ def test_multi_allelic_sites_joined_or_split(runner, target, reference, truth, p
         (row, {300: reference.rows[i + 1].alleles, 20: truth.rows[i + 1].alleles}, min({*"ACGT"} - {row.ref, row.alt}))
         for i, row in list(enumerate(reference.rows))[:-1:5]
     ]
-    target, truth = with_three_alleles(target, pairs, target_split), with_three_alleles(truth, pairs, False)
+    target = with_three_alleles(target, pairs, target_split)
+    truth = with_three_alleles(truth, pairs, False)
     reference = with_three_alleles(reference, pairs, panel_split)
     result = runner.impute(target, "--fields", "HDS", reference=reference)
     assert [row.key for row in result.rows] == [row.key for row in reference.rows]
@@ -174,7 +177,8 @@ def test_a_contig_length_that_is_too_short_gives_way_to_the_panels(runner, targe
 
 def test_an_allele_that_the_panel_lacks_gets_its_own_record(runner, target):
     row = target.rows[50]
-    alleles, new = row.alleles, min({*"ACGT"} - {row.ref, row.alt})
+    alleles = row.alleles
+    new = min({*"ACGT"} - {row.ref, row.alt})
     alleles[:3] = 2
     target.rows[50] = row.with_alleles(alleles, alt=f"{row.alt},{new},<NON_REF>")
     known, own = runner.impute(target).at(row.pos)
@@ -229,7 +233,10 @@ def as_chromosome_x(vcf):
 def test_chromosome_x_keeps_ploidy_by_sample_and_region(runner, target, reference, truth):
     target, reference, truth = map(as_chromosome_x, (target, reference, truth))
     inside = target.between(200_000, 850_000)
-    inside[0].cells[0], inside[5].cells[0], inside[5].cells[1], inside[-1].cells[2] = ".", "./.", ".", "./."
+    inside[0].cells[0] = "."
+    inside[5].cells[0] = "./."
+    inside[5].cells[1] = "."
+    inside[-1].cells[2] = "./."
     result = runner.impute(target, reference=reference, genetic_map=None)
     assert [list(map(len, row.genotypes)) for row in result.rows] == [list(map(len, row.cells)) for row in truth.rows]
     assert {row.tags["AN"] for row in result.between(200_000, 850_000)} == {"30"}

@@ -5,7 +5,10 @@ Probabilities are bytes that count hundredths, with a row per ALT allele and a c
 
 from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
 
-from csdtools._core.simd.machine cimport CERTAIN, UNCALLED, count_below
+import numpy as np
+
+from csdtools._core.simd.machine cimport ABSENT, CERTAIN, UNCALLED, count_below
+from csdtools._core.vcf.record cimport *
 
 
 def scatter(
@@ -14,10 +17,12 @@ def scatter(
 ):
     """Write each haplotype's probability of row first_row + i into row destinations[i] of `out`."""
     cdef Py_ssize_t haplotype, at, stop
-    cdef uint32_t low = first_row << 8, high = (first_row + destinations.shape[0]) << 8
+    cdef uint32_t low = first_row << 8
+    cdef uint32_t high = (first_row + destinations.shape[0]) << 8
     with nogil:
         for haplotype in range(starts.shape[0] - 1):
-            at, stop = starts[haplotype], starts[haplotype + 1]
+            at = starts[haplotype]
+            stop = starts[haplotype + 1]
             at += count_below(&entries[at], stop - at, low)
             while at < stop and entries[at] < high:
                 out[destinations[(entries[at] >> 8) - first_row], haplotype] = entries[at] & 255
@@ -27,14 +32,14 @@ def scatter(
 def share_out_uncalled(
     uint8_t[:, ::1] table, const int64_t[::1] rows, const int64_t[::1] uncalled_rows, const float[::1] frequencies
 ):
-    """A donor without a call is no evidence: its weight goes to the called donors or, lacking any, the frequency."""
+    """Give the weight of uncalled donors to the called ones or, if there are none, to the allele's frequency."""
     cdef Py_ssize_t i, haplotype
     cdef float unknown, prior, value
     with nogil:
         for i in range(rows.shape[0]):
             for haplotype in range(table.shape[1]):
                 unknown = table[uncalled_rows[i], haplotype]
-                prior = unknown / CERTAIN  # worth one hundredth of a donor at most
+                prior = unknown / CERTAIN  # The frequency is worth a hundredth of a donor at most.
                 value = (table[rows[i], haplotype] + prior * frequencies[i]) / (CERTAIN - unknown + prior)
                 table[rows[i], haplotype] = min(<int>(value * CERTAIN + <float>0.5), CERTAIN)
 
@@ -42,20 +47,21 @@ def share_out_uncalled(
 def restore_commonest(
     uint8_t[:, ::1] table, const int64_t[::1] first_rows, const int64_t[::1] row_counts, const int64_t[::1] commonest
 ):
-    """At sites whose commonest allele is an ALT, its row holds REF: put in what the site's rows leave over."""
-    cdef Py_ssize_t i, row, haplotype, size = table.shape[1]
-    cdef uint8_t* own
+    """Where the commonest allele is an ALT, its row holds REF. Replace that by what the site's rows leave over."""
+    cdef Py_ssize_t size = table.shape[1]
+    cdef Py_ssize_t i, row, haplotype
+    cdef uint8_t* rest
     cdef const uint8_t* other
     with nogil:
         for i in range(first_rows.shape[0]):
-            own = &table[commonest[i], 0]
+            rest = &table[commonest[i], 0]
             for haplotype in range(size):
-                own[haplotype] = CERTAIN - own[haplotype]
+                rest[haplotype] = CERTAIN - rest[haplotype]
             for row in range(first_rows[i], first_rows[i] + row_counts[i]):
                 if row != commonest[i]:
                     other = &table[row, 0]
                     for haplotype in range(size):
-                        own[haplotype] -= min(own[haplotype], other[haplotype])
+                        rest[haplotype] -= min(rest[haplotype], other[haplotype])
 
 
 def overlay_calls(
@@ -70,7 +76,9 @@ def overlay_calls(
     cdef uint8_t fill
     with nogil:
         for i in range(rows.shape[0]):
-            row, called, allele = &table[rows[i], 0], &calls[sources[i], 0], alleles[i]
+            row = &table[rows[i], 0]
+            called = &calls[sources[i], 0]
+            allele = alleles[i]
             fill = 0 if imputed[i] else UNCALLED
             for haplotype in range(table.shape[1]):
                 row[haplotype] = CERTAIN * (called[haplotype] == allele) if called[haplotype] >= 0 else (
@@ -106,3 +114,30 @@ def make_exclusive(
                     observed = sources[i] >= 0 and calls[sources[i], haplotype] >= 0
                     if 0 < table[rows[i], haplotype] <= CERTAIN and not observed:
                         table[rows[i], haplotype] = table[rows[i], haplotype] * max(room, 0) // total
+
+
+def call_alleles(records, const uint8_t[:, ::1] table):
+    """Return GT as [record, haplotype] and each row's R2 in thousandths, as the writer of VCF would give them."""
+    cdef const int64_t[::1] first_rows = records.first_rows
+    cdef const int64_t[::1] alts = records.alts
+    cdef const uint8_t[:, ::1] ploidies = records.ploidies[records.patterns]
+    cdef int16_t[:, ::1] calls = np.empty((len(alts), table.shape[1]), np.int16)
+    cdef int64_t[::1] r2 = np.zeros(len(table), np.int64)
+    cdef int32_t[::1] carriers = np.empty(table.shape[1], np.int32)
+    cdef Py_ssize_t i, haplotype, alt, count, present
+    cdef Record record
+    cdef Totals totals
+    with nogil:
+        for i in range(alts.shape[0]):
+            record = Record(&table[first_rows[i], 0], &ploidies[i, 0], NULL, table.shape[1], alts[i])
+            present = 0
+            for haplotype in range(record.size):
+                calls[i, haplotype] = ABSENT
+                if haplotype % 2 < record.ploidy[haplotype // 2]:
+                    calls[i, haplotype] = likeliest(&record, haplotype)
+                    present += 1
+            count = list_not_reference(&record, &carriers[0])
+            for alt in range(record.alts):
+                totals = add_up(&record, alt, &carriers[0], count)
+                r2[first_rows[i] + alt] = estimated_r2(&totals, present - totals.uncalled)
+    return np.asarray(calls), np.asarray(r2)

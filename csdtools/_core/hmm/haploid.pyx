@@ -1,4 +1,4 @@
-"""Forward, backward and posterior decoding of the sequentially Markov CSD (thesis, Algorithm 2 and 3.2.3).
+"""Forward, backward and posterior decoding of the sequentially Markov CSD (thesis, algorithm 2 and section 3.2.3).
 
 A state is a slot, which holds a donor, and an interval of absorption time. A slot's value is kept divided by its
 share of the panel, so a step in either direction is
@@ -24,7 +24,7 @@ from csdtools._core.simd.machine cimport *
 cdef enum:
     MAX_INTERVALS = 64
 
-cdef float LEAST_EMISSION = 1e-18  # keeps a locus of many mismatches from underflowing
+cdef float LEAST_EMISSION = 1e-18  # This keeps a locus of many mismatches from underflowing.
 
 
 cdef class Decoder:
@@ -45,23 +45,29 @@ cdef class Decoder:
     cdef bint complete
 
     def __init__(self, alleles, unknown, chain, slots):
-        self.alleles, self.complete = alleles, unknown is None
+        self.alleles = alleles
+        self.complete = unknown is None
         self.unknown = alleles if unknown is None else unknown
-        self.prior, self.stay, self.jump, self.emission = chain.prior, chain.stay, chain.jump, chain.emission
+        self.prior = chain.prior
+        self.stay = chain.stay
+        self.jump = chain.jump
+        self.emission = chain.emission
         self.first_marker = chain.first_marker
         self.loci, self.intervals = chain.stay.shape
-        self.blocks, self.slots = (len(chain.emission) + BLOCK - 1) // BLOCK, slots
+        self.blocks = (len(chain.emission) + BLOCK - 1) // BLOCK
+        self.slots = slots
         if slots % SLOT_MULTIPLE or self.intervals > MAX_INTERVALS or self.alleles.shape[1] != self.blocks:
             raise ValueError("slots must be a multiple of 16, intervals at most 64, and alleles a word per 32 markers")
         self.table = aligned((self.loci, self.intervals, slots))
         self.emitted = aligned((self.loci, self.emission.shape[3], slots))
-        self.state, self.kept = aligned((self.intervals, slots)), aligned(slots)
+        self.state = aligned((self.intervals, slots))
+        self.kept = aligned(slots)
         self.share = aligned((self.blocks, slots))
         self.slot_alleles, self.slot_unknown = aligned((2, self.blocks, slots)).view(np.uint32)
         self.known_vectors = np.empty(self.blocks, np.int32)
 
     def log_likelihood(self, const uint8_t[::1] haplotype, const int32_t[:, ::1] donors, const int32_t[::1] sizes):
-        """The forward pass alone. In each block, a donor's share of the panel is 1 / sizes[block]."""
+        """Run the forward pass alone. In each block, a donor's share of the panel is 1 / sizes[block]."""
         return self.run(haplotype, donors, sizes, NULL, NULL)
 
     def decode(
@@ -69,7 +75,7 @@ cdef class Decoder:
         const float[::1] interval_values, float[:, :, ::1] posterior,
     ):
         """Fill posterior[locus, 0, slot] with the slot's probability, and [locus, 1, slot] with the same sum
-        over intervals weighted by `interval_values`. Returns the log-likelihood."""
+        over intervals weighted by `interval_values`. Return the log-likelihood."""
         if (posterior.shape[0], posterior.shape[1], posterior.shape[2]) != (self.loci, 2, self.slots):
             raise ValueError("posterior must be loci x 2 x slots")
         return self.run(haplotype, donors, sizes, &interval_values[0], &posterior[0, 0, 0])
@@ -99,19 +105,25 @@ cdef class Decoder:
         cdef uint32_t* unknown
         cdef float each
         for block in range(self.blocks):
-            held, share = &donors[block, 0], &self.share[block, 0]
-            alleles, unknown = &self.slot_alleles[block, 0], &self.slot_unknown[block, 0]
-            first_unknown, named, each = self.slots, 0, 1.0 / sizes[block]
+            held = &donors[block, 0]
+            share = &self.share[block, 0]
+            alleles = &self.slot_alleles[block, 0]
+            unknown = &self.slot_unknown[block, 0]
+            first_unknown = self.slots
+            named = 0
+            each = 1.0 / sizes[block]
             for slot in range(self.slots):
                 named += held[slot] >= 0
             for slot in range(self.slots - 1, -1, -1):
                 if held[slot] >= 0:
-                    share[slot], alleles[slot] = each, self.alleles[held[slot], block]
+                    share[slot] = each
+                    alleles[slot] = self.alleles[held[slot], block]
                     unknown[slot] = 0 if self.complete else self.unknown[held[slot], block]
                     alleles[slot] &= ~unknown[slot]
                 else:
                     share[slot] = (sizes[block] - named) * each if held[slot] == REST else 0
-                    alleles[slot] = unknown[slot] = <uint32_t>-1 if held[slot] == REST else 0
+                    unknown[slot] = <uint32_t>-1 if held[slot] == REST else 0
+                    alleles[slot] = unknown[slot]
                 if unknown[slot]:
                     first_unknown = slot
             self.known_vectors[block] = first_unknown // LANES
@@ -121,7 +133,8 @@ cdef class Decoder:
         cdef float inflow[MAX_INTERVALS]
         cdef float* previous = &self.state[0, 0]
         cdef float total = 1
-        cdef double product = 1, log_likelihood = 0
+        cdef double product = 1
+        cdef double log_likelihood = 0
         cdef Py_ssize_t locus
         memset(previous, 0, self.intervals * self.slots * sizeof(float))
         memcpy(inflow, &self.prior[0], self.intervals * sizeof(float))
@@ -157,7 +170,7 @@ cdef class Decoder:
                 self.mix(locus + 1, sums, 1 / total, True, inflow)
                 if self.first_marker[locus + 1] % BLOCK == 0:
                     self.carry_over(state, donors, self.first_marker[locus] // BLOCK, False)
-            if locus >= 2:  # the processor does not foresee rows that are read forwards, last row first
+            if locus >= 2:  # The processor does not foresee rows that are each read forwards, but last row first.
                 prefetch_range(&self.table[locus - 2, 0, 0], self.intervals * self.slots)
                 prefetch_range(&self.emitted[locus - 2, 0, 0], self.emitted.shape[1] * self.slots)
                 prefetch_range(posterior + 2 * (locus - 2) * self.slots, 2 * self.slots)
@@ -166,8 +179,11 @@ cdef class Decoder:
 
     cdef inline void emit(self, Py_ssize_t locus, const uint8_t* haplotype) noexcept nogil:
         """Multiply the emissions of a locus's markers, for each interval or, if time does not matter, for all."""
-        cdef Py_ssize_t block = self.first_marker[locus] // BLOCK, kinds = self.emission.shape[3], marker, m, v
-        cdef Py_ssize_t vectors = self.slots // LANES, known = self.known_vectors[block]
+        cdef Py_ssize_t block = self.first_marker[locus] // BLOCK
+        cdef Py_ssize_t kinds = self.emission.shape[3]
+        cdef Py_ssize_t marker, m, v
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t known = self.known_vectors[block]
         cdef const words* alleles = <const words*>&self.slot_alleles[block, 0]
         cdef const words* unknown = <const words*>&self.slot_unknown[block, 0]
         cdef const float* table
@@ -177,9 +193,12 @@ cdef class Decoder:
         for m in range(kinds):
             emitted = <floats*>&self.emitted[locus, m, 0]
             for marker in range(self.first_marker[locus], self.first_marker[locus + 1]):
-                table, bit = &self.emission[marker, haplotype[marker], 0, m], marker % BLOCK
-                if_zero, if_one = splat(table[0]), splat(table[kinds])
-                if_unknown, if_rest = splat(table[2 * kinds]), splat(table[3 * kinds])
+                table = &self.emission[marker, haplotype[marker], 0, m]
+                bit = marker % BLOCK
+                if_zero = splat(table[0])
+                if_one = splat(table[kinds])
+                if_unknown = splat(table[2 * kinds])
+                if_rest = splat(table[3 * kinds])
                 for v in range(vectors):
                     value = by_bit(alleles[v], bit, if_zero, if_one)
                     if v >= known:
@@ -191,9 +210,10 @@ cdef class Decoder:
     cdef inline void mix(
         self, Py_ssize_t locus, const float* sums, float scale, bint transposed, float* inflow
     ) noexcept nogil:
-        """What recombination before this locus brings to each interval."""
+        """Compute what recombination before this locus brings to each interval."""
         cdef const float* jump = &self.jump[locus, 0, 0]
-        cdef Py_ssize_t source, m, count = self.intervals
+        cdef Py_ssize_t count = self.intervals
+        cdef Py_ssize_t source, m
         cdef float total
         for m in range(count):
             total = 0
@@ -205,14 +225,15 @@ cdef class Decoder:
         self, const float* values, const int32_t* donors, Py_ssize_t left, bint forwards
     ) noexcept nogil:
         """Copy to the state the slots whose donor is the same in block `left` and the next, and clear the others."""
-        cdef Py_ssize_t m, slot, slots = self.slots
+        cdef Py_ssize_t slots = self.slots
+        cdef Py_ssize_t m, slot
         cdef float* state = &self.state[0, 0]
         cdef float* kept = &self.kept[0]
         cdef const float* share = &self.share[left, 0]
         donors += left * slots
         for slot in range(slots):
             kept[slot] = donors[slot] == donors[slots + slot]
-        if forwards:  # values are per share, and shares may change
+        if forwards:  # Values are divided by their shares, and the shares may change.
             for slot in range(slots):
                 kept[slot] *= share[slot] / max(share[slots + slot], <float>1e-20)
         for m in range(self.intervals):
@@ -224,15 +245,19 @@ cdef class Decoder:
         self, Py_ssize_t locus, const float* stay, float scale, const float* inflow,
         const float* previous, float* state, float* times_predicted, float* sums,
     ) noexcept nogil:
-        """Move to a locus and emit. Returns the total, and leaves each interval's part of it in `sums`."""
-        cdef Py_ssize_t vectors = self.slots // LANES, m, v, at
+        """Move to a locus and emit. Return the total, and leave each interval's part of it in `sums`."""
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t m, v, at
         cdef const floats* share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
         cdef const floats* emitted
         cdef floats kept, gained, value, interval_sum
         cdef float total = 0
         for m in range(self.intervals):
-            kept, gained, interval_sum = splat(stay[m] * scale), splat(inflow[m]), splat(0)
-            emitted, at = <const floats*>&self.emitted[locus, min(m, self.emitted.shape[1] - 1), 0], m * vectors
+            kept = splat(stay[m] * scale)
+            gained = splat(inflow[m])
+            interval_sum = splat(0)
+            emitted = <const floats*>&self.emitted[locus, min(m, self.emitted.shape[1] - 1), 0]
+            at = m * vectors
             for v in range(vectors):
                 value = kept * (<const floats*>previous)[at + v] + gained
                 if times_predicted:
@@ -246,18 +271,23 @@ cdef class Decoder:
 
     cdef inline void project(self, Py_ssize_t locus, const float* interval_values, float* posterior) noexcept nogil:
         """Sum the joint probabilities over intervals, and normalise."""
-        cdef Py_ssize_t vectors = self.slots // LANES, intervals = self.intervals, m, v
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t intervals = self.intervals
+        cdef Py_ssize_t m, v
         cdef const floats* joint = <const floats*>&self.table[locus, 0, 0]
         cdef const floats* share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
         cdef floats* out = <floats*>posterior
-        cdef floats plain, weighted, total = splat(0)
+        cdef floats total = splat(0)
+        cdef floats plain, weighted
         for v in range(vectors):
-            plain, weighted = splat(0), splat(0)
+            plain = splat(0)
+            weighted = splat(0)
             for m in range(intervals):
                 plain += joint[m * vectors + v]
                 weighted += joint[m * vectors + v] * splat(interval_values[m])
             plain *= share[v]
-            out[v], out[vectors + v] = plain, weighted * share[v]
+            out[v] = plain
+            out[vectors + v] = weighted * share[v]
             total += plain
         total = splat(1 / lane_sum(total))
         for v in range(2 * vectors):

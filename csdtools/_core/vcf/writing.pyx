@@ -12,8 +12,8 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
+from csdtools._core.simd.machine cimport CERTAIN
 from csdtools._core.vcf.bcf_bytes cimport parse_header, put_fixed_part
-from csdtools._core.simd.machine cimport CERTAIN, UNCALLED
 from csdtools._core.vcf.putting cimport *
 from csdtools._core.vcf.record cimport *
 
@@ -21,21 +21,18 @@ cdef enum:
     GT, DS, HDS, GP, FIELDS
 
 cdef enum:
-    TEMPLATES = 4  # kept at once, by number of ALTs
+    TEMPLATES = 4  # This many are kept at once, for different numbers of ALTs.
     FLOAT_MISSING = 0x7F800001
     FLOAT_END = 0x7F800002
 
 FIELD_NAMES = "GT", "DS", "HDS", "GP"
 
-cdef struct Template:  # the samples' part of a record at which all are certainly REF
+cdef struct Template:  # This is the samples' part of a record at which all are certainly REF.
     kstring_t text
     const uint8_t* ploidy
     Py_ssize_t alts, haplotypes
 
-cdef struct Totals:  # of one ALT
-    int64_t probabilities, squares, calls
-
-cdef char HUNDREDTHS[2 * CERTAIN + 1][8]  # as text, with the length in the last byte
+cdef char HUNDREDTHS[2 * CERTAIN + 1][8]  # Each number is kept as text, with its length in the last byte.
 cdef int value
 for value in range(2 * CERTAIN + 1):
     HUNDREDTHS[value][7] = put_decimal(HUNDREDTHS[value], value, 2) - <char*>HUNDREDTHS[value]
@@ -47,7 +44,7 @@ cdef inline char* put_hundredths(char* at, int value) noexcept nogil:
 
 
 def build_index(bytes path, bytes index_path, bint binary, int threads):
-    """Write a CSI index. Returns whether that worked."""
+    """Write a CSI index, and return whether that worked."""
     cdef const char* source = path
     cdef const char* destination = index_path
     with nogil:
@@ -66,24 +63,27 @@ cdef class Encoder:
     cdef kstring_t out, site
     cdef Template templates[TEMPLATES]
     cdef int64_t[:, ::1] cell_starts
-    cdef int32_t[::1] others
+    cdef int32_t[::1] not_reference
     cdef Totals[::1] totals
     cdef const uint8_t[::1] zeros, format_column
     cdef bint binary
     cdef bint wanted[FIELDS]
     cdef int keys[FIELDS]
-    cdef Py_ssize_t samples, other_count
+    cdef Py_ssize_t samples, not_reference_count
 
     def __init__(self, bytes site_header, fields, bint binary, Py_ssize_t samples, Py_ssize_t max_alleles):
         """`site_header` is the output's header without FORMAT and the samples in its last line."""
-        self.binary, self.samples = binary, samples
+        self.binary = binary
+        self.samples = samples
         self.wanted = [name in fields for name in FIELD_NAMES]
         self.format_column = b"\t" + ":".join([name for name in FIELD_NAMES if name in fields]).encode()
         self.cell_starts = np.empty((TEMPLATES, samples + 1), np.int64)
-        self.others, self.totals = np.empty(samples + 1, np.int32), np.empty(max_alleles, "i8,i8,i8")
+        self.not_reference = np.empty(samples + 1, np.int32)
+        self.totals = np.empty(max_alleles, "i8,i8,i8,i8")
         self.zeros = np.zeros(2 * max_alleles, np.uint8)
         if binary:
-            self.header, self.parsed = parse_header(site_header), bcf_init()
+            self.header = parse_header(site_header)
+            self.parsed = bcf_init()
             self.keys = [bcf_hdr_id2int(self.header, BCF_DT_ID, name.encode()) for name in FIELD_NAMES]
 
     def __dealloc__(self):
@@ -97,35 +97,48 @@ cdef class Encoder:
 
     def encode(self, bytes contig, records, const uint8_t[:, ::1] table, size_t piece_size, finish):
         """Encode the records in pieces of about `piece_size`, and list what `finish` makes of a view of each."""
-        cdef const int64_t[::1] positions = records.positions, spans = records.spans, sources = records.sources
-        cdef const int64_t[::1] first_rows = records.first_rows, alts = records.alts, patterns = records.patterns
-        cdef const uint8_t[:, ::1] ploidies = records.ploidies, unphased = records.unphased.view(np.uint8)
+        cdef const int64_t[::1] positions = records.positions
+        cdef const int64_t[::1] spans = records.spans
+        cdef const int64_t[::1] sources = records.sources
+        cdef const int64_t[::1] first_rows = records.first_rows
+        cdef const int64_t[::1] alts = records.alts
+        cdef const int64_t[::1] patterns = records.patterns
+        cdef const uint8_t[:, ::1] ploidies = records.ploidies
+        cdef const uint8_t[:, ::1] unphased = records.unphased.view(np.uint8)
         cdef bytes joined = b"\n".join(records.labels) + b"\n"
         cdef const char* label = joined
         cdef const char* last = label + len(joined)
         cdef const char* name = contig
-        cdef Py_ssize_t i, name_length = len(contig), length
+        cdef Py_ssize_t name_length = len(contig)
+        cdef Py_ssize_t i, length
         cdef Record record
         cdef Template* template
-        cdef bint sound = True
+        cdef bint is_encoded = True
         for i in range(TEMPLATES):
             self.templates[i].ploidy = NULL
-        pieces, i, record.size = [], 0, 2 * self.samples
+        pieces = []
+        i = 0
+        record.size = 2 * self.samples
         while i < positions.shape[0]:
             self.out.l = 0
             with nogil:
-                while sound and i < positions.shape[0] and self.out.l < piece_size:
+                while is_encoded and i < positions.shape[0] and self.out.l < piece_size:
                     length = <const char*>memchr(label, b"\n", last - label) - label
-                    record.table, record.alts = &table[first_rows[i], 0], alts[i]
+                    record.table = &table[first_rows[i], 0]
+                    record.alts = alts[i]
                     record.ploidy = &ploidies[patterns[i], 0]
                     record.unphased = &unphased[sources[i], 0] if sources[i] >= 0 else NULL
                     template = self.prepare(&record, name_length + length)
-                    sound = template != NULL
-                    if sound:
+                    is_encoded = template != NULL
+                    if is_encoded:
                         self.describe_site(&record, template, name, name_length, positions[i], spans[i], label, length)
-                        sound = self.add_binary(&record, template) if self.binary else self.add_text(&record, template)
-                    i, label = i + 1, label + length + 1
-            if not sound:
+                        if self.binary:
+                            is_encoded = self.add_binary(&record, template)
+                        else:
+                            self.add_text(&record, template)
+                    i += 1
+                    label += length + 1
+            if not is_encoded:
                 raise MemoryError(f"the record at position {positions[i - 1]} cannot be encoded")
             pieces.append(finish(PyMemoryView_FromMemory(self.out.s, self.out.l, PyBUF_READ)))
         return pieces
@@ -141,9 +154,12 @@ cdef class Encoder:
         cdef Py_ssize_t sample
         if ks_resize(&self.site, site) or ks_expand(&self.out, 2 * site + cells) or ks_resize(&template.text, cells):
             return NULL
-        self.other_count = list_not_reference(record, &self.others[0])
+        self.not_reference_count = list_not_reference(record, &self.not_reference[0])
         if template.ploidy != record.ploidy or template.alts != record.alts:
-            template.ploidy, template.alts, template.haplotypes, starts[0] = record.ploidy, record.alts, 0, 0
+            template.ploidy = record.ploidy
+            template.alts = record.alts
+            template.haplotypes = 0
+            starts[0] = 0
             for sample in range(self.samples):
                 plain.ploidy = record.ploidy + sample
                 template.haplotypes += record.ploidy[sample]
@@ -159,50 +175,37 @@ cdef class Encoder:
     ) noexcept nogil:
         """Write the columns up to INFO. The label runs from ID to FILTER."""
         cdef const char* ref = <const char*>memchr(label, b"\t", length) + 1
+        cdef Py_ssize_t alt
         cdef char* at = put_char(put(self.site.s, contig, contig_length), b"\t")
         at = put_char(put(put_char(put_integer(at, position), b"\t"), label, length), b"\t")
-        at = put_statistics(at, &self.totals[0], record.alts, template.haplotypes - self.add_up(record))
+        for alt in range(max(record.alts, 1)):
+            self.totals[alt] = add_up(record, alt, &self.not_reference[0], self.not_reference_count)
+        at = put_statistics(at, &self.totals[0], record.alts, template.haplotypes - self.totals[0].uncalled)
         at = put(at, b";TYPED", 6) if record.unphased else put(at, b";IMPUTED", 8)
         if span != <const char*>memchr(ref, b"\t", label + length - ref) - ref:
             at = put_integer(put(at, b";END=", 5), position + span - 1)
-        at[0], self.site.l = 0, at - self.site.s
+        at[0] = 0
+        self.site.l = at - self.site.s
 
-    cdef Py_ssize_t add_up(self, const Record* record) noexcept nogil:
-        """Fill the totals. Returns the number of uncalled haplotypes."""
-        cdef Py_ssize_t alt, i, haplotype, uncalled = 0
-        cdef const int32_t* others = &self.others[0]
-        cdef Totals totals
-        cdef int value
-        for alt in range(max(record.alts, 1)):
-            totals, uncalled = Totals(0, 0, 0), 0
-            for i in range(2 * self.other_count):
-                haplotype = 2 * others[i >> 1] + (i & 1)
-                value = record.table[alt * record.size + haplotype]
-                if value == UNCALLED:
-                    uncalled += 1
-                    continue
-                totals.probabilities += value
-                totals.squares += value * value
-                totals.calls += likeliest(record, haplotype) == alt + 1
-            self.totals[alt] = totals
-        return uncalled
-
-    cdef bint add_text(self, const Record* record, const Template* template) noexcept nogil:
+    cdef void add_text(self, const Record* record, const Template* template) noexcept nogil:
         cdef const int64_t* starts = &self.cell_starts[record.alts % TEMPLATES, 0]
         cdef char* at = put(self.out.s + self.out.l, self.site.s, self.site.l)
-        cdef Py_ssize_t i, sample, done = 0
+        cdef Py_ssize_t done = 0
+        cdef Py_ssize_t i, sample
         at = put(at, <const char*>&self.format_column[0], self.format_column.shape[0])
-        for i in range(self.other_count):
-            sample = self.others[i]
+        for i in range(self.not_reference_count):
+            sample = self.not_reference[i]
             if sample > done:
                 at = put(at, template.text.s + starts[done], starts[sample] - starts[done])
-            at, done = self.put_cell(at, record, sample), sample + 1
+            at = self.put_cell(at, record, sample)
+            done = sample + 1
         at = put(at, template.text.s + starts[done], starts[self.samples] - starts[done])
         self.out.l = put_char(at, b"\n") - self.out.s
-        return True
 
     cdef inline char* put_cell(self, char* at, const Record* record, Py_ssize_t sample) noexcept nogil:
-        cdef Py_ssize_t first = 2 * sample, ploidy = record.ploidy[sample], alt, haplotype, lower
+        cdef Py_ssize_t first = 2 * sample
+        cdef Py_ssize_t ploidy = record.ploidy[sample]
+        cdef Py_ssize_t alt, haplotype, lower
         cdef bint known = is_known(record, sample)
         at = put_allele(put_char(at, b"\t"), likeliest(record, first))
         if ploidy == 2:
@@ -227,9 +230,12 @@ cdef class Encoder:
         return at
 
     cdef bint add_binary(self, const Record* record, const Template* template) noexcept nogil:
-        cdef size_t start = self.out.l, samples_start
-        cdef int field, fields = 1, wide = is_wide(record)
-        cdef Py_ssize_t i
+        cdef size_t start = self.out.l
+        cdef size_t samples_start
+        cdef int fields = 1
+        cdef int wide = is_wide(record)
+        cdef int field
+        cdef Py_ssize_t i, sample
         if vcf_parse(&self.site, self.header, self.parsed):
             return False
         self.out.l += 32
@@ -238,19 +244,22 @@ cdef class Encoder:
         bcf_enc_int1(&self.out, self.keys[<int>GT])
         bcf_enc_size(&self.out, 2, BCF_BT_INT16 if wide else BCF_BT_INT8)
         memcpy(self.out.s + self.out.l, template.text.s, record.size << wide)
-        for i in range(self.other_count):
-            put_binary_genotype(self.out.s + self.out.l + (2 * self.others[i] << wide), record, self.others[i])
+        for i in range(self.not_reference_count):
+            sample = self.not_reference[i]
+            put_binary_genotype(self.out.s + self.out.l + (2 * sample << wide), record, sample)
         self.out.l += record.size << wide
         for field in range(DS, FIELDS):
             if self.wanted[field]:
                 fields += 1
                 self.add_binary_floats(record, field)
-        self.parsed.n_fmt, self.parsed.n_sample = fields, self.samples
+        self.parsed.n_fmt = fields
+        self.parsed.n_sample = self.samples
         put_fixed_part(self.out.s + start, self.parsed, self.parsed.shared.l, self.out.l - samples_start)
         return True
 
     cdef void add_binary_floats(self, const Record* record, int field) noexcept nogil:
-        cdef Py_ssize_t alts = record.alts, i
+        cdef Py_ssize_t alts = record.alts
+        cdef Py_ssize_t i
         cdef Py_ssize_t width = alts if field == DS else 2 * alts if field == HDS else (alts + 1) * (alts + 2) // 2
         width = max(width, 1)
         bcf_enc_int1(&self.out, self.keys[field])
@@ -259,8 +268,8 @@ cdef class Encoder:
         self.out.l += 4 * width * self.samples
         if field == DS and alts:
             memset(values, 0, 4 * width * self.samples)
-            for i in range(self.other_count):
-                put_binary_floats(values, width, record, self.others[i], DS)
+            for i in range(self.not_reference_count):
+                put_binary_floats(values, width, record, self.not_reference[i], DS)
         else:
             for i in range(self.samples):
                 put_binary_floats(values, width, record, i, field)
@@ -268,21 +277,20 @@ cdef class Encoder:
 
 cdef char* put_statistics(char* at, const Totals* totals, Py_ssize_t alts, int64_t called) noexcept nogil:
     cdef Py_ssize_t alt
-    cdef double mean, scaled, spread
+    cdef double scaled
     cdef int places
     if alts:
         at = put(at, b"AF=", 3)
         for alt in range(alts * (called > 0)):
-            scaled, places = 1e4 * totals[alt].probabilities / (CERTAIN * called), 4
-            while 0 < scaled < 100 and places < 12:  # at least three significant figures
-                scaled, places = 10 * scaled, places + 1
+            scaled = 1e4 * totals[alt].probabilities / (CERTAIN * called)
+            places = 4
+            while 0 < scaled < 100 and places < 12:  # Show at least three significant figures.
+                scaled = 10 * scaled
+                places = places + 1
             at = put_char(put_decimal(at, <int64_t>(scaled + 0.5), places), b",")
         at = put(close_list(at), b";R2=", 4)
         for alt in range(alts):
-            mean = <double>totals[alt].probabilities / max(called, 1)
-            spread = mean * (CERTAIN - mean)
-            scaled = 1e3 * (<double>totals[alt].squares / called - mean * mean) / spread if spread > 0 else 0
-            at = put_char(put_decimal(at, <int64_t>(scaled + 0.5), 3), b",")
+            at = put_char(put_decimal(at, estimated_r2(&totals[alt], called), 3), b",")
         at = put(close_list(at), b";AC=", 4)
         for alt in range(alts):
             at = put_char(put_integer(at, totals[alt].calls), b",")
@@ -291,7 +299,7 @@ cdef char* put_statistics(char* at, const Totals* totals, Py_ssize_t alts, int64
 
 
 cdef inline bint is_wide(const Record* record) noexcept nogil:
-    """Whether the record's genotypes overflow BCF's 8-bit integers."""
+    """Tell whether the record's genotypes overflow BCF's 8-bit integers."""
     return record.alts > 62
 
 
@@ -303,14 +311,16 @@ cdef inline void put_binary_genotype(char* at, const Record* record, Py_ssize_t 
     if is_wide(record):
         put_word(at, first | <uint32_t>second << 16)
     else:
-        at[0], at[1] = first, second
+        at[0] = first
+        at[1] = second
 
 
 cdef inline void put_binary_floats(
     char* values, Py_ssize_t width, const Record* record, Py_ssize_t sample, int field
 ) noexcept nogil:
     cdef char* at = values + 4 * width * sample
-    cdef Py_ssize_t ploidy = record.ploidy[sample], alt, haplotype, lower
+    cdef Py_ssize_t ploidy = record.ploidy[sample]
+    cdef Py_ssize_t alt, haplotype, lower
     if not is_known(record, sample) or (record.alts == 0 and field != GP):
         at = put_word(at, FLOAT_MISSING)
     elif field == DS:

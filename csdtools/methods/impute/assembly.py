@@ -6,22 +6,24 @@ from itertools import pairwise
 import numpy as np
 
 from csdtools._core.bits import alleles as kernels
-from csdtools.data.arrays import Bool, Int16, Int64, UInt8, offsets, ragged_range
+from csdtools.data.arrays import Int16, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import MISSING, Haplotypes
+from csdtools.data.markers import MarkerMap
 from csdtools.data.ploidy import Ploidy
 from csdtools.data.records import ImputedRecords
 from csdtools.data.sites import Genotypes, Sites
+from csdtools.data.spans import Span
 from csdtools.methods.impute.imputer import RowProbabilities
 from csdtools.methods.impute.reconciling import place_half_calls, settle_strand
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.matching import exclusive_alts
 
 _CELLS_PER_TILE = 2**22
-_SITES_PER_TILE = 256, 4096  # the least and the most
+_SITES_PER_TILE = 256, 4096  # A tile has at least the first number of sites, and at most the second.
 
 
 @dataclass(frozen=True)
-class Imputed:
+class ImputedSites:
     """The panel's sites, and what was imputed at them."""
 
     sites: Sites
@@ -30,78 +32,96 @@ class Imputed:
 
 
 @dataclass(frozen=True)
-class Tile:
+class RecordTile:
+    """A run of records that is small enough to be assembled and encoded by one thread."""
+
     records: ImputedRecords
     probabilities: UInt8  # [row, haplotype], in hundredths
     counts: dict[str, int]
 
 
-class Assembly:
+class RecordAssembler:
     def __init__(
-        self, imputed: Imputed, target: Genotypes, observed: HarmonisedCalls, ploidy: Ploidy, doubt_strand: bool
+        self,
+        imputed: ImputedSites,
+        target: Genotypes,
+        observed: HarmonisedCalls,
+        ploidy: Ploidy,
+        doubt_strand: bool = False,
     ) -> None:
-        self._imputed, self._target, self._observed, self._ploidy = imputed, target, observed, ploidy
+        self._imputed = imputed
+        self._target = target
+        self._observed = observed
+        self._ploidy = ploidy
         self._doubtful = observed.strand_ambiguous & doubt_strand
         self._panel_patterns = ploidy.between_sites(imputed.sites.positions, imputed.haplotypes.has_haploid)
         self._exists = ploidy.haplotypes()
 
-    def cuts(self, first: int, last: int) -> list[tuple[int, int]]:
-        """Ranges of positions, each small enough for one tile."""
+    def tile_spans(self, span: Span) -> list[Span]:
         both = self._imputed.sites, self._observed.extra.sites
-        positions = np.sort(np.concatenate([sites.positions[sites.between(first, last)] for sites in both]))
+        positions = np.sort(np.concatenate([sites.positions[sites.between(*span)] for sites in both]))
         step = int(np.clip(_CELLS_PER_TILE // self._target.calls.shape[1], *_SITES_PER_TILE))
-        starts = list(dict.fromkeys(positions[::step].tolist()))
-        return [(start, end - 1) for start, end in pairwise([*starts, last + 1])]
+        starts = np.unique(positions[::step]).tolist()
+        return [Span(start, end - 1) for start, end in pairwise([*starts, span.last + 1])]
 
-    def tile(self, span: tuple[int, int]) -> Tile:
-        """The records in a range of positions. Threads may call this at once."""
-        observed, part = self._observed, self._imputed.sites.between(*span)
-        typed = slice(*np.searchsorted(observed.typed_sites, [part.start, part.stop]).tolist())
-        own = observed.extra.sites.between(*span)
-        extra = observed.extra[own]
-        # Until they are sorted at the end, the panel's sites come first and the target's own follow.
-        sites = Sites.join([self._imputed.sites[part], extra.sites])
+    def tile(self, span: Span) -> RecordTile:
+        """Assemble the records in a span. Threads may call this at once."""
+        observed = self._observed
+        in_panel = self._imputed.sites.between(*span)
+        typed = slice(*np.searchsorted(observed.typed_sites, [in_panel.start, in_panel.stop]).tolist())
+        typed_count = typed.stop - typed.start
+        target_only = observed.extra.sites.between(*span)
+        extra = observed.extra[target_only]
+        # Until they are sorted at the end, the panel's sites come first and those that only the target has follow.
+        sites = Sites.join([self._imputed.sites[in_panel], extra.sites])
         panel_count = len(sites) - len(extra.sites)
-        called = np.concatenate([observed.typed_sites[typed] - part.start, np.arange(panel_count, len(sites))])
-        origins = np.concatenate([observed.typed_origins[typed], observed.extra_origins[own]])
+        called = np.concatenate([observed.typed_sites[typed] - in_panel.start, np.arange(panel_count, len(sites))])
+        origins = np.concatenate([observed.typed_origins[typed], observed.extra_origins[target_only]])
         calls = np.concatenate([observed.calls[typed], extra.calls])
         unphased = np.concatenate([observed.unphased[typed], extra.unphased])
         sources = np.full(len(sites), -1)
         sources[called] = np.arange(len(called))
-        patterns = np.concatenate([self._panel_patterns[part], np.zeros(len(extra.sites), np.int64)])
+        patterns = np.concatenate([self._panel_patterns[in_panel], np.zeros(len(extra.sites), np.int64)])
         patterns[called] = self._ploidy.pattern_of_site[origins]
-        alts = sites.num_alleles.astype(np.int64) - 1
-        first_rows = offsets(np.maximum(alts, 1))
+        alts = MarkerMap(sites)
 
-        table = _alt_probabilities(self._imputed, part, first_rows, calls.shape[1])
-        typed_count = typed.stop - typed.start
-        turned = 0
+        table = _alt_probabilities(self._imputed, in_panel, alts.first, calls.shape[1])
+        doubtful = self._doubtful[typed]
+        flipped = 0
 
         def rows_of(source: int) -> UInt8:
             site = int(called[source])
-            return table[int(first_rows[site]) : int(first_rows[site + 1])]
+            return table[int(alts.first[site]) : int(alts.first[site + 1])]
 
-        for source in np.flatnonzero(self._doubtful[typed] | unphased[:typed_count].any(axis=1)).tolist():
-            rows = rows_of(source)
-            turned += bool(self._doubtful[typed][source]) and settle_strand(calls[source], rows)
-            place_half_calls(calls[source], unphased[source], rows)
+        for source in np.flatnonzero(doubtful | unphased[:typed_count].any(axis=1)).tolist():
+            if doubtful[source]:
+                flipped += settle_strand(calls[source], rows_of(source))
+            place_half_calls(calls[source], unphased[source], rows_of(source))
         typed_patterns = patterns.take(called[:typed_count])
         filled = (calls[:typed_count] < 0) & self._exists.take(typed_patterns, axis=0)
         for source in range(typed_count):
             if (ruled_out := observed.ruled_out.get(typed.start + source)) is not None:
                 rows_of(source)[ruled_out] = 0
                 filled[source] &= ~ruled_out.any(axis=0)
-        _overlay(table, first_rows, called, calls, called < panel_count)
-        _keep_alts_exclusive(table, sites, first_rows, sources, calls)
-        self._clear_absent(table, first_rows, patterns)
+        row_sources = sources[alts.sites]
+        rows = np.flatnonzero(row_sources >= 0)
+        is_imputed = alts.sites[rows] < panel_count
+        kernels.overlay_calls(table, rows, alts.alleles[rows], row_sources[rows], calls, is_imputed.view(np.uint8))
+        _keep_alts_exclusive(table, sites, alts.first, row_sources, calls)
+        self._clear_absent(table, alts.first, patterns)
 
         labels = self._labels(sites, called, origins, observed.filters[typed] + extra.filters)
         order = np.argsort(sites.positions, kind="stable")
-        if len(extra.sites):
-            labels = [labels[site] for site in order.tolist()]
         records = ImputedRecords(
-            *(sites.positions[order], sites.spans[order], labels, alts[order], first_rows[order]),
-            *(sources[order], patterns[order], self._ploidy.patterns, unphased),
+            positions=sites.positions[order],
+            spans=sites.spans[order],
+            labels=[labels[site] for site in order.tolist()] if len(extra.sites) else labels,
+            alts=sites.num_alleles[order].astype(np.int64) - 1,
+            first_rows=alts.first[order],
+            sources=sources[order],
+            patterns=patterns[order],
+            ploidies=self._ploidy.patterns,
+            unphased=unphased,
         )
         counts = {
             "records": len(sites),
@@ -109,10 +129,10 @@ class Assembly:
             "records_imputed": panel_count - typed_count,
             "records_only_in_target": len(extra.sites),
             "missing_alleles_filled": int(np.count_nonzero(filled)),
-            "strand_ambiguous_sites_set_aside": int(np.count_nonzero(self._doubtful[typed])),
-            "strand_ambiguous_sites_flipped": turned,
+            "strand_ambiguous_sites_set_aside": int(np.count_nonzero(doubtful)),
+            "strand_ambiguous_sites_flipped": flipped,
         }
-        return Tile(records, table, counts)
+        return RecordTile(records, table, counts)
 
     def _clear_absent(self, table: UInt8, first_rows: Int64, patterns: Int64) -> None:
         if not self._exists.all():
@@ -120,17 +140,17 @@ class Assembly:
                 table[first_rows[start] : first_rows[end]] *= self._exists[patterns[start]]
 
     def _labels(self, sites: Sites, called: Int64, origins: Int64, filters: list[bytes]) -> list[bytes]:
-        """With QUAL and FILTER. A typed site keeps the target's ID and FILTER, if it has them."""
+        """Add QUAL and FILTER to the labels. A typed site keeps the target's ID and FILTER, if it has them."""
         labels = [label + b"\t.\tPASS" for label in sites.labels]
         for site, origin, status in zip(called.tolist(), origins.tolist(), filters, strict=True):
             name, alleles = sites.labels[site].split(b"\t", 1)
-            own_name = self._target.sites.labels[origin].split(b"\t", 1)[0]
-            labels[site] = b"\t".join([name if own_name == b"." else own_name, alleles, b".", status or b"PASS"])
+            target_name = self._target.sites.labels[origin].split(b"\t", 1)[0]
+            labels[site] = b"\t".join([name if target_name == b"." else target_name, alleles, b".", status or b"PASS"])
         return labels
 
 
-def _alt_probabilities(imputed: Imputed, part: slice, first_rows: Int64, size: int) -> UInt8:
-    """The table, filled for the panel's sites. The rows of uncalled donors lie beyond its end, for the time being."""
+def _alt_probabilities(imputed: ImputedSites, part: slice, first_rows: Int64, size: int) -> UInt8:
+    """Make the table, and fill it for the panel's sites. The rows of uncalled donors are put after all the ALTs."""
     panel = imputed.haplotypes
     rows = slice(panel.first_row[part.start], panel.first_row[part.stop])
     sites = panel.row_sites[rows] - part.start
@@ -145,26 +165,19 @@ def _alt_probabilities(imputed: Imputed, part: slice, first_rows: Int64, size: i
         frequencies = panel.frequencies[rows]
         among_called = frequencies[affected] / np.maximum(1 - frequencies[gaps], np.float32(1e-6))
         kernels.share_out_uncalled(table, destinations[affected], destinations[gaps], among_called)
-    turned = np.flatnonzero(panel.major[part])
-    starts = first_rows[turned]
-    kernels.restore_commonest(table, starts, first_rows[turned + 1] - starts, starts + panel.major[part][turned] - 1)
+    alt_is_major = np.flatnonzero(panel.major[part])
+    starts = first_rows[alt_is_major]
+    kernels.restore_commonest(
+        table, starts, first_rows[alt_is_major + 1] - starts, starts + panel.major[part][alt_is_major] - 1
+    )
     return table
 
 
-def _overlay(table: UInt8, first_rows: Int64, called: Int64, calls: Int16, imputed: Bool) -> None:
-    counts = first_rows[called + 1] - first_rows[called]
-    sources = np.repeat(np.arange(len(called)), counts)
-    alleles = ragged_range(np.ones_like(counts), counts).astype(np.int16)
-    rows = ragged_range(first_rows[called], counts)
-    kernels.overlay_calls(table, rows, alleles, sources, calls, imputed[sources].view(np.uint8))
-
-
-def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, sources: Int64, calls: Int16) -> None:
-    """A haplotype has one ALT of a site, be they in one record or several."""
+def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, row_sources: Int64, calls: Int16) -> None:
+    """A haplotype has at most one ALT of a site, whether its ALTs are in one record or in several."""
     groups = exclusive_alts(sites)
     members = np.array([site for group in groups for site in group], np.int64)
     counts = first_rows[members + 1] - first_rows[members]
     starts = offsets(counts)[offsets([len(group) for group in groups])]
-    kernels.make_exclusive(
-        table, starts, ragged_range(first_rows[members], counts), np.repeat(sources[members], counts), calls
-    )
+    rows = ragged_range(first_rows[members], counts)
+    kernels.make_exclusive(table, starts, rows, row_sources[rows], calls)

@@ -2,44 +2,48 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain as flatten
+from itertools import batched
 
 import numpy as np
 
 from csdtools._core.hmm import haploid
-from csdtools._core.hmm.dosages import Copier, Layout
+from csdtools._core.hmm.dosages import EvidenceCollector, RowPlaces
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import WORD, Float64, Int32, Int64, pack_words
 from csdtools.data.haplotypes import Haplotypes
-from csdtools.methods.impute.markers import Markers
+from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
 from csdtools.model.times import TimeGrid
 
-# Narrow where absorption is recent, which is what decides whether a rare allele is shared. More intervals add nothing.
+# Intervals are narrow where absorption is recent, which decides whether a rare allele is shared. More add nothing.
 GRID = TimeGrid.from_quantiles([0.15, 0.6])
 _AGES = np.linspace(0, 1, len(GRID.starts), dtype=np.float32)
-_LEAST_RECOMBINATION = 1e-7  # so that a path always exists when donors change between markers at one position
-_PASSED_OVER = 0.5  # haplotypes without a slot were passed over for matching badly, so they fit worse than chance
+_LEAST_RECOMBINATION = 1e-7  # A path must exist even when donors change between markers at one position.
+_PASSED_OVER = 0.5  # Haplotypes without a slot were passed over for matching badly, so they fit worse than chance.
 _BATCH = 3
 
 
 @dataclass(frozen=True)
 class ImputationRates:
-    generations: float  # the mean absorption time
-    mismatch: float  # the chance that an allele is not copied: a miscall, a mutation or a gene conversion
+    generations: float  # This is the mean absorption time.
+    mismatch: (
+        float  # This is the chance of a miscall, a mutation or a gene conversion, so that an allele is not copied.
+    )
     slots: int
-    effective_size: int  # a donor's prior is one over this: it also stands for similar haplotypes without a slot
-    locus_cm: float = 0  # markers within this length are one locus of the HMM
+    effective_size: int  # A donor's prior is one over this, as it also stands for similar haplotypes without a slot.
+    locus_cm: float = 0  # Markers within this length are one locus of the HMM.
 
 
-class Copying:
-    """Queries are numbered: first the target's haplotypes, then the panel haplotypes that are held out."""
+class WindowHmm:
+    """The HMM of one window. Its queries are the target's haplotypes, and then those held out from the panel."""
 
     def __init__(
-        self, markers: Markers, panel: Haplotypes, site_cms: Float64, held_out: Int64, workers: Workers
+        self, markers: WindowMarkers, panel: Haplotypes, site_cms: Float64, held_out: Int64, workers: Workers
     ) -> None:
-        self.markers, self.panel, self._held_out = markers, panel, held_out
+        self.markers = markers
+        self.panel = panel
+        self._held_out = held_out
         self.target_count = len(markers.targets)
         self._workers = workers
         self._queries = np.concatenate([markers.targets, markers.of_panel(held_out)])
@@ -49,7 +53,8 @@ class Copying:
         observed = pack_words(self._queries != UNKNOWN)
         self._observed_blocks = observed > 0
         self.observed_counts = np.bitwise_count(observed).sum(axis=1, dtype=np.int64)
-        self._site_cms, self._layouts = site_cms, dict[float, Layout]()
+        self._site_cms = site_cms
+        self._row_places = dict[float, RowPlaces]()
         self._index = MatchIndex(
             markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed
         )
@@ -59,44 +64,48 @@ class Copying:
         return range(self.target_count, self.target_count + min(count, len(self._held_out)))
 
     def haplotype_of(self, query: int) -> int:
-        """The panel haplotype behind a held-out query."""
+        """Return the panel haplotype behind a held-out query."""
         return int(self._held_out[query - self.target_count])
 
     def log_likelihood(self, rates: ImputationRates, queries: Sequence[int]) -> float:
-        def forward(tools: _Tools, query: int) -> float:
-            donors = self._donors(tools, query, keep=True)
-            return tools.decoder.log_likelihood(self._queries[query], donors, self._sizes(rates, query))
+        def forward(workspace: _Workspace, query: int) -> float:
+            donors = self._donors(workspace, query, keep=True)
+            return workspace.decoder.log_likelihood(self._queries[query], donors, self._sizes(rates, query))
 
         return sum(self._map(self._chain(rates), rates.slots, queries, forward))
 
     def evidence[Result](
-        self, rates: ImputationRates, queries: Sequence[int], use: Callable[[int, Copier], Result], again: bool = False
+        self,
+        rates: ImputationRates,
+        queries: Sequence[int],
+        use: Callable[[int, EvidenceCollector], Result],
+        keep_donors: bool = False,
     ) -> Iterator[Result]:
-        """What `use` makes of each query's evidence. Say `again` if these queries will be asked for once more."""
-
+        """Yield what `use` makes of each query's evidence. Say `keep_donors` if the queries will come again."""
         chain = self._chain(rates)
-        if rates.locus_cm not in self._layouts:
-            self._layouts[rates.locus_cm] = Layout(
+        if rates.locus_cm not in self._row_places:
+            self._row_places[rates.locus_cm] = RowPlaces(
                 self.panel, self._site_cms, self.markers.centimorgans, chain.first_marker
             )
-        copier = per_thread(lambda: Copier(self._layouts[rates.locus_cm], rates.slots))
+        collector = per_thread(lambda: EvidenceCollector(self._row_places[rates.locus_cm], rates.slots))
 
-        def gather(tools: _Tools, query: int) -> Result:
-            donors = self._donors(tools, query, again)
-            tools.decoder.decode(self._queries[query], donors, self._sizes(rates, query), _AGES, tools.posterior)
-            copier().gather(donors, tools.posterior)
-            return use(query, copier())
+        def gather(workspace: _Workspace, query: int) -> Result:
+            donors = self._donors(workspace, query, keep_donors)
+            workspace.decoder.decode(
+                self._queries[query], donors, self._sizes(rates, query), _AGES, workspace.posterior
+            )
+            collector().gather(donors, workspace.posterior)
+            return use(query, collector())
 
         return self._map(chain, rates.slots, queries, gather)
 
     def _map[Result](
-        self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[[_Tools, int], Result]
+        self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[[_Workspace, int], Result]
     ) -> Iterator[Result]:
-        tools = per_thread(lambda: _Tools(self.markers, self._index, chain, slots))
-        batches = (queries[start : start + _BATCH] for start in range(0, len(queries), _BATCH))
-        return flatten.from_iterable(
-            self._workers.map(lambda batch: [work(tools(), query) for query in batch], batches)
-        )
+        workspace = per_thread(lambda: _Workspace(self.markers, self._index, chain, slots))
+        batches = batched(queries, _BATCH, strict=False)
+        results = self._workers.map(lambda batch: [work(workspace(), query) for query in batch], batches)
+        return (result for batch in results for result in batch)
 
     def _chain(self, rates: ImputationRates) -> Chain:
         cms = self.markers.centimorgans
@@ -107,15 +116,15 @@ class Copying:
         emission[:, :UNKNOWN, REST] *= _PASSED_OVER
         return Chain.build(GRID, np.maximum(recombination, _LEAST_RECOMBINATION), emission, loci)
 
-    def _donors(self, tools: _Tools, query: int, keep: bool) -> Int32:
-        donors = self._kept_donors.get((query, tools.slots))
+    def _donors(self, workspace: _Workspace, query: int, keep: bool) -> Int32:
+        donors = self._kept_donors.get((query, workspace.slots))
         if donors is None:
-            donors = np.empty((-(-len(self.markers) // WORD), tools.slots), np.int32)
-            tools.chooser.choose(query, self._excluded[query], donors)
+            donors = np.empty((-(-len(self.markers) // WORD), workspace.slots), np.int32)
+            workspace.chooser.choose(query, self._excluded[query], donors)
             if not self.observed_counts[query]:
-                donors[:, :-1] = EMPTY_SLOT  # with no evidence, the answer is the panel's frequency
+                donors[:, :-1] = EMPTY_SLOT  # With no evidence, the answer is the panel's frequency.
             if keep:
-                self._kept_donors[query, tools.slots] = donors
+                self._kept_donors[query, workspace.slots] = donors
         return donors
 
     def _sizes(self, rates: ImputationRates, query: int) -> Int32:
@@ -124,10 +133,10 @@ class Copying:
         return np.asarray(sizes, np.int32)
 
 
-class _Tools:
+class _Workspace:
     """One thread's working memory."""
 
-    def __init__(self, markers: Markers, index: MatchIndex, chain: Chain, slots: int) -> None:
+    def __init__(self, markers: WindowMarkers, index: MatchIndex, chain: Chain, slots: int) -> None:
         self.slots = slots
         self.chooser = DonorChooser(index, slots)
         self.decoder = haploid.Decoder(markers.panel, markers.panel_unknown, chain, slots)

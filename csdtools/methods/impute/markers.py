@@ -1,13 +1,15 @@
 """The markers of a window: the panel's rows at which the target was observed, as two-allele loci."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import WORD, Bool, Float64, Int64, UInt8, UInt32, offsets, ragged_range, unpack_words
-from csdtools.data.haplotypes import Haplotypes
+from csdtools.data.arrays import WORD, Bool, Float64, Int64, UInt8, UInt32, ragged_range, unpack_words
+from csdtools.data.genetic_map import ContigMap
+from csdtools.data.markers import MarkerMap
+from csdtools.data.spans import Span
+from csdtools.methods.impute.windows import WindowPanel
 from csdtools.model.chain import UNKNOWN
 from csdtools.qc.harmonise import TypedSites
 
@@ -17,60 +19,57 @@ _FILLER_SPACING = (5_000, 250_000)
 
 
 @dataclass(frozen=True)
-class Markers:
+class WindowMarkers:
     centimorgans: Float64
     is_typed: Bool
     frequencies: Float64
     panel: UInt32  # [haplotype, word]
     panel_unknown: UInt32 | None
-    targets: UInt8  # [haplotype, marker]: 0, 1 or UNKNOWN
+    targets: UInt8  # [haplotype, marker] is 0, 1 or UNKNOWN.
 
     def __len__(self) -> int:
         return len(self.centimorgans)
 
     @classmethod
-    def build(
-        cls,
-        typed: TypedSites,
-        runs: Iterable[tuple[Haplotypes, Int64]],
-        present: Bool,
-        ends: tuple[int, int],
-        genetic_map: Callable[[Int64], Float64],
-    ) -> Self:
-        """`runs` are the panel's runs with the typed sites in each, in order. The markers reach both `ends`."""
-        first_of_site = offsets(typed.num_alleles - 1)
-        site_of = np.repeat(np.arange(len(typed.positions)), typed.num_alleles - 1)
-        fillers = _fillers(typed.positions, ends)
-        positions = np.sort(np.concatenate([typed.positions[site_of], fillers]))
-        marker_of = np.arange(len(site_of)) + np.searchsorted(fillers, typed.positions[site_of])
+    def build(cls, typed: TypedSites, sites: Int64, window: WindowPanel, genetic_map: ContigMap) -> Self:
+        """`sites` are the numbers of the `typed` ones in the window. The markers reach both ends of its core."""
+        alts = MarkerMap(typed)
+        present = window.core.present
+        alt_positions = typed.positions[alts.sites]
+        fillers = _fillers(typed.positions, window.core_span)
+        positions = np.sort(np.concatenate([alt_positions, fillers]))
+        marker_of = np.arange(len(alts)) + np.searchsorted(fillers, alt_positions)
 
         panel = np.zeros((len(present), -(-len(positions) // WORD)), np.uint32)
         unknown = np.zeros_like(panel)
-        frequencies, alleles = np.full(len(positions), 0.5), np.empty(len(site_of), np.int16)
+        frequencies = np.full(len(positions), 0.5)
+        alleles = np.empty(len(alts), np.int16)  # The row of an ALT that is the commonest allele stands for REF.
         done = 0
-        for run, sites in runs:
-            own = slice(first_of_site[done], first_of_site[done + len(sites)])
-            rows, markers = run.allele_rows(sites), marker_of[own]
+        for run, run_sites in window.runs(sites):
+            run_alts = slice(alts.first[done], alts.first[done + len(run_sites)])
+            rows = run.allele_rows(run_sites)
+            markers = marker_of[run_alts]
             run.copy_rows(rows, markers, panel)
             run.copy_uncalled(run.row_sites[rows], markers, present & ~run.present, unknown)
-            frequencies[markers], alleles[own] = run.frequencies[rows], run.row_alleles[rows]
-            done += len(sites)
+            frequencies[markers] = run.frequencies[rows]
+            alleles[run_alts] = run.row_alleles[rows]
+            done += len(run_sites)
 
-        calls = typed.calls[site_of]
+        calls = typed.calls[alts.sites]
         observed = np.where(calls < 0, np.uint8(UNKNOWN), calls == alleles[:, None])
         for site, ruled_out in typed.ruled_out.items():
-            own = slice(first_of_site[site], first_of_site[site + 1])
-            observed[own][ruled_out & (alleles[own, None] > 0)] = 0
+            site_alts = slice(alts.first[site], alts.first[site + 1])
+            observed[site_alts][ruled_out & (alleles[site_alts, None] > 0)] = 0
         targets = np.full((calls.shape[1], len(positions)), UNKNOWN, np.uint8)
         targets[:, marker_of] = observed.T
         is_typed = np.zeros(len(positions), bool)
         is_typed[marker_of] = True
         rarest = 0.5 / (np.count_nonzero(present) + 1)
         frequencies = frequencies.clip(rarest, 1 - rarest)
-        return cls(genetic_map(positions), is_typed, frequencies, panel, unknown if unknown.any() else None, targets)
+        return cls(genetic_map.at(positions), is_typed, frequencies, panel, unknown if unknown.any() else None, targets)
 
     def of_panel(self, haplotypes: Int64) -> UInt8:
-        """Panel haplotypes as they would be if they were targets."""
+        """Return panel haplotypes as they would be if they were targets."""
         alleles = unpack_words(self.panel[haplotypes], len(self)).view(np.uint8)
         alleles[:, ~self.is_typed] = UNKNOWN
         if self.panel_unknown is not None:
@@ -78,8 +77,8 @@ class Markers:
         return alleles
 
 
-def _fillers(typed: Int64, ends: tuple[int, int]) -> Int64:
-    """Positions for unobserved markers: at the ends if they lie beyond the typed sites, and along long gaps."""
+def _fillers(typed: Int64, ends: Span) -> Int64:
+    """Place unobserved markers along long gaps, and at each end that lies beyond the typed sites."""
     usual_gap = np.median(np.diff(typed)) if len(typed) > 1 else np.inf
     spacing = np.clip(_LONG_GAP * usual_gap, *_FILLER_SPACING)
     beyond = [end for end in {*ends} if not len(typed) or not typed[0] <= end <= typed[-1]]

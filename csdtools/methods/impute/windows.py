@@ -12,33 +12,32 @@ from csdtools.data.haplotypes import Haplotypes
 from csdtools.data.panel import PanelChunk, ReferencePanel
 from csdtools.data.sites import Sites
 from csdtools.data.spans import Span, overlapping
-from csdtools.data.windows import FLANKS, Flanks, with_flanks
+from csdtools.data.windows import FLANKS, Flanks, Window, with_flanks
 
 
 @dataclass(frozen=True)
 class WindowLimits:
+    """The core of a window ends when it reaches one of these limits."""
+
     centimorgans: float = 40
     markers: int = 8192
     sites: int = 400_000
-    chunks: int = 200  # keeps a window's rows within 24 bits
+    chunks: int = 200  # This keeps the numbers of a window's rows within 24 bits.
     bytes_per_haplotype: int = 8192
     flanks: Flanks = FLANKS
 
 
-@dataclass(frozen=True)
-class Window:
-    core: list[PanelChunk]
-    output: Span
-    reach: Span  # with the flanks
+LIMITS = WindowLimits()
 
 
 def plan_windows(
     chunks: list[PanelChunk], span: Span, typed: Int64, genetic_map: ContigMap, size: int, limits: WindowLimits
 ) -> Iterator[Window]:
-    """Windows for a span, in a panel of `size` haplotypes."""
+    """Cut a span into windows of whole chunks, given a panel of `size` haplotypes and the `typed` positions."""
     chunks = overlapping(chunks, span)
-    firsts, lasts = (np.array([chunk[end] for chunk in chunks], np.int64) for end in (0, 1))
-    # Each chunk's part of each limit; a window is full when one of the sums reaches one.
+    firsts = np.array([chunk.first for chunk in chunks], np.int64)
+    lasts = np.array([chunk.last for chunk in chunks], np.int64)
+    # A load is one chunk's share of one limit. A window is full when the loads of any limit sum to one.
     loads = np.column_stack(
         [
             np.diff(genetic_map.at(np.append(firsts[:1], lasts))) / limits.centimorgans,
@@ -50,14 +49,13 @@ def plan_windows(
     )
     start = 0
     while start < len(chunks):
+        # The same haplotypes must be present throughout a window.
         alike = np.cumprod([chunk.presence == chunks[start].presence for chunk in chunks[start:]]).sum()
         totals = np.cumsum(loads[start : start + alike], axis=0).max(axis=1)
-        even_share = totals[-1] / np.ceil(totals[-1])  # so that no small window is left at the end
+        even_share = totals[-1] / np.ceil(totals[-1])  # No small window is then left at the end.
         count = int(min(np.searchsorted(totals, even_share) + 1, alike))
-        core = chunks[start : start + count]
-        whole = Span(core[0].first, core[-1].last)
-        output = Span(max(whole.first, span.first), min(whole.last, span.last))
-        yield Window(core, output, with_flanks(whole, typed, genetic_map, limits.flanks).reach)
+        whole = Span(chunks[start].first, chunks[start + count - 1].last)
+        yield Window(whole.within(span), with_flanks(whole, typed, genetic_map, limits.flanks).reach)
         start += count
 
 
@@ -65,27 +63,31 @@ class WindowPanel:
     """A window's part of the panel. The core's haplotypes are held, and those of the flanks only pass through."""
 
     def __init__(self, panel: ReferencePanel, chunks: list[PanelChunk], window: Window, workers: Workers) -> None:
-        self._panel, self._workers = panel, workers
+        self._panel = panel
+        self._workers = workers
         self._chunks = overlapping(chunks, window.reach)
         self._chunk_sites = [panel.sites(chunk) for chunk in self._chunks]
         self._starts = offsets([len(sites) for sites in self._chunk_sites])
-        self._core = range(self._chunks.index(window.core[0]), self._chunks.index(window.core[-1]) + 1)
+        core = overlapping(chunks, window.core)
+        self._core = range(self._chunks.index(core[0]), self._chunks.index(core[-1]) + 1)
+        self.core_span = Span(core[0].first, core[-1].last)
         self.sites = Sites.join(self._chunk_sites)
         self.core_sites = slice(self._starts[self._core.start], self._starts[self._core.stop])
         self.core = Haplotypes.join(list(workers.map(self._load, self._core)))
 
     def in_core(self, sites: Int64) -> Int64:
-        """Those of the window's sites that are in the core, numbered from its start."""
+        """Return those of the window's sites that are in the core, numbered from its start."""
         return self._within(sites, self._core.start, self._core.stop)
 
     def runs(self, sites: Int64) -> Iterator[tuple[Haplotypes, Int64]]:
-        """The runs of haplotypes that hold these sites, each with its own of them."""
+        """Yield each run of haplotypes that holds any of these sites, with those that it holds."""
         yield from self._flank(sites, range(self._core.start))
         yield self.core, self.in_core(sites)
         yield from self._flank(sites, range(self._core.stop, len(self._chunks)))
 
     def _flank(self, sites: Int64, chunks: range) -> Iterator[tuple[Haplotypes, Int64]]:
-        needed = {chunk: own for chunk in chunks if len(own := self._within(sites, chunk, chunk + 1))}
+        held = {chunk: self._within(sites, chunk, chunk + 1) for chunk in chunks}
+        needed = {chunk: chunk_sites for chunk, chunk_sites in held.items() if len(chunk_sites)}
         return zip(self._workers.map(self._load, needed), needed.values(), strict=True)
 
     def _within(self, sites: Int64, first_chunk: int, end_chunk: int) -> Int64:

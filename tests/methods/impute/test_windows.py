@@ -6,7 +6,7 @@ from csdtools.base.choices import OutputType
 from csdtools.base.runtime import Runtime
 from csdtools.data.genetic_map import ONE_CM_PER_MB
 from csdtools.data.panel import PanelChunk
-from csdtools.data.spans import WHOLE_CONTIG
+from csdtools.data.spans import WHOLE_CONTIG, overlapping
 from csdtools.data.windows import Flanks
 from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.impute.windows import WindowLimits, plan_windows
@@ -22,14 +22,16 @@ def test_windows_hold_each_chunk_once_and_stay_within_their_limits(seed):
     chunks = [
         PanelChunk(*pair, rng.integers(1, 9000), rng.integers(10**5), pair[0] // 10**8, 0, 0, 0) for pair in edges
     ]
-    typed, limits = np.sort(rng.integers(1, edges[-1][1], rng.integers(1, 50_000))), WindowLimits()
+    typed = np.sort(rng.integers(1, edges[-1][1], rng.integers(1, 50_000)))
+    limits = WindowLimits()
     windows = list(plan_windows(chunks, WHOLE_CONTIG, typed, ONE_CM_PER_MB, 100, limits))
-    assert [chunk for window in windows for chunk in window.core] == chunks
-    for window in windows:
-        assert len({chunk.presence for chunk in window.core}) == 1
-        assert sum(chunk.memory for chunk in window.core[:-1]) <= 100 * limits.bytes_per_haplotype
-        assert sum(chunk.sites for chunk in window.core[:-1]) <= limits.sites
-        before = typed[typed < window.output.first]
+    cores = [overlapping(chunks, window.core) for window in windows]
+    assert [chunk for core in cores for chunk in core] == chunks
+    for window, core in zip(windows, cores, strict=True):
+        assert len({chunk.presence for chunk in core}) == 1
+        assert sum(chunk.memory for chunk in core[:-1]) <= 100 * limits.bytes_per_haplotype
+        assert sum(chunk.sites for chunk in core[:-1]) <= limits.sites
+        before = typed[typed < window.core.first]
         assert min(len(before), 128) <= np.sum(before >= window.reach.first) <= 4096
 
 
