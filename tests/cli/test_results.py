@@ -59,7 +59,7 @@ def test_dosages_are_calibrated(runner):
     typed = np.zeros_like(in_panel)
     typed[np.flatnonzero(in_panel & (np.abs(carriers - 300) < 270))[::12]] = True
     for name, samples, sites in ("panel.vcf", range(300), in_panel), ("array.vcf", range(300, 700), typed):
-        with open(runner.folder / name, "w") as file:
+        with (runner.folder / name).open("w") as file:
             trees.write_vcf(file, individuals=samples, site_mask=~sites)
     files = {"reference": runner.folder / "panel.vcf", "genetic_map": None, "output": "out.bcf"}
     assert runner.attempt(runner.folder / "array.vcf", **files).status == 0
