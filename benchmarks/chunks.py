@@ -1,4 +1,7 @@
-"""The accuracy of chunks against one run: python benchmarks/chunks.py [--seed N] [OPTIONS OF csd-chunk]"""
+"""Compare the accuracy of a chromosome that is run in chunks with that of a single run.
+
+Any option that is not listed here is passed on to csd-chunk.
+"""
 
 import argparse
 import csv
@@ -8,34 +11,40 @@ import tempfile
 import datasets
 import running
 
-STEPS = {
-    "phase alone": "csd-phase array_unphased.vcf.gz",
-    "impute": "csd-impute array_unphased.vcf.gz --reference reference.csdp",
+# Each job has its command, and the measures of csd-compare that are reported for it.
+JOBS = {
+    "phase alone": ("csd-phase array_unphased.vcf.gz", ["switch_error_rate"]),
+    "impute": ("csd-impute array_unphased.vcf.gz --reference reference.csdp", ["switch_error_rate", "broad_dosage_r2"]),
 }
+
+
+def run(command, folder):
+    """Run a command in a study's folder, and return the rows of the table that it prints."""
+    running.prepare(command, folder)
+    process = subprocess.run([*command.split(), "--quiet"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
+    return list(csv.DictReader(process.stdout.splitlines(), delimiter="\t"))
+
+
+def score(command, regions, folder):
+    """Run a command on each region, join the results, and return the rows of csd-compare."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [f"{scratch}/{number}.bcf" for number in range(len(regions))]
+        for region, file in zip(regions, files, strict=True):
+            run(f"{command} --map map.plink --threads 2 -r {region} -o {file}", folder)
+        run(f"csd-ligate {' '.join(files)} --threads 2 -o {scratch}/all.bcf", folder)
+        return run(f"csd-compare {scratch}/all.bcf --truth truth.bcf --reference reference.csdp", folder)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2)
-    options, cutting = parser.parse_known_args()
+    options, chunk_options = parser.parse_known_args()
     folder = datasets.dataset(running.CACHE, "chromosome", options.seed)
-
-    def run(line):
-        running.prepare(line, folder)
-        done = subprocess.run([*line.split(), "--quiet"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
-        return list(csv.DictReader(done.stdout.splitlines(), delimiter="\t"))
-
-    regions = [row["region"] for row in run(f"csd-chunk array_phased.bcf --map map.plink {' '.join(cutting)}")]
-    for name, line in STEPS.items():
-        for parts in [datasets.CONTIG], regions:
-            with tempfile.TemporaryDirectory() as scratch:
-                files = [f"{scratch}/{number}.bcf" for number in range(len(parts))]
-                for region, file in zip(parts, files, strict=True):
-                    run(f"{line} --map map.plink --threads 2 -r {region} -o {file}")
-                run(f"csd-ligate {' '.join(files)} --threads 2 -o {scratch}/all.bcf")
-                rows = run(f"csd-compare {scratch}/all.bcf --truth truth.bcf --reference reference.csdp")
-            wanted = ["switch_error_rate", *["broad_dosage_r2"] * (name == "impute")]
-            print("|", name, "|", len(parts), *(f"| {row['value']}" for row in rows if row["measure"] in wanted), "|")
+    chunks = run(f"csd-chunk array_phased.bcf --map map.plink {' '.join(chunk_options)}", folder)
+    for name, (command, measures) in JOBS.items():
+        for regions in [datasets.CONTIG], [chunk["region"] for chunk in chunks]:
+            values = [row["value"] for row in score(command, regions, folder) if row["measure"] in measures]
+            running.print_row(name, len(regions), *values)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Time every command and API function: python benchmarks/commands.py sizes|forms|api [NAME ...]
+"""Time every command and API function.
 
-`sizes` runs each command on a tiny study, a base one, one ten times as long, and one with ten times the samples.
-`forms` runs it on one of these as VCF, bgzipped VCF, BCF and a pipe, on one thread, and as BCF on two.
+`sizes` runs each command on a tiny study, a base study, one ten times as long, and one with ten times the samples.
+`forms` gives each command one study as VCF, bgzipped VCF, BCF and a pipe on one thread, and as BCF on two threads.
+`api` times the functions of the Python API.
 """
 
 import argparse
@@ -19,9 +20,14 @@ import running
 
 from csdtools import api
 
-SIZES = {"tiny": (1, 5), "base": (20, 25), "long": (200, 25), "wide": (20, 250)}  # pieces, and study samples
-PIECE, REFERENCE_RATIO, RATE = 500_000, 20, 1.25e-8
-COMMANDS = {  # the input, and the rest
+# Each size has its number of independently simulated pieces of chromosome, and its number of study samples.
+SIZES = {"tiny": (1, 5), "base": (20, 25), "long": (200, 25), "wide": (20, 250)}
+PIECE_LENGTH = 500_000
+REFERENCE_RATIO = 20  # reference samples per study sample
+MUTATION_RATE = 1.25e-8
+LOCUS_LENGTH = 16_000
+# Each command has the name of its input file, and its other options.
+COMMANDS = {
     "panel": ("reference", "-o {out}.csdp"),
     "impute": ("array_phased", "--reference reference.csdp -o {out}.bcf"),
     "phase": ("truth", "--ignore-phase -o {out}.bcf"),
@@ -38,89 +44,114 @@ COMMANDS = {  # the input, and the rest
 }
 
 
-def piece(samples, seed):
-    """Two demes, whose samples alternate."""
-    history, sets = (
-        msprime.Demography.island_model([7500] * 2, 2e-4),
-        [msprime.SampleSet(1, 0), msprime.SampleSet(1, 1)],
-    )
+def simulate_piece(samples, seed):
+    """Simulate samples that alternate between two demes. The seed is also the piece's number along the chromosome."""
     trees = msprime.sim_ancestry(
-        (sets * samples)[:samples], demography=history, sequence_length=PIECE, recombination_rate=1e-8, random_seed=seed
+        [msprime.SampleSet(1, sample % 2) for sample in range(samples)],
+        demography=msprime.Demography.island_model([7500] * 2, 2e-4),
+        sequence_length=PIECE_LENGTH,
+        recombination_rate=1e-8,
+        random_seed=seed,
     )
-    trees = msprime.sim_mutations(trees, RATE, model="binary", random_seed=seed)
-    return trees.sites_position.astype(int) + 1 + (seed - 1) * PIECE, trees.genotype_matrix().astype(np.int8)
+    trees = msprime.sim_mutations(trees, MUTATION_RATE, model="binary", random_seed=seed)
+    positions = trees.sites_position.astype(int) + 1 + (seed - 1) * PIECE_LENGTH
+    return positions, trees.genotype_matrix().astype(np.int8)
 
 
-def folder_of(size):
-    (pieces, samples), folder = SIZES[size], running.CACHE / f"commands-{size}"
+def write_locus(folder, samples, expected_sites):
+    """Write the input of csd-histories, which is one locus that does not recombine."""
+    trees = msprime.sim_ancestry(samples, sequence_length=LOCUS_LENGTH, random_seed=1)
+    rate = expected_sites / LOCUS_LENGTH / trees.first().total_branch_length
+    alleles = msprime.sim_mutations(trees, rate, discrete_genome=False, random_seed=1).genotype_matrix()
+    records = (((position, "A", "G"), row, "|") for position, row in enumerate(alleles, 1))
+    datasets.write_records(folder / "locus", [f"S{i}" for i in range(samples)], LOCUS_LENGTH, records)
+
+
+def study_folder(size):
+    """Return the folder that holds the study of this size, and make the study first if it is not there."""
+    pieces, samples = SIZES[size]
+    folder = running.CACHE / f"commands-{size}"
     if not (folder / "demes").exists():
         folder.mkdir(parents=True, exist_ok=True)
         with ProcessPoolExecutor(2) as pool:
-            parts = pool.map(partial(piece, (REFERENCE_RATIO + 1) * samples), range(1, pieces + 1))
+            parts = pool.map(partial(simulate_piece, (REFERENCE_RATIO + 1) * samples), range(1, pieces + 1))
             positions, alleles = map(np.concatenate, zip(*parts, strict=True))
         np.savez(folder / "arrays", positions=positions, alleles=alleles)
-        sites, genetic_map = [(at, "A", "G") for at in positions], datasets.flat_map(pieces * PIECE, 1)
-        study = datasets.Study(sites, alleles, REFERENCE_RATIO * samples, 125 * pieces, genetic_map)
+        study = datasets.Study(
+            sites=[(position, "A", "G") for position in positions],
+            haplotypes=alleles,
+            reference_samples=REFERENCE_RATIO * samples,
+            typed_sites=125 * pieces,
+            genetic_map=datasets.flat_map(pieces * PIECE_LENGTH, 1),
+        )
         datasets.write_study(folder, study, np.random.default_rng(1))
-        trees = msprime.sim_ancestry(samples, sequence_length=16_000, random_seed=1)
-        rate = (3 + pieces) / 2 / 16_000 / trees.first().total_branch_length
-        locus = msprime.sim_mutations(trees, rate, discrete_genome=False, random_seed=1).genotype_matrix()
-        records = (((at, "A", "G"), row, "|") for at, row in enumerate(locus, 1))
-        datasets.write_records(folder / "locus", [f"S{i}" for i in range(samples)], 16_000, records)
+        write_locus(folder, samples, expected_sites=(3 + pieces) / 2)
         (folder / "demes").write_text("".join(f"S{i}\t{i % 2}\n" for i in range(samples)))
     return folder
 
 
 def cost(name, size, form="bcf", threads=2):
-    (source, rest), folder = COMMANDS[name], folder_of(size)
+    """Run one command, and format its wall time and peak memory."""
+    source, options = COMMANDS[name]
+    folder = study_folder(size)
     if form == "vcf" and not (folder / f"{source}.vcf").exists():
         subprocess.run(["gzip", "-dk", f"{source}.vcf.gz"], cwd=folder, check=True)
-    rest += f" --threads {threads}" * (name != "chunk")
-    line = f"csd-{name} {source}.{form} {rest}"
+    if name != "chunk":
+        options += f" --threads {threads}"
+    command = f"csd-{name} {source}.{form} {options}"
     if form == "pipe":
-        line = f"sh -c 'cat {source}.bcf | csd-{name} - {rest}'"
-    running.prepare(line, folder)
+        command = f"sh -c 'cat {source}.bcf | csd-{name} - {options}'"
+    running.prepare(command, folder)
     with tempfile.TemporaryDirectory() as scratch:
-        wall, _, peak = running.measure_once(line, folder, Path(scratch))
+        wall, _, peak = running.measure_once(command, folder, Path(scratch))
     return f"{wall:.1f} s, {peak:,.0f} MB"
 
 
-def api_costs(size):
+def print_api_costs(size):
     def timed(name, call, *arguments, **options):
-        start, result = time.perf_counter(), call(*arguments, **options)
-        print(f"| {name} | {size} | {time.perf_counter() - start:.3f} s |", flush=True)
+        start = time.perf_counter()
+        result = call(*arguments, **options)
+        running.print_row(name, size, f"{time.perf_counter() - start:.3f} s")
         return result
 
-    arrays, samples = np.load(folder_of(size) / "arrays.npz"), SIZES[size][1]
-    positions, (reference, study) = arrays["positions"], np.split(arrays["alleles"], [-2 * samples], axis=1)
-    loci, genotypes = api.Loci(positions, sequence=True), np.sort(study.reshape(len(study), -1, 2))
+    _, samples = SIZES[size]
+    arrays = np.load(study_folder(size) / "arrays.npz")
+    positions = arrays["positions"]
+    reference, study = np.split(arrays["alleles"], [-2 * samples], axis=1)
+    loci = api.Loci(positions, sequence=True)
+    genotypes = np.sort(study.reshape(len(study), -1, 2))
     common = np.flatnonzero(np.abs(study.mean(axis=1) - 0.5) < 0.45)
-    typed, few, rates = common[::6], common[:6], (7.5e-4, 6e-4)
-    panel, short = timed("Panel", api.Panel, reference, loci), api.Loci(positions[few], sequence=False)
+    typed = common[::6]
+    first_sites = common[:6]
+    first_loci = api.Loci(positions[first_sites], sequence=False)
+    rates = 7.5e-4, 6e-4  # θ and ρ
+    panel = timed("Panel", api.Panel, reference, loci)
     timed("Panel.conditional", panel.conditional, study, *rates, threads=2)
     timed("Panel.genotypes", panel.genotypes, genotypes[:, :1], *rates)
     timed("Panel.decode", lambda: panel.decode(study[:, 0], *rates).intervals)
     timed("likelihood", api.likelihood, study, loci, *rates, "pac", orderings=2, threads=2)
     timed("phase", api.phase, genotypes, positions, threads=2)
     timed("impute", api.impute, genotypes[typed], positions[typed], reference, positions, threads=2)
-    timed("importance", api.importance, study[few, :20], short, 0.1, 6e-4, ess=100, threads=2)
-    timed("Genealogy", lambda: api.Genealogy(study[few[:1]], rooted=False).likelihood(1, threads=2))
+    timed("importance", api.importance, study[first_sites, :20], first_loci, 0.1, 6e-4, ess=100, threads=2)
+    timed("Genealogy", lambda: api.Genealogy(study[first_sites[:1]], rooted=False).likelihood(1, threads=2))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["sizes", "forms", "api"])
-    parser.add_argument("names", nargs="*", default=list(COMMANDS))
-    parser.add_argument("--size", choices=SIZES, default="base", help="of the study, for forms")
+    parser.add_argument("names", nargs="*", default=list(COMMANDS), help="the commands to time; all by default")
+    parser.add_argument("--size", choices=SIZES, default="base", help="the study that `forms` uses")
     options = parser.parse_args()
     if options.part == "api":
         for size in "tiny", "wide":
-            api_costs(size)
+            print_api_costs(size)
         return
-    forms = [(options.size, form, 1) for form in ("vcf", "vcf.gz", "bcf", "pipe")] + [(options.size, "bcf", 2)]
+    if options.part == "forms":
+        settings = [(options.size, form, 1) for form in ("vcf", "vcf.gz", "bcf", "pipe")] + [(options.size, "bcf", 2)]
+    else:
+        settings = [(size, "bcf", 2) for size in SIZES]
     for name in options.names:
-        ways = forms if options.part == "forms" else [(size,) for size in SIZES]
-        print("|", " | ".join([name, *(cost(name, *way) for way in ways)]), "|", flush=True)
+        running.print_row(name, *(cost(name, *setting) for setting in settings))
 
 
 if __name__ == "__main__":

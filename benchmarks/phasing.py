@@ -1,4 +1,4 @@
-"""Run csd-phase beside its peers, each as a whole process at its default settings, and print a table.
+"""Run csd-phase and other phasing tools, each as a whole process at its default settings, and print a table.
 
 docs/benchmarks.md says what to install.
 """
@@ -14,62 +14,105 @@ import numpy as np
 import running
 import scores
 
-JOBS = {  # the file with the true phase, and whether there is a panel
+# Each job has the file with the true phase, and whether a panel is used.
+JOBS = {
     "array-panel": ("array_phased", True),
     "sequence-panel": ("truth", True),
     "sequence-alone": ("truth", False),
     "cohort": ("cohort_truth", False),
 }
-OURS = "csd-phase {study}.bcf --map map.plink --threads 2 -o {{out}}.vcf.gz"
-TOOLS = {  # the command, and what a panel adds to it
+CSD_PHASE = "csd-phase {study}.bcf --map map.plink --threads 2 -o {{out}}.vcf.gz"
+# Each tool has its command, and the options that are added when there is a panel.
+TOOLS = {
     "beagle": (running.BEAGLE.replace("{out}", "{{out}}") + " gt={study}.vcf.gz", "ref=reference.bref3 impute=false"),
     "shapeit4": ("shapeit4 -I {study}.bcf -M map.gmap -R 20 -T 2 -O {{out}}.bcf", "-H reference.bcf"),
-    "eagle": ("bio-eagle --geneticMapFile map.eagle --numThreads 2 --outPrefix {{out}} {eagle}", ""),
-    "csdtools": (OURS, "--reference reference.csdp"),
-    "csdtools-confidence": (f"{OURS} --confidence", "--reference reference.csdp"),
+    "eagle": ("bio-eagle --geneticMapFile map.eagle --numThreads 2 --outPrefix {{out}} {eagle_inputs}", ""),
+    "csdtools": (CSD_PHASE, "--reference reference.csdp"),
+    "csdtools-confidence": (f"{CSD_PHASE} --confidence", "--reference reference.csdp"),
 }
-COUNTS = 1, 2, 3, 6, 11, 51, np.inf  # where the bins of minor allele count begin
-CLAIMS = 0.5, 0.6, 0.8, 0.95, 0.995, 1.1
+MINOR_COUNT_EDGES = 1, 2, 3, 6, 11, 51, np.inf
+PP_EDGES = 0.5, 0.6, 0.8, 0.95, 0.995, 1.1
 
 
-def read(path, samples=None):
-    """The sites, and the alleles as [site, sample, haplotype]."""
-    records = [(scores.site(r), r.genotype.array()[:samples, :2].astype(np.int8)) for r in cyvcf2.VCF(path)]
-    return [site for site, _ in records], np.array([alleles for _, alleles in records])
+def read(path, num_samples=None):
+    """Return the sites, and the alleles as [site, sample, haplotype]."""
+    sites = []
+    alleles = []
+    for record in cyvcf2.VCF(path):
+        sites.append(scores.site(record))
+        alleles.append(record.genotype.array()[:num_samples, :2].astype(np.int8))
+    return sites, np.array(alleles)
 
 
-def spoil(truth, errors, missing, rng):
-    """Unphased, with a share of the genotypes wrong in one allele, and a share missing."""
+def spoil(truth, error_share, missing_share, rng):
+    """Remove the phase, make one allele wrong in a share of the genotypes, and make another share missing."""
     calls = np.empty_like(truth)
     for site, alleles in enumerate(truth):
-        calls[site] = np.sort(alleles ^ (rng.random(alleles.shape) < errors / 2))
-        calls[site, rng.random(len(alleles)) < missing] = -1
+        calls[site] = np.sort(alleles ^ (rng.random(alleles.shape) < error_share / 2))
+        calls[site, rng.random(len(alleles)) < missing_share] = -1
     return calls
 
 
-def links(result, truth, calls):
-    """The heterozygotes that were called rightly: their samples and sites, and whether each is turned."""
-    samples, sites = np.nonzero(((truth[..., 0] != truth[..., 1]) & (calls[..., 0] == 0) & (calls[..., 1] == 1)).T)
-    return samples, sites, result[sites, samples, 0] != truth[sites, samples, 0]
+def minor_allele_counts(sites, truth, folder, with_panel):
+    """Count the rarer allele of each site among the study's haplotypes, and the panel's if one is used."""
+    counts = np.column_stack([truth.sum(axis=(1, 2), dtype=np.int64), np.full(len(truth), truth[0].size)])
+    if with_panel:
+        panel_counts = scores.reference_counts(folder)
+        counts += [panel_counts[site] for site in sites]
+    alt_counts, totals = counts.T
+    return np.minimum(alt_counts, totals - alt_counts)
 
 
-def by_allele_count(wrong, linked, counts):
-    """Each link goes by the rarer of its two alleles."""
-    bins = np.digitize(np.minimum(counts[1:], counts[:-1]), COUNTS) - 1
-    rates = (
-        f"{low}+: {100 * wrong[own].mean():.2f}" for i, low in enumerate(COUNTS) if (own := linked & (bins == i)).any()
-    )
-    return "    switch % by allele count  " + ", ".join(rates)
+def heterozygotes(phased, truth, calls):
+    """List the heterozygotes that `spoil` left intact, by sample and then by site.
+
+    Returns their samples, their sites, and whether the phased file has each in the opposite order to the truth.
+    """
+    is_intact = (truth[..., 0] != truth[..., 1]) & (calls[..., 0] == 0) & (calls[..., 1] == 1)
+    samples, sites = np.nonzero(is_intact.T)
+    return samples, sites, phased[sites, samples, 0] != truth[sites, samples, 0]
 
 
-def calibration(path, samples, sites, turned, counts):
+def wrongly_filled(phased, truth, calls):
+    """Format the percentage of missing calls that were filled with the wrong genotype, if any were missing."""
+    is_missing = calls[..., 0] < 0
+    if not is_missing.any():
+        return ""
+    return f"{100 * np.mean(phased[is_missing].sum(axis=1) != truth[is_missing].sum(axis=1)):.3f}"
+
+
+def print_by_allele_count(is_switch, is_link, minor_counts):
+    """Print the switch errors by allele count. Each link is classed by the rarer of its two alleles."""
+    link_counts = np.minimum(minor_counts[1:], minor_counts[:-1])
+    cells = []
+    for low, high in pairwise(MINOR_COUNT_EDGES):
+        in_bin = is_link & (low <= link_counts) & (link_counts < high)
+        if in_bin.any():
+            cells.append(f"{low}+: {100 * is_switch[in_bin].mean():.2f}")
+    print("    switch % by allele count ", ", ".join(cells), flush=True)
+
+
+def print_calibration(path, samples, sites, is_reversed, minor_counts):
+    """Print the mean PP and the share of links that are right, in bands of PP."""
     claims = np.array([record.format("PP")[:, 0] for record in cyvcf2.VCF(path)])[sites, samples][1:]
-    last = np.maximum.accumulate(np.where(counts > 1, np.arange(len(sites)), 0))[:-1]
-    right, judged = turned[1:] == turned[last], samples[1:] == samples[last]
-    bands = (judged & (low <= claims) & (claims < high) for low, high in pairwise(CLAIMS))
-    return "    PP claimed, true  " + "; ".join(
-        f"{claims[b].mean():.3f}, {right[b].mean():.4f}" for b in bands if b.any()
-    )
+    # PP is about the phase relative to the last heterozygote that is not a singleton.
+    previous = np.maximum.accumulate(np.where(minor_counts > 1, np.arange(len(sites)), 0))[:-1]
+    is_right = is_reversed[1:] == is_reversed[previous]
+    is_link = samples[1:] == samples[previous]
+    cells = []
+    for low, high in pairwise(PP_EDGES):
+        in_band = is_link & (low <= claims) & (claims < high)
+        if in_band.any():
+            cells.append(f"{claims[in_band].mean():.3f}, {is_right[in_band].mean():.4f}")
+    print("    PP claimed, true ", "; ".join(cells), flush=True)
+
+
+def command_for(tool, study, with_panel):
+    command, panel_options = TOOLS[tool]
+    if not with_panel:
+        return command.format(study=study, eagle_inputs=f"--vcf {study}.bcf")
+    eagle_inputs = f"--vcfRef reference.bcf --vcfTarget {study}.bcf"
+    return f"{command} {panel_options}".format(study=study, eagle_inputs=eagle_inputs)
 
 
 def main():
@@ -78,46 +121,36 @@ def main():
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=["beagle", "csdtools"])
-    parser.add_argument("--samples", type=int, help="only the first so many")
-    parser.add_argument("--errors", type=float, default=0, help="the share of genotypes that are wrong")
-    parser.add_argument("--missing", type=float, default=0, help="the share that are missing")
-    parser.add_argument("--runs", type=int, default=1, help="the run with the median wall time is reported")
+    parser.add_argument("--samples", type=int, help="phase only this many samples, from the start of the file")
+    parser.add_argument("--errors", type=float, default=0, help="make this share of the genotypes wrong")
+    parser.add_argument("--missing", type=float, default=0, help="make this share of the genotypes missing")
+    parser.add_argument("--runs", type=int, default=1, help="run each tool this often, and report the median run")
     parser.add_argument("--cache", type=Path, default=running.CACHE)
     options = parser.parse_args()
-    folder, (source, with_panel) = (
-        datasets.dataset(options.cache.resolve(), options.study, options.seed),
-        JOBS[options.job],
-    )
-    sites, truth = read(folder / f"{source}.bcf", options.samples)
+    folder = datasets.dataset(options.cache.resolve(), options.study, options.seed)
+    truth_name, with_panel = JOBS[options.job]
+    sites, truth = read(folder / f"{truth_name}.bcf", options.samples)
     calls = spoil(truth, options.errors, options.missing, np.random.default_rng(options.seed))
-    counts = np.column_stack([truth.sum(axis=(1, 2), dtype=np.int64), np.full(len(truth), truth[0].size)])
-    if with_panel:
-        panel = {scores.site(r): (r.INFO["AC"], r.INFO["AN"]) for r in cyvcf2.VCF(folder / "reference.bcf", samples=[])}
-        counts += [panel[site] for site in sites]
-    minor = np.minimum(counts[:, 0], counts[:, 1] - counts[:, 0])
+    minor_counts = minor_allele_counts(sites, truth, folder, with_panel)
     print("| study | job | tool | wall s | CPU s | peak MB | switch % | wrongly filled % |")
     with tempfile.TemporaryDirectory() as inputs:
-        study, names = Path(inputs) / "study", [f"S{i}" for i in range(truth.shape[1])]
-        datasets.write_records(
-            study, names, sites[-1][0], ((s, c.ravel(), "/") for s, c in zip(sites, calls, strict=True))
-        )
-        eagle = f"--vcfRef reference.bcf --vcfTarget {study}.bcf" if with_panel else f"--vcf {study}.bcf"
+        study = Path(inputs) / "study"
+        records = ((site, alleles.ravel(), "/") for site, alleles in zip(sites, calls, strict=True))
+        datasets.write_records(study, [f"S{i}" for i in range(truth.shape[1])], sites[-1][0], records)
         for tool in options.tools:
-            command = f"{TOOLS[tool][0]} {TOOLS[tool][1] if with_panel else ''}".format(study=study, eagle=eagle)
+            command = command_for(tool, study, with_panel)
             with tempfile.TemporaryDirectory() as scratch:
                 wall, cpu, peak, path = running.measure(command, folder, Path(scratch), options.runs)
-                result, gaps = read(path)[1], calls[..., 0] < 0
-                samples, places, turned = links(result, truth, calls)
-                wrong, linked = np.diff(turned), np.diff(samples) == 0
-                filled = (
-                    f"{100 * np.mean(result[gaps].sum(axis=1) != truth[gaps].sum(axis=1)):.3f}" if gaps.any() else ""
-                )
-                costs = f"{wall:.1f} | {cpu:.1f} | {peak:,.0f}"
-                rate = 100 * wrong[linked].mean()
-                print(f"| {folder.name} | {options.job} | {tool} | {costs} | {rate:.3f} | {filled} |")
-                print(by_allele_count(wrong, linked, minor[places]), flush=True)
+                _, phased = read(path)
+                het_samples, het_sites, is_reversed = heterozygotes(phased, truth, calls)
+                is_switch = np.diff(is_reversed)
+                is_link = np.diff(het_samples) == 0
+                costs = f"{wall:.1f}", f"{cpu:.1f}", f"{peak:,.0f}"
+                errors = f"{100 * is_switch[is_link].mean():.3f}", wrongly_filled(phased, truth, calls)
+                running.print_row(folder.name, options.job, tool, *costs, *errors)
+                print_by_allele_count(is_switch, is_link, minor_counts[het_sites])
                 if "--confidence" in command:
-                    print(calibration(path, samples, places, turned, minor[places]), flush=True)
+                    print_calibration(path, het_samples, het_sites, is_reversed, minor_counts[het_sites])
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
-"""csd-rho on samples with a known map: python benchmarks/rho.py [--seeds 1,2,3] [SCENARIO ...]
+"""Score csd-rho on samples whose recombination map is known.
 
-Scenarios change one thing from 25 samples over 5 Mb, with Ne 10,000 and a mutation rate of 1.25e-8. Each seed has
-another part of the map. A hotspot is false if the true rate in it is under twice the true geometric mean around it.
-The scenario `real` also draws docs/figures/rho-1000-genomes.png.
+Each scenario changes one thing from the base case of 25 samples over 5 Mb, with an Ne of 10,000 and a mutation rate of
+1.25e-8. Each seed uses a different part of the map. A reported hotspot is false if the true rate in it is less than
+twice the geometric mean of the true rates around it. The scenario `real` also draws docs/figures/rho-1000-genomes.png.
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import datasets
@@ -15,6 +17,7 @@ import numpy as np
 from running import CACHE, measure
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
+AVERAGED_SCORES = "r 1kb", "10kb", "100kb", "log 10kb", "covered", "hot", "false", "s", "MB"
 BOTTLENECK = (200, 500, 0), (600, 10_000, 0)
 
 
@@ -27,40 +30,47 @@ def flat(length, seed):
 
 
 def spiky(length, seed):
-    """Nothing of HapMap's: a background that changes every 100 kb, and a hotspot of 2 kb in every 50 kb or so."""
-    random, cells = np.random.default_rng(seed), length // 2000
-    rates = np.repeat(random.gamma(3, 0.1, cells // 50 + 1), 50)[:cells]
-    rates += (random.random(cells) < 0.04) * random.lognormal(2.5, 0.8, cells)
+    """Make a random map, with a background that changes every 100 kb and a hotspot of 2 kb about every 50 kb."""
+    rng = np.random.default_rng(seed)
+    cells = length // 2000
+    rates = np.repeat(rng.gamma(3, 0.1, cells // 50 + 1), 50)[:cells]
+    rates += (rng.random(cells) < 0.04) * rng.lognormal(2.5, 0.8, cells)
     return np.arange(cells + 1) * 2000, np.append(0, np.cumsum(rates * 0.002))
 
 
 def lonely(length, seed):
-    """Five hotspots of 2 kb, at 10 to 80 times an even background."""
-    places = np.sort([0, length, *np.add.outer(np.arange(5) * length // 5 + 400_000, [0, 2000]).ravel()])
+    """Make a map with five hotspots of 2 kb, at 10 to 80 times the rate of an even background."""
+    hotspot_starts = np.arange(5) * length // 5 + 400_000
+    positions = np.sort([0, length, *hotspot_starts, *(hotspot_starts + 2000)])
     rates = np.array([0.5, 5, 0.5, 10, 0.5, 20, 0.5, 30, 0.5, 40, 0.5])
-    return places, np.append(0, np.cumsum(rates * np.diff(places) / 1e6))
+    return positions, np.append(0, np.cumsum(rates * np.diff(positions) / 1e6))
 
 
 def rolling(length, seed):
-    """No hotspots, as in a fly: a rate that wanders over a factor of ten."""
-    places = np.linspace(0, length, 501)
-    rates = np.exp(1.15 * np.sin(places[1:] / length * 15 + seed))
-    return places, np.append(0, np.cumsum(rates * np.diff(places) / 1e6))
+    """Make a map like a fly's, with no hotspots and a rate that varies smoothly over a factor of ten."""
+    positions = np.linspace(0, length, 501)
+    rates = np.exp(1.15 * np.sin(positions[1:] / length * 15 + seed))
+    return positions, np.append(0, np.cumsum(rates * np.diff(positions) / 1e6))
 
 
 @dataclass(frozen=True)
 class Scenario:
-    shape: object = human
-    times: float = 1  # the shape's rates
+    make_map: Callable = human  # takes a length and a seed, and returns positions and their cM
+    rate_factor: float = 1  # multiplies the rates of that map
     samples: int = 25
     length: int = 5_000_000
     history: object = field(default_factory=lambda: datasets.history(10_000))
     phased: bool = True
-    missing: float = 0
-    errors: float = 0  # per allele
-    switches: float = 0  # per heterozygote
-    gaps: str = ""  # a third of the bases have no records: in long gaps, or in short ones that a mask lists
+    missing: float = 0  # the share of genotypes that are missing
+    errors: float = 0  # the share of alleles that are wrong
+    switches: float = 0  # switch errors per heterozygote
+    # A third of the bases may have no records. They lie in "long" gaps, or in short ones that are "masked".
+    gaps: str = ""
     array: bool = False
+
+    def genetic_map(self, seed):
+        positions, centimorgans = self.make_map(self.length, seed)
+        return positions, centimorgans * self.rate_factor
 
 
 FLAT = Scenario(flat)
@@ -70,10 +80,10 @@ SCENARIOS = {
     "spiky": Scenario(spiky),
     "lonely": Scenario(lonely),
     "fly": Scenario(rolling, length=300_000, history=datasets.history(200_000)),
-    "ratio-0.1": Scenario(times=0.08),
-    "ratio-10": Scenario(times=8),
-    "flat-ratio-0.1": replace(FLAT, times=0.125),
-    "flat-ratio-10": replace(FLAT, times=12.5),
+    "ratio-0.1": Scenario(rate_factor=0.08),
+    "ratio-10": Scenario(rate_factor=8),
+    "flat-ratio-0.1": replace(FLAT, rate_factor=0.125),
+    "flat-ratio-10": replace(FLAT, rate_factor=12.5),
     "5-samples": Scenario(samples=5),
     "10-samples": Scenario(samples=10),
     "200-samples": Scenario(samples=200),
@@ -94,12 +104,20 @@ SCENARIOS = {
 
 
 def write(scenario, seed, genetic_map, folder):
-    random, model = np.random.default_rng(seed), datasets.SMC_PRIME if scenario.times > 1 else None
-    study = datasets.simulate(seed, scenario.history, genetic_map, 1.25e-8, scenario.samples, 0, 0, model)
-    positions, genotypes = (
-        np.array([site[0] for site in study.sites]),
-        study.haplotypes.reshape(len(study.sites), -1, 2),
+    """Simulate a scenario, write its sample and any mask into the folder, and return the true trees."""
+    rng = np.random.default_rng(seed)
+    study = datasets.simulate(
+        seed,
+        scenario.history,
+        genetic_map,
+        mutation_rate=1.25e-8,
+        reference_samples=scenario.samples,
+        study_samples=0,
+        typed_sites=0,
+        model=datasets.SMC_PRIME if scenario.rate_factor > 1 else None,
     )
+    positions = np.array([site[0] for site in study.sites])
+    genotypes = study.haplotypes.reshape(len(study.sites), -1, 2)
     kept = np.ones(len(positions), bool)
     if scenario.gaps:
         period = 6000 if scenario.gaps == "masked" else 600_000
@@ -107,99 +125,129 @@ def write(scenario, seed, genetic_map, folder):
         starts = range(period // 3, scenario.length, period)
         (folder / "mask.bed").write_text("".join(f"20\t{start}\t{start + period // 3}\n" for start in starts))
     if scenario.array:
-        kept = (np.abs(genotypes.mean(axis=(1, 2)) - 0.5) < 0.45) & (random.random(len(positions)) < 0.4)
-    genotypes = genotypes ^ (random.random(genotypes.shape) < scenario.errors)
-    switched = (genotypes[..., 0] != genotypes[..., 1]) & (random.random(genotypes.shape[:2]) < scenario.switches)
+        kept = (np.abs(genotypes.mean(axis=(1, 2)) - 0.5) < 0.45) & (rng.random(len(positions)) < 0.4)
+    genotypes = genotypes ^ (rng.random(genotypes.shape) < scenario.errors)
+    switched = (genotypes[..., 0] != genotypes[..., 1]) & (rng.random(genotypes.shape[:2]) < scenario.switches)
     genotypes = np.where(np.cumsum(switched, axis=0)[..., None] % 2, genotypes[..., ::-1], genotypes)
-    genotypes[random.random(genotypes.shape[:2]) < scenario.missing] = -1
-    write_sample(
-        folder, [site for site, keep in zip(study.sites, kept, strict=True) if keep], genotypes[kept], scenario
-    )
+    genotypes[rng.random(genotypes.shape[:2]) < scenario.missing] = -1
+    write_sample(folder, list(compress(study.sites, kept)), genotypes[kept], scenario.phased)
     return study.trees
 
 
-def write_sample(folder, sites, genotypes, scenario):
-    genotypes, mark = (genotypes, "|") if scenario.phased else (np.sort(genotypes), "/")
-    records = ((site, own.ravel(), mark) for site, own in zip(sites, genotypes, strict=True))
+def write_sample(folder, sites, genotypes, phased):
+    if not phased:
+        genotypes = np.sort(genotypes)
+    separator = "|" if phased else "/"
+    records = ((site, alleles.ravel(), separator) for site, alleles in zip(sites, genotypes, strict=True))
     datasets.write_records(folder / "sample", [f"S{i}" for i in range(genotypes.shape[1])], 63_025_520, records)
 
 
-def windows(knots, table, genetic_map, size):
-    """Their edges, and the true and the estimated cM in each."""
+class Estimate:
+    """The map that csd-rho wrote. Its rows lie between consecutive `knots`, and its rates are in cM/Mb."""
+
+    def __init__(self, path):
+        starts, ends, rho, self.rates, lower_rho, upper_rho = np.loadtxt(path, usecols=range(1, 7), unpack=True)
+        self.knots = np.append(starts, ends[-1])
+        self.lower = lower_rho * self.rates / rho
+        self.upper = upper_rho * self.rates / rho
+
+
+def windows(estimate, genetic_map, size):
+    """Cut the map into windows of `size` bases. Returns their edges, their true cM and their estimated cM."""
+    knots = estimate.knots
     edges = np.arange(np.ceil(knots[0] / size), knots[-1] // size + 1) * size
-    estimate = np.append(0, np.cumsum(table[3] * np.diff(knots) / 1e6))
-    return edges, np.diff(np.interp(edges, *genetic_map)), np.diff(np.interp(edges, knots, estimate))
+    centimorgans = np.append(0, np.cumsum(estimate.rates * np.diff(knots) / 1e6))
+    return edges, np.diff(np.interp(edges, *genetic_map)), np.diff(np.interp(edges, knots, centimorgans))
 
 
-def score(table, hotspots, genetic_map):
-    knots, figures = np.append(table[0], table[1, -1]), []
-    for size in 1000, 10_000, 100_000:
-        both = np.array(windows(knots, table, genetic_map, size)[1:])
-        if np.ptp(both[0]) < 1e-6 * both[0].mean():
-            figures += [np.nan] * 2
-        else:
-            figures += [np.corrcoef(both)[0, 1], np.corrcoef(np.log(np.maximum(both, 1e-10 * size)))[0, 1]]
-    truth = np.diff(np.interp(knots, *genetic_map)) / np.diff(knots) * 1e6
-    lower, upper = table[4:] * table[3] / table[2]
-    false = 0
+def correlation(estimate, genetic_map, size, of_logs=False):
+    """Correlate the estimated and the true rates in windows of `size` bases. A flat true map gives NaN."""
+    _, true_cm, estimated_cm = windows(estimate, genetic_map, size)
+    if np.ptp(true_cm) < 1e-6 * true_cm.mean():
+        return np.nan
+    both = np.array([true_cm, estimated_cm])
+    if of_logs:
+        both = np.log(np.maximum(both, 1e-10 * size))
+    return np.corrcoef(both)[0, 1]
+
+
+def score(estimate, hotspots, genetic_map):
+    widths = np.diff(estimate.knots)
+    true_rates = np.diff(np.interp(estimate.knots, *genetic_map)) / widths * 1e6
+    false_hotspots = 0
     for start, end in hotspots:
-        around = np.abs(table[0] - start) < 50 * np.median(np.diff(knots))
+        is_near = np.abs(estimate.knots[:-1] - start) < 50 * np.median(widths)
         rate = np.diff(np.interp([start, end], *genetic_map))[0] / (end - start) * 1e6
-        false += rate < 2 * np.exp(np.log(truth[around] + 1e-4).mean())
-    length = np.average(table[3], weights=np.diff(knots)) / np.average(truth, weights=np.diff(knots))
-    return [*figures[::2], figures[3], length, np.mean((lower <= truth) & (truth <= upper)), len(hotspots), false]
+        false_hotspots += rate < 2 * np.exp(np.log(true_rates[is_near] + 1e-4).mean())
+    return {
+        "r 1kb": correlation(estimate, genetic_map, 1000),
+        "10kb": correlation(estimate, genetic_map, 10_000),
+        "100kb": correlation(estimate, genetic_map, 100_000),
+        "log 10kb": correlation(estimate, genetic_map, 10_000, of_logs=True),
+        "covered": np.mean((estimate.lower <= true_rates) & (true_rates <= estimate.upper)),
+        "hot": len(hotspots),
+        "false": false_hotspots,
+        "length": np.average(estimate.rates, weights=widths) / np.average(true_rates, weights=widths),
+    }
 
 
 def run(folder, options, genetic_map):
+    """Run csd-rho on the sample in a folder. Returns its map, and its scores and costs by name."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         command = f"csd-rho sample.bcf {options} --threads 2 -o {{out}}.tsv --hotspots {scratch / 'hot.bed'}"
         wall, _, peak, result = measure(command, folder, scratch, 1)
-        table = np.loadtxt(result, usecols=range(1, 7), unpack=True)
+        estimate = Estimate(result)
         hotspots = [line.split()[1:3] for line in (scratch / "hot.bed").read_text().splitlines()[1:]]
-    return table, [*score(table, np.array(hotspots, int), genetic_map), wall, peak]
+    return estimate, score(estimate, np.array(hotspots, int), genetic_map) | {"s": wall, "MB": peak}
 
 
-def simulated(name, seed):
-    scenario, folder = SCENARIOS[name], CACHE / f"rho-{name}-{seed}"
-    positions, centimorgans = scenario.shape(scenario.length, seed)
-    genetic_map = positions, centimorgans * scenario.times
+def score_simulated(name, seed):
+    scenario = SCENARIOS[name]
+    folder = CACHE / f"rho-{name}-{seed}"
+    genetic_map = scenario.genetic_map(seed)
     if not (folder / "complete").exists():
         folder.mkdir(parents=True, exist_ok=True)
         write(scenario, seed, genetic_map, folder)
         (folder / "complete").touch()
     options = "--ne 10000" if scenario.array else "--mutation-rate 1.25e-8"
-    return run(folder, options + " --mask mask.bed" * (scenario.gaps == "masked"), genetic_map)[1]
+    if scenario.gaps == "masked":
+        options += " --mask mask.bed"
+    return run(folder, options, genetic_map)[1]
 
 
-def real(name, seed):
+def score_real(seed):
+    """Score the map of the real haplotypes against HapMap's, and plot the two."""
     import matplotlib.pyplot as plt
 
-    study, folder = datasets.real(seed, np.random.default_rng(seed)), CACHE / f"rho-{name}-{seed}"
+    study = datasets.real(seed, np.random.default_rng(seed))
+    folder = CACHE / f"rho-real-{seed}"
     folder.mkdir(parents=True, exist_ok=True)
-    write_sample(folder, study.sites, study.haplotypes.reshape(len(study.sites), -1, 2), Scenario())
-    table, figures = run(folder, "--mutation-rate 1.25e-8", study.genetic_map)
-    edges, truth, estimate = windows(np.append(table[0], table[1, -1]), table, study.genetic_map, 10_000)
+    write_sample(folder, study.sites, study.haplotypes.reshape(len(study.sites), -1, 2), phased=True)
+    estimate, scores = run(folder, "--mutation-rate 1.25e-8", study.genetic_map)
+    edges, true_cm, estimated_cm = windows(estimate, study.genetic_map, 10_000)
     canvas, panels = plt.subplots(2, figsize=(11, 4.6), sharex=True, sharey=True, layout="constrained")
-    for axes, rates, label, colour in zip(panels, (estimate, truth), ("csd-rho", "HapMap"), ("C0", "C1"), strict=True):
-        axes.stairs(rates * 100, edges / 1e6, fill=True, color=colour)
+    curves = [(estimated_cm, "csd-rho", "C0"), (true_cm, "HapMap", "C1")]
+    for axes, (centimorgans, label, colour) in zip(panels, curves, strict=True):
+        axes.stairs(centimorgans * 100, edges / 1e6, fill=True, color=colour)
         axes.set(ylabel=f"{label}, cM/Mb", xmargin=0)
     panels[1].set_xlabel("chromosome 20 (Mb), in windows of 10 kb")
     canvas.savefig(FIGURES / "rho-1000-genomes.png", dpi=90)
-    return figures
+    return scores
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", default="1,2,3")
+    parser.add_argument("--seeds", default="1,2,3", help="the scores are means over these seeds")
     parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, "real"])
     options = parser.parse_args()
-    print("scenario", "r 1kb", "10kb", "100kb", "log 10kb", "covered", "hot", "false", "s", "MB", "lengths", sep="\t")
+    seeds = [int(seed) for seed in options.seeds.split(",")]
+    print("scenario", *AVERAGED_SCORES, "lengths", sep="\t")
     for name in options.scenarios:
-        seeds = [int(seed) for seed in options.seeds.split(",")][: 1 if name == "real" else None]
-        figures = np.array([(real if name == "real" else simulated)(name, seed) for seed in seeds])
-        means = [f"{value:.3g}" for value in np.delete(figures.mean(axis=0), 4)]
-        print(f"{name:16}", *means, " ".join(f"{length:.2f}" for length in figures[:, 4]), sep="\t", flush=True)
+        runs = [score_real(seeds[0])] if name == "real" else [score_simulated(name, seed) for seed in seeds]
+        means = [f"{np.mean([scores[column] for scores in runs]):.3g}" for column in AVERAGED_SCORES]
+        lengths = " ".join(f"{scores['length']:.2f}" for scores in runs)
+        print(f"{name:16}", *means, lengths, sep="\t", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run a tool as a whole process, with its inputs made beforehand and untimed."""
+"""Time a tool as a whole process. The inputs that it needs are made beforehand, and that is not timed."""
 
 import shlex
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 CACHE = Path.home() / ".cache" / "csdtools-benchmarks"
 BEAGLE = "java -Xmx16g -jar /usr/share/beagle/beagle.jar nthreads=2 map=map.plink out={out}"
+# These shell commands make the files that only some tools need.
 INPUTS = {
     "reference.bref3": "bref3 reference.vcf.gz > {out}",
     "reference.msav": "minimac4 --compress-reference reference.bcf > {out}",
@@ -19,7 +20,13 @@ INPUTS = {
 }
 
 
+def print_row(*cells):
+    """Print one row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def prepare(command, folder):
+    """Make any of the INPUTS that the command names and the folder lacks."""
     for name, recipe in INPUTS.items():
         if name in command and not (folder / name).exists():
             subprocess.run(recipe.format(out="unfinished"), shell=True, check=True, cwd=folder, capture_output=True)
@@ -27,6 +34,7 @@ def prepare(command, folder):
 
 
 def measure_once(command, folder, scratch):
+    """Return the wall seconds, CPU seconds and peak MB of a command. Its `{out}` becomes a path in `scratch`."""
     usage = scratch / "usage"
     arguments = shlex.split(command.format(out=shlex.quote(str(scratch / "out"))))
     start = time.perf_counter()
@@ -34,12 +42,12 @@ def measure_once(command, folder, scratch):
         ["/usr/bin/time", "-f", "%U %S %M", "-o", usage, *arguments], cwd=folder, check=True, capture_output=True
     )
     wall = time.perf_counter() - start
-    user, system, peak = map(float, usage.read_text().split())
-    return wall, user + system, peak / 1024
+    user, system, peak_kb = map(float, usage.read_text().split())
+    return wall, user + system, peak_kb / 1024
 
 
 def measure(command, folder, scratch, runs):
-    """Wall seconds, CPU seconds and peak MB of the run with the median wall time, and its result."""
+    """Return the costs of the run with the median wall time, as `measure_once` does, and then the output file."""
     prepare(command, folder)
     costs = sorted(measure_once(command, folder, scratch) for _ in range(runs))[runs // 2]
     (result,) = [*scratch.glob("out.vcf.gz"), *scratch.glob("out.bcf"), *scratch.glob("out.t[sr]*")]

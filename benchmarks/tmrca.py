@@ -1,6 +1,7 @@
-"""csd-tmrca against the true times: python benchmarks/tmrca.py [--seeds 2,3] [--pairs all|within] [SCENARIO ...]
+"""Score csd-tmrca against the true coalescence times of simulated samples.
 
-Scenarios are those of rho.py. The true map is given, and the figures are of the logs of times, at every 10 kb.
+The scenarios are those of rho.py, and csd-tmrca is given the true map. The scores compare the logarithms of the times
+at every 10 kb.
 """
 
 import argparse
@@ -14,11 +15,21 @@ import tskit
 from running import CACHE, measure
 
 SCENARIOS = rho.SCENARIOS | {"1-sample": replace(rho.FLAT, samples=1, length=30_000_000)}
-USUAL = "european", "flat-mask", "flat-errors", "flat-missing", "flat-bottleneck", "flat-unphased", "1-sample"
+DEFAULT_SCENARIOS = [
+    "european",
+    "flat-mask",
+    "flat-errors",
+    "flat-missing",
+    "flat-bottleneck",
+    "flat-unphased",
+    "1-sample",
+]
 
 
 def true_times(trees, positions):
-    times, tree = np.zeros((len(positions), trees.num_samples, trees.num_samples), np.float32), trees.first()
+    """Return the coalescence times as [position, haplotype, haplotype]."""
+    times = np.zeros((len(positions), trees.num_samples, trees.num_samples), np.float32)
+    tree = trees.first()
     for matrix, position in zip(times, positions, strict=True):
         tree.seek(position - 1)
         for node in tree.nodes(order="timedesc"):
@@ -27,31 +38,41 @@ def true_times(trees, positions):
     return times
 
 
+def log_time_scores(estimates, truths):
+    """Return the r², the root mean square error and the bias of some log times."""
+    errors = estimates - truths
+    return np.corrcoef(estimates, truths)[0, 1] ** 2, np.sqrt(np.mean(errors**2)), errors.mean()
+
+
 def score(result, trees):
+    """Return the `log_time_scores` of a table of times, and the share of its intervals that contain the truth."""
+    # Samples are named S0, S1 and so on, so the name without its first letter is the sample's number.
     converters = dict.fromkeys((2, 4), lambda name: name[1:])
     position, *pair, estimate, lower, upper = np.loadtxt(result, usecols=range(1, 9), converters=converters).T
-    positions, row = np.unique(position.astype(int), return_inverse=True)
+    positions, position_index = np.unique(position.astype(int), return_inverse=True)
     first, second = (2 * np.array(pair[::2]) + pair[1::2] - 1).astype(int)
-    truth = true_times(trees, positions)[row, first, second]
-    errors, held = np.log(estimate / truth), (lower <= truth) & (truth <= upper)
-    return np.corrcoef(np.log([estimate, truth]))[0, 1] ** 2, np.sqrt(np.mean(errors**2)), errors.mean(), held.mean()
+    truth = true_times(trees, positions)[position_index, first, second]
+    coverage = np.mean((lower <= truth) & (truth <= upper))
+    return *log_time_scores(np.log(estimate), np.log(truth)), coverage
 
 
 def simulated(name, scenario, seed):
+    """Return the folder that holds a scenario's sample, map and true trees. They are simulated on first use."""
     folder = CACHE / f"tmrca-{name}-{seed}"
     if not (folder / "true.trees").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        positions, centimorgans = scenario.shape(scenario.length, seed)
-        genetic_map = positions, centimorgans * scenario.times
+        genetic_map = scenario.genetic_map(seed)
         np.savetxt(folder / "true.map", np.transpose(genetic_map), "%.0f 20 %.9f", header="pos chr cM", comments="")
         rho.write(scenario, seed, genetic_map, folder).dump(folder / "true.trees")
     return folder
 
 
 def run(name, seed, pairs):
-    scenario, folder = SCENARIOS[name], simulated(name, SCENARIOS[name], seed)
+    scenario = SCENARIOS[name]
+    folder = simulated(name, scenario, seed)
     command = f"csd-tmrca sample.bcf --map true.map --mutation-rate 1.25e-8 --data sequence --pairs {pairs}"
-    command += " --mask mask.bed" * (scenario.gaps == "masked")
+    if scenario.gaps == "masked":
+        command += " --mask mask.bed"
     with tempfile.TemporaryDirectory() as scratch:
         _, cpu, peak, result = measure(command + " -o {out}.tsv", folder, Path(scratch), 1)
         return *score(result, tskit.load(folder / "true.trees")), cpu, peak
@@ -59,13 +80,13 @@ def run(name, seed, pairs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", default="2,3")
-    parser.add_argument("--pairs", default="all")
-    parser.add_argument("scenarios", nargs="*", default=USUAL)
+    parser.add_argument("--seeds", default="2,3", help="the scores are means over these seeds")
+    parser.add_argument("--pairs", default="all", help="all or within, as in csd-tmrca")
+    parser.add_argument("scenarios", nargs="*", default=DEFAULT_SCENARIOS)
     options = parser.parse_args()
-    print(f"{'scenario':16}", "r²", "RMSE", "bias", "held", "CPU s", "MB", sep="\t")
+    print(f"{'scenario':16}", "r²", "RMSE", "bias", "covered", "CPU s", "MB", sep="\t")
     for name in options.scenarios:
-        # After phasing, a haplotype's number does not say which of the true two it is.
+        # Once a sample has been phased anew, its haplotypes can no longer be matched to the true ones.
         pairs = options.pairs if SCENARIOS[name].phased else "within"
         figures = np.mean([run(name, int(seed), pairs) for seed in options.seeds.split(",")], axis=0)
         print(f"{name:16}", *(f"{value:.3g}" for value in figures), sep="\t", flush=True)

@@ -1,7 +1,7 @@
-"""csd-trees against the true trees: python benchmarks/trees.py [--seed N] [SCENARIO ...]
+"""Score csd-trees against the true trees of simulated samples.
 
-Scenarios are those of rho.py, with 50 samples over 10 Mb. The figures are of the logs of all pairs' times, at
-every 10 kb. tsinfer and tsdate are run if they are installed, and are given the ancestral alleles.
+The scenarios are those of rho.py, with 50 samples over 10 Mb. The scores compare the logarithms of the times of all
+pairs at every 10 kb. tsinfer and tsdate are run too if they are installed, and are given the ancestral alleles.
 """
 
 import argparse
@@ -14,13 +14,14 @@ from pathlib import Path
 import numpy as np
 import tskit
 from running import measure
-from tmrca import SCENARIOS, simulated, true_times
+from tmrca import SCENARIOS, log_time_scores, simulated, true_times
 
 POSITIONS = np.arange(10_000, 10_000_000, 10_000)
-OURS = "", "--draws 1", "--method leave-one-out", "--method leave-one-out --draws 1"
+TREE_OPTIONS = "", "--draws 1", "--method leave-one-out", "--method leave-one-out --draws 1"
 
 
-def peers(truth):
+def run_tsinfer_and_tsdate(truth):
+    """Return the dated tree sequence that they infer from the true one's genotypes, and their wall seconds."""
     import tsdate
     import tsinfer
 
@@ -31,10 +32,11 @@ def peers(truth):
 
 
 def report(name, trees, truth, seconds):
-    pairs = slice(None), *np.triu_indices(trees.num_samples, 1)
-    found, true = np.log(true_times(trees, POSITIONS)[pairs].ravel()), np.log(truth[pairs].ravel())
-    found, true = found[np.isfinite(found)], true[np.isfinite(found)]
-    figures = np.corrcoef(found, true)[0, 1] ** 2, np.sqrt(np.mean((found - true) ** 2)), np.mean(found - true), seconds
+    first, second = np.triu_indices(trees.num_samples, 1)
+    estimated_logs = np.log(true_times(trees, POSITIONS)[:, first, second].ravel())
+    true_logs = np.log(truth[:, first, second].ravel())
+    is_dated = np.isfinite(estimated_logs)
+    figures = *log_time_scores(estimated_logs[is_dated], true_logs[is_dated]), seconds
     print(f"{name:50}", *(f"{value:.3g}" for value in figures), sep="\t", flush=True)
 
 
@@ -48,13 +50,15 @@ def main():
         folder = simulated(f"{name}-100", replace(SCENARIOS[name], samples=50, length=10_000_000), options.seed)
         trees = tskit.load(folder / "true.trees")
         truth = true_times(trees, POSITIONS)
-        for way in OURS:
-            command = f"csd-trees sample.bcf --map true.map --mutation-rate 1.25e-8 --threads 2 {way} -o {{out}}.trees"
+        for flags in TREE_OPTIONS:
+            command = (
+                f"csd-trees sample.bcf --map true.map --mutation-rate 1.25e-8 --threads 2 {flags} -o {{out}}.trees"
+            )
             with tempfile.TemporaryDirectory() as scratch:
                 wall, _, _, result = measure(command, folder, Path(scratch), 1)
-                report(f"{name}: csd-trees {way}", tskit.load(result), truth, wall)
+                report(f"{name}: csd-trees {flags}", tskit.load(result), truth, wall)
         if importlib.util.find_spec("tsdate"):
-            dated, seconds = peers(trees)
+            dated, seconds = run_tsinfer_and_tsdate(trees)
             report(f"{name}: tsinfer and tsdate", dated, truth, seconds)
 
 

@@ -1,7 +1,7 @@
 """Simulate the examples in this folder.
 
-The main one has 1 Mb, 300 reference samples, and 20 study samples typed on an array. The islands are two demes with a
-rate of migration of 1, and the locus has 20 sequences and an outgroup, with a θ of 4.
+The main example has 1 Mb, 300 reference samples, and 20 study samples that are typed on an array. The islands are two
+demes with a scaled migration rate of 1. The locus has 20 sequences and an outgroup, with a θ of 4.
 """
 
 from pathlib import Path
@@ -11,10 +11,15 @@ import numpy as np
 import pysam
 
 FOLDER = Path(__file__).parent
-LENGTH, REFERENCE_SAMPLES, STUDY_SAMPLES, ARRAY_SITES, SEED = 1_000_000, 300, 20, 300, 2012
+LENGTH = 1_000_000
+REFERENCE_SAMPLES = 300
+STUDY_SAMPLES = 20
+ARRAY_SITES = 300
+SEED = 2012
 
 
 def write_vcf(name, prefix, variants, columns):
+    """Write the haplotypes in the slice `columns` as phased samples, whose names are the prefix and a number."""
     samples = [f"{prefix}{i + 1}" for i in range(len(variants[0].genotypes[columns]) // 2)]
     lines = [
         "##fileformat=VCFv4.2",
@@ -29,29 +34,31 @@ def write_vcf(name, prefix, variants, columns):
         file.write("".join(f"{line}\n" for line in lines).encode())
 
 
-def islands():
+def write_islands():
     history = msprime.Demography.island_model([5000] * 2, 1 / 40_000)
     trees = msprime.sim_ancestry(
         {0: 5, 1: 5}, demography=history, sequence_length=LENGTH, recombination_rate=1e-8, random_seed=SEED
     )
     variants = msprime.sim_mutations(trees, rate=1.25e-8, random_seed=SEED).variants()
-    write_vcf("islands.vcf.gz", "I", [v for v in variants if len(v.alleles) == 2], slice(None))
+    write_vcf("islands.vcf.gz", "I", [variant for variant in variants if len(variant.alleles) == 2], slice(None))
     rows = (f"I{i + 1}\t{['north', 'south'][i // 5]}\n" for i in range(10))
     (FOLDER / "islands.tsv").write_text("sample\tdeme\n" + "".join(rows))
 
 
-def locus():
+def write_locus():
     trees = msprime.sim_ancestry(20, ploidy=1, random_seed=SEED)
     derived = msprime.sim_mutations(trees, rate=2, discrete_genome=False, random_seed=SEED).genotype_matrix()
-    rng, sequences = np.random.default_rng(SEED), np.zeros((21, 70), int)
+    rng = np.random.default_rng(SEED)
+    sequences = np.zeros((21, 70), int)
     sequences[1:, rng.choice(70, len(derived), replace=False)] = derived.T
+    # Each column gets a random ancestral base, and its derived allele differs from that by a transition.
     letters = np.array(list("AGCT"))[sequences ^ rng.integers(4, size=70)]
     names = ["outgroup", *(f"L{i + 1}" for i in range(20))]
-    lines = (f">{name}\n{''.join(own)}\n" for name, own in zip(names, letters, strict=True))
+    lines = (f">{name}\n{''.join(bases)}\n" for name, bases in zip(names, letters, strict=True))
     (FOLDER / "locus.fasta").write_text("".join(lines))
 
 
-def study():
+def write_study():
     rng = np.random.default_rng(SEED)
     knots = np.linspace(0, LENGTH, 51)
     rates = msprime.RateMap(position=knots, rate=1e-8 * rng.lognormal(-0.5, 1, len(knots) - 1))
@@ -59,9 +66,11 @@ def study():
         REFERENCE_SAMPLES + STUDY_SAMPLES, population_size=10_000, recombination_rate=rates, random_seed=SEED
     )
     trees = msprime.sim_mutations(trees, rate=1.25e-8, random_seed=SEED)
-    reference, study = slice(0, 2 * REFERENCE_SAMPLES), slice(2 * REFERENCE_SAMPLES, None)
-    variants = [v for v in trees.variants() if len(v.alleles) == 2 and 0 < v.genotypes[reference].mean() < 1]
-    common = [i for i, v in enumerate(variants) if 0.05 < v.genotypes[reference].mean() < 0.95]
+    reference = slice(0, 2 * REFERENCE_SAMPLES)
+    study = slice(2 * REFERENCE_SAMPLES, None)
+    biallelic = (variant for variant in trees.variants() if len(variant.alleles) == 2)
+    variants = [variant for variant in biallelic if 0 < variant.genotypes[reference].mean() < 1]
+    common = [i for i, variant in enumerate(variants) if 0.05 < variant.genotypes[reference].mean() < 0.95]
     array = [variants[i] for i in np.sort(rng.choice(common, ARRAY_SITES, replace=False))]
     write_vcf("reference.vcf.gz", "R", variants, reference)
     write_vcf("truth.vcf.gz", "S", variants, study)
@@ -71,6 +80,6 @@ def study():
 
 
 if __name__ == "__main__":
-    study()
-    islands()
-    locus()
+    write_study()
+    write_islands()
+    write_locus()

@@ -17,11 +17,13 @@ EXIT_STATUS = (
 
 
 def roff(text):
+    """Escape text as one line of a man page. The leading `\\&` keeps roff from reading the line as a request."""
     return "\\&" + " ".join(text.split()).replace("\\", "\\e").replace("-", "\\-")
 
 
 def page(name):
-    command, program = get_command(build_app(name)), f"csd-{name}"
+    command = get_command(build_app(name))
+    program = f"csd-{name}"
     module = import_module(f"csdtools.cli.{name}")
     summary, *details = inspect.getdoc(module.run).split("\n\n")
     context = command.make_context(program, [], resilient_parsing=True)

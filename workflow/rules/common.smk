@@ -1,5 +1,10 @@
 REFERENCE = config.get("reference", "")
-PANEL = [REFERENCE if REFERENCE.endswith(".csdp") else f"{RESULTS}/panel.csdp"] if REFERENCE else []
+if not REFERENCE:
+    PANEL = []
+elif REFERENCE.endswith(".csdp"):
+    PANEL = [REFERENCE]
+else:
+    PANEL = [f"{RESULTS}/panel.csdp"]
 
 
 wildcard_constraints:
@@ -8,11 +13,12 @@ wildcard_constraints:
 
 
 def option(name, values):
-    """As a list, which the shell's :q quotes word by word."""
+    """Return the option for each value. It is a list, so that Snakemake's :q quotes each word separately."""
     return [f"--{name}={value}" for value in values]
 
 
 def setting(name):
+    """Return the option that passes a setting on to a command, or an empty list if the setting is not given."""
     return option(name.replace("_", "-"), [config[name]] if name in config else [])
 
 
@@ -23,6 +29,7 @@ def read_regions(path):
 
 
 def regions():
+    """Map each chunk's number to its region. Snakemake waits here until the chunks have been cut."""
     return read_regions(str(checkpoints.chunk.get().output[0]))
 
 
@@ -31,5 +38,5 @@ def chunk_files(wildcards):
 
 
 def growing(amount):
-    """A job that failed is tried again with more."""
+    """Scale a resource by the square of the attempt, so that a job that failed is retried with more."""
     return lambda wildcards, attempt: amount * attempt**2

@@ -34,7 +34,7 @@ checkpoint chunk:
 rule phase:
     input:
         target=config["target"],
-        others=[*MAP, *PANEL, *([config["pedigree"]] if "pedigree" in config else [])],
+        others=MAP + PANEL + PEDIGREE,
         chunks=lambda wildcards: checkpoints.chunk.get().output,
     output:
         temp(RESULTS + "/phased/{chunk}.bcf"),

@@ -1,5 +1,5 @@
 $schema: "https://json-schema.org/draft/2020-12/schema"
-description: Settings of the csdtools workflow. One that is left out has the command's default.
+description: The settings of the csdtools workflow. A setting that is left out takes the command's own default.
 type: object
 additionalProperties: false
 required: [target]
@@ -7,16 +7,19 @@ properties:
   target: {type: string, description: "The study, as VCF or BCF. With an index, each job reads only its chromosome."}
   reference: {type: string, description: "A phased panel, as .csdp, VCF or BCF. Without one, nothing is imputed."}
   map: {type: string, description: A genetic map of the whole genome.}
-  pedigree: {type: string, description: For phasing.}
-  results: {type: string, default: results, description: The folder for all that is made.}
-  regions: {type: string, description: "As for --regions, with one part of each chromosome at most."}
-  cm: {type: number, minimum: 0, description: The least length of a chunk.}
-  markers: {type: integer, minimum: 2, description: The fewest markers of a chunk.}
-  overlap_cm: {type: number, minimum: 0}
-  overlap_markers: {type: integer, minimum: 2}
-  fields: {type: string, description: "Of the imputed file, such as GT,DS,GP."}
+  pedigree: {type: string, description: A pedigree that csd-phase uses to phase children from their parents.}
+  results: {type: string, default: results, description: The folder that receives all outputs and logs.}
+  regions: {type: string, description: "The regions to process, as for --regions. A chromosome may have at most one."}
+  cm: {type: number, minimum: 0, description: "The minimum length of a chunk, in cM."}
+  markers: {type: integer, minimum: 2, description: The minimum number of markers in a chunk.}
+  overlap_cm: {type: number, minimum: 0, description: "The minimum overlap of two chunks, in cM."}
+  overlap_markers: {type: integer, minimum: 2, description: The minimum number of markers that two chunks share.}
+  fields: {type: string, description: "The FORMAT fields of the imputed file, such as GT,DS,GP."}
   rho: {type: boolean, default: false, description: Also estimate a recombination map.}
-  tmrca: {type: boolean, default: false, description: "Also estimate each sample's times. It needs sequence data."}
-  mutation_rate: {type: [number, string], description: For those two.}
-  mask: {type: string, description: "For those two, as BED."}
-  seed: {type: integer, minimum: 0}
+  tmrca:
+    type: boolean
+    default: false
+    description: Also estimate the coalescence times of each sample's two haplotypes. This needs sequence data.
+  mutation_rate: {type: [number, string], description: "The mutation rate per base and generation, for rho and tmrca."}
+  mask: {type: string, description: "A BED file of the bases that were not observed, for rho and tmrca."}
+  seed: {type: integer, minimum: 0, description: The seed for random choices.}

@@ -1,5 +1,5 @@
-# Needs snakemake-executor-plugin-slurm. Add slurm_account and slurm_partition under default-resources if your cluster
-# asks for them.
+# This profile needs snakemake-executor-plugin-slurm. If your cluster asks for an account and a partition, add
+# slurm_account and slurm_partition under default-resources.
 executor: slurm
 jobs: 200
 retries: 2
