@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable
 
-_ALIASES = {"23": "X", "24": "Y", "26": "MT", "X": "23", "Y": "24", "MT": "26"}  # PLINK and Eagle use these.
+# Any of a row's names may stand for one chromosome. PLINK gives the pseudoautosomal regions of X their own name.
+_SPELLINGS = ("X", "23", "XY", "25", "PAR1", "PAR2"), ("Y", "24"), ("MT", "26")
+_PLINK_NUMBERS = "23", "24", "25", "26"  # PLINK and Eagle give these to the chromosomes of humans that have letters.
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     bare = name.upper().removeprefix("CHR")
     return "MT" if bare == "M" else bare
 
@@ -22,16 +24,22 @@ class ContigNames:
     def add(self, name: str) -> None:
         if name not in self.names:
             self.names[name] = None
-            self._by_bare_name.setdefault(_bare(name), []).append(name)
+            self._by_bare_name.setdefault(bare_name(name), []).append(name)
+
+    @property
+    def numbers_autosomes(self) -> bool:
+        """Whether 23 to 26 are autosomes here, as they are if the numbers go on, or if X has its own name beside 23."""
+        return "27" in self._by_bare_name or self._by_bare_name.keys() >= {"23", "X"}
 
     def spellings(self, name: str, siblings: ContigNames | None = None) -> list[str]:
         """List our names for a chromosome of another file, whose contigs are `siblings`."""
-        bare = _bare(name)
-        other = _ALIASES.get(bare)
-        # Many species have both a 23 and an X; a file that names both is not using PLINK's codes.
-        if bare in self._by_bare_name or other is None or (siblings and other in siblings._by_bare_name):
-            return self._by_bare_name.get(bare, [])
-        return self._by_bare_name.get(other, [])
+        bare = bare_name(name)
+        if bare in _PLINK_NUMBERS and bare in self._by_bare_name:
+            return self._by_bare_name[bare]
+        others = [other for row in _SPELLINGS if bare in row for other in row if other != bare]
+        if self.numbers_autosomes or (siblings and siblings.numbers_autosomes):
+            others = [other for other in others if other not in _PLINK_NUMBERS and bare not in _PLINK_NUMBERS]
+        return [spelling for other in [bare, *others] for spelling in self._by_bare_name.get(other, [])]
 
     def find(self, name: str, siblings: ContigNames | None = None) -> str | None:
         return name if name in self.names else next(iter(self.spellings(name, siblings)), None)

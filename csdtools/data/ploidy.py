@@ -71,13 +71,19 @@ class PloidyTrack:
         """Whether each sample has a call somewhere on the contig."""
         return self._first > 0
 
+    @property
+    def first(self) -> UInt8:
+        """The ploidy of each sample's first call, or zero."""
+        return np.asarray(self._first, np.uint8)
+
     @cached_property
-    def _table(self) -> Int64:
+    def changes(self) -> Int64:
+        """Three rows hold the sample of each change, and the positions of its calls before and after it."""
         return np.array(self._changes, np.int64).reshape(-1, 3).T
 
     def along(self, positions: Int64, calls: Int16, usual: UInt8) -> UInt8:
         """Give the ploidy of each [site, sample]. All batches must have been added."""
-        samples, before, after = self._table
+        samples, before, after = self.changes
         first = np.where(self._first, self._first, usual)
         ends = [
             np.where(np.bincount(samples[passed], minlength=len(first)) % 2, 3 - first, first)

@@ -1,7 +1,8 @@
-"""Which parts of the genome a job analyses, and their genetic maps."""
+"""What a job knows beside its genotypes: which parts of the genome it analyses, their maps, and any sexes."""
 
 from dataclasses import dataclass, field
 
+from csdtools.data.arrays import Int8
 from csdtools.data.contigs import ContigNames
 from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMaps
 from csdtools.data.regions import Regions
@@ -15,6 +16,7 @@ class Scope:
     regions: Regions = field(default_factory=lambda: Regions(None))
     maps: GeneticMaps | None = None
     names: ContigNames = field(default_factory=ContigNames)
+    sexes: Int8 | None = None  # These are the sexes that were stated for the samples, as in a PLINK .fam.
 
     def spans(self, contig: str) -> list[Span]:
         return self.regions.on(contig, self.names)

@@ -1,13 +1,18 @@
 """Sites of one contig, and the genotypes that were called at them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from csdtools.data.arrays import Bool, Int16, Int32, Int64
+from csdtools.data.haplotypes import ABSENT
+
+
+def _pick(lines: list[bytes], part: slice | Int64) -> list[bytes]:
+    return lines[part] if isinstance(part, slice) else [lines[index] for index in part.tolist()]
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,8 @@ class Sites:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, part: slice) -> Self:
-        return type(self)(self.positions[part], self.spans[part], self.num_alleles[part], self.labels[part])
+    def __getitem__(self, part: slice | Int64) -> Self:
+        return type(self)(self.positions[part], self.spans[part], self.num_alleles[part], _pick(self.labels, part))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -58,13 +63,13 @@ class Genotypes:
     unphased: Bool  # [site, sample] is set where the two alleles differ and their order means nothing.
     phase_sets: Int32 | None = None  # [site, sample] is zero for a genotype that is in no phase set.
     originals: list[bytes] = field(default_factory=list)  # These are the records as read, if they were kept.
-    all_calls: Int16 | None = None  # If records were kept and samples chosen, these are the calls of all samples.
+    all_calls: Int16 | None = None  # These are the calls in those records, if samples were chosen or calls mended.
 
-    def __getitem__(self, part: slice) -> Self:
+    def __getitem__(self, part: slice | Int64) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
         everyone = None if self.all_calls is None else self.all_calls[part]
-        columns = self.sites[part], self.filters[part], self.calls[part], self.unphased[part]
-        return type(self)(*columns, sets, self.originals[part], everyone)
+        columns = self.sites[part], _pick(self.filters, part), self.calls[part], self.unphased[part]
+        return type(self)(*columns, sets, self.originals and _pick(self.originals, part), everyone)
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
@@ -84,6 +89,12 @@ class Genotypes:
             np.concatenate([np.empty((0, samples), bool), *(part.unphased for part in parts)]),
             sets,
         )
+
+    def mended(self, calls: Int16) -> Self:
+        """Return these records with repaired calls. Any that are kept remember the calls that their INFO counted."""
+        counted = self.calls if self.originals and self.all_calls is None else self.all_calls
+        differs = (calls[:, ::2] != calls[:, 1::2]) & (calls[:, 1::2] != ABSENT)
+        return replace(self, calls=calls, unphased=self.unphased & differs, all_calls=counted)
 
     def heterozygotes(self) -> Bool:
         """Find the [site, sample] whose two alleles are both called, and differ."""

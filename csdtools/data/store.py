@@ -1,7 +1,7 @@
 """Genotypes that were read once, and wait in temporary storage from which they can be fetched by position."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -14,7 +14,7 @@ from csdtools.data.haplotypes import ABSENT, ploidy_shown
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.data.spans import Span, overlapping
+from csdtools.data.spans import WHOLE_CONTIG, Span, overlapping
 
 
 class _Batch(NamedTuple):
@@ -102,6 +102,26 @@ class GenotypeStore:
             self._store.writelines(sections)
         if contig.batches:
             self.contigs[name] = contig
+
+    def rewrite(self, contig: str, mend: Callable[[Genotypes], Genotypes]) -> None:
+        self.put(contig, map(mend, self.batches(contig, WHOLE_CONTIG, with_originals=True)))
+
+    def merge(self, contig: str, other: str) -> None:
+        """Move the records of another contig, which must fit in memory, into this one."""
+        extra = self.genotypes(other, WHOLE_CONTIG)
+        del self.contigs[other]
+
+        def interleaved() -> Iterator[Genotypes]:
+            done = 0
+            for batch in self.batches(contig, WHOLE_CONTIG):
+                end = int(np.searchsorted(extra.sites.positions, batch.sites.positions[-1]))
+                both = Genotypes.join([batch, extra[done:end]], len(self.samples))
+                yield both[np.argsort(both.sites.positions, kind="stable")]
+                done = end
+            if done < len(extra.sites):
+                yield extra[done:]
+
+        self.put(contig, interleaved())
 
     def sites(self, contig: str, span: Span) -> Sites:
         batches = overlapping(self.contigs[contig].batches, span)

@@ -1,19 +1,25 @@
-"""Compare the target's sites with the panel's before any work, to refuse a job that cannot go well."""
+"""Compare the target's sites with the panel's before any work: refuse a poor fit, and settle the strands."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from csdtools.base.errors import InputError
+from csdtools.base.threads import Workers
+from csdtools.data.contigs import bare_name
 from csdtools.data.panel import PanelChunk, PanelContig, ReferencePanel
-from csdtools.data.sites import Sites
+from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
-from csdtools.qc.matching import MatchOutcome, match_sites
+from csdtools.qc.matching import Matches, MatchOutcome, match_sites
+from csdtools.qc.strand import SharedSnps, StrandCalls, StrandEvidence, samples_to_judge
 
 LEAST_SHARED = 0.05  # This share of the target's sites or of the panel's, whichever are fewer, must match.
 _LEAST_CLASHES = 10
 _TELLING = 50  # A contig with this many sites is also judged by itself.
-_CHUNKS_AT_ONCE = 8
+_SNPS_AT_ONCE = 20_000
 
 
 @dataclass
@@ -29,29 +35,58 @@ class _Tally:
 
 
 class PanelOverlap:
-    def __init__(self, target: GenotypeStore, panel: ReferencePanel) -> None:
+    def __init__(self, target: GenotypeStore, panel: ReferencePanel, workers: Workers) -> None:
         self._target = target
         self._panel = panel
+        self._workers = workers
         self._overall = _Tally()
         self._by_contig = defaultdict[str, _Tally](_Tally)
-
-    @property
-    def shows_flips(self) -> bool:
-        return self._overall.fates[MatchOutcome.FLIPPED] > 0
+        self._strands = StrandEvidence(2 * len(panel.samples))
+        self._columns = np.ravel(2 * samples_to_judge(len(target.samples))[:, None] + [0, 1])
 
     def add(self, contig: str, chunks: list[PanelChunk]) -> None:
         """Look at the target's sites from the first of these chunks to the last."""
-        for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
-            group = chunks[start : start + _CHUNKS_AT_ONCE]
-            span = Span(chunks[start - 1].last + 1 if start else group[0].first, group[-1].last)
-            sites = self._target.sites(contig, span)
-            matches = match_sites(sites, Sites.join([self._panel.sites(chunk) for chunk in group if len(sites)]))
-            linked = {link.target_site for link in matches.links}
+        if not chunks:
+            return
+        waiting: list[SharedSnps] = []
+        for chunk, sites, matches, snps in self._workers.map(self._compare, self._beside(contig, chunks)):
             fates = Counter(matches.telling_fates(sites))
+            shared = len({link.target_site for link in matches.links})
             for tally in self._overall, self._by_contig[contig]:
                 tally.fates.update(fates)
-                tally.shared += len(linked)
-                tally.panel_sites += sum(chunk.sites for chunk in group)
+                tally.shared += shared
+                tally.panel_sites += chunk.sites
+            waiting += [snps] if snps else []
+            if waiting and (chunk is chunks[-1] or sum(len(part.positions) for part in waiting) > _SNPS_AT_ONCE):
+                self._strands.add(contig, waiting)
+                waiting = []
+
+    def _beside(self, contig: str, chunks: list[PanelChunk]) -> Iterator[tuple[PanelChunk, Genotypes]]:
+        """Give each chunk the target's records since the chunk before, with only the samples that judge strands."""
+        first = chunks[0].first
+        for chunk in chunks:
+            batches = [
+                Genotypes(
+                    batch.sites,
+                    batch.filters,
+                    batch.calls[:, self._columns],
+                    batch.unphased[:, self._columns[::2] // 2],
+                )
+                for batch in self._target.batches(contig, Span(first, chunk.last))
+            ]
+            yield chunk, Genotypes.join(batches, len(self._columns) // 2)
+            first = chunk.last + 1
+
+    def _compare(self, task: tuple[PanelChunk, Genotypes]) -> tuple[PanelChunk, Sites, Matches, SharedSnps | None]:
+        chunk, target = task
+        sites = self._panel.sites(chunk) if len(target.sites) else Sites.join([])
+        matches = match_sites(target.sites, sites)
+        snps = SharedSnps.gather(matches.links, self._panel.haplotypes(chunk, sites), target) if matches.links else None
+        return chunk, target.sites, matches, snps
+
+    @property
+    def is_poor(self) -> bool:
+        return self._overall.is_poor()
 
     def check(self) -> None:
         judged = {f" on {name}": tally for name, tally in self._by_contig.items() if tally.fates.total() >= _TELLING}
@@ -64,6 +99,13 @@ class PanelOverlap:
                     "check that both use the same genome build and cover the same region"
                 )
 
+    def strands(self) -> dict[str, StrandCalls]:
+        return self._strands.calls(self._overall.fates[MatchOutcome.FLIPPED] / max(self._overall.shared, 1))
+
+    @property
+    def shows_flips(self) -> bool:
+        return self._overall.fates[MatchOutcome.FLIPPED] > 0
+
 
 @dataclass(frozen=True)
 class MatchedPanel:
@@ -72,6 +114,26 @@ class MatchedPanel:
     panel: ReferencePanel
     contigs: dict[str, PanelContig]  # These are the contigs that the target has too, by the target's names.
     shows_flips: bool
+    strands: dict[str, StrandCalls]
+    names: dict[str, str]  # These are the panel's names for the contigs.
+
+    def match(self, contig: str, target: Sites, panel: Sites) -> Matches:
+        """Match sites with their strands settled. A link stays `strand_ambiguous` only if its strand is in doubt."""
+        matches = match_sites(target, panel)
+        if strands := self.strands.get(contig):
+            flipped = np.isin(target.positions, strands.flipped).tolist()
+            doubtful = np.isin(target.positions, strands.doubtful).tolist()
+        for number, link in enumerate(matches.links):
+            if link.strand_ambiguous:
+                translation = link.translation
+                if strands and flipped[link.target_site]:
+                    translation = tuple(0 if allele else link.alts_seen[0] for allele in translation)
+                is_doubtful = bool(strands and doubtful[link.target_site])
+                matches.links[number] = link._replace(translation=translation, strand_ambiguous=is_doubtful)
+        return matches
+
+    def calls_x(self, contig: str) -> bool:
+        return bare_name(self.names.get(contig, "")) == "X"
 
     def chunks(self, contig: str) -> list[PanelChunk]:
         return self.contigs[contig].chunks if contig in self.contigs else []

@@ -3,14 +3,14 @@
 Checks that need only a few records at a time are in intake.py. Those that need a whole contig, or the panel, are here.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
-from csdtools.data.contigs import name_some
+from csdtools.data.contigs import bare_name, name_some
 from csdtools.data.panel import PanelContig, whole_bins
 from csdtools.data.scope import Scope
 from csdtools.data.spans import Span, merge, overlapping
@@ -19,6 +19,10 @@ from csdtools.data.windows import with_flanks
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
 from csdtools.qc.reference import PanelSource
+from csdtools.qc.sex import SexCheck, mend_sex_chromosomes
+from csdtools.qc.stray_ploidy import mend_stray_ploidy
+
+_NO_CHUNKS = PanelContig(None, [])
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Study:
     target: GenotypeStore
     scope: Scope
     panel: MatchedPanel | None = None
+    sex: SexCheck | None = None
 
     def reaches(self, contig: str) -> list[Span]:
         """Return the spans that were asked for, with all that a window over them may look at."""
@@ -46,22 +51,32 @@ class Study:
 
 
 def read_study(
-    source: GenotypeSource, scope: Scope, reference: PanelSource | None, runtime: Runtime, maps_all: bool = False
+    source: GenotypeSource, scope: Scope, reference: PanelSource | None, runtime: Runtime, keeping: bool = False
 ) -> Study:
-    """Read the target and then the reference. Say `maps_all` if contigs that the reference lacks need a map too."""
+    """Read the target and then the reference.
+
+    A job that is `keeping` the target's records works on each contig as it stands, even if the reference lacks it.
+    """
     met: list[str] = []
 
     def is_wanted(contig: str) -> bool:
         scope.names.add(contig)
         met.append(contig)
-        if scope.spans(contig) and (maps_all or (reference and reference.contigs.find(contig, scope.names))):
+        if scope.spans(contig) and (keeping or (reference and reference.contigs.find(contig, scope.names))):
             scope.map_of(contig)  # A map that lacks the contig is refused now, and not after the reading.
         return bool(scope.spans(contig))
 
     study = Study(store_genotypes(source, runtime, is_wanted), scope)
     if not study.target.contigs:
         raise scope.regions.nothing_found(source.name, met)
-    return replace(study, panel=_match_panel(study, reference, runtime)) if reference else study
+    panel = _match_panel(study, reference, runtime, keeping) if reference else None
+    counts = runtime.summary.counts
+    sex = mend_sex_chromosomes(study.target, scope.names, scope.sexes, panel, counts)
+    for contig in list(study.target.contigs):
+        counts["calls_of_stray_ploidy"] += mend_stray_ploidy(
+            study.target, contig, sex is not None and contig == sex.contig
+        )
+    return Study(study.target, scope, panel, sex)
 
 
 def store_genotypes(source: GenotypeSource, runtime: Runtime, is_wanted: Callable[[str], bool] = bool) -> GenotypeStore:
@@ -74,7 +89,7 @@ def store_genotypes(source: GenotypeSource, runtime: Runtime, is_wanted: Callabl
     return store
 
 
-def _match_panel(study: Study, reference: PanelSource, runtime: Runtime) -> MatchedPanel:
+def _match_panel(study: Study, reference: PanelSource, runtime: Runtime, keeping: bool) -> MatchedPanel:
     """Load the parts of the reference that the target needs, and refuse one that does not fit it."""
     target = study.target
     names = study.scope.names
@@ -90,13 +105,27 @@ def _match_panel(study: Study, reference: PanelSource, runtime: Runtime) -> Matc
             f"{target.name} and {panel.name} have no chromosome in common: the target has "
             f"{name_some(target.contigs)} and the reference {name_some(reference.contigs.names)}"
         )
-    contigs = {name: panel.contigs.get(found, PanelContig(None, [])) for name, found in in_panel.items()}
-    overlap = PanelOverlap(target, panel)
-    for name, contig in contigs.items():
-        for span in study.reaches(name):
-            overlap.add(name, overlapping(contig.chunks, span))
+
+    def overlap_on(contigs: Iterable[str]) -> PanelOverlap:
+        overlap = PanelOverlap(target, panel, runtime.workers)
+        for name in contigs:
+            for span in study.reaches(name):
+                overlap.add(name, overlapping(panel.contigs.get(in_panel[name], _NO_CHUNKS).chunks, span))
+        return overlap
+
+    for name, found in list(in_panel.items()):
+        # A number stands for X only if its sites are those of X, since many species have over 22 autosomes.
+        if bare_name(name) != bare_name(found) and len(in_panel) > 1 and overlap_on([name]).is_poor:
+            del in_panel[name]
+    largest: dict[str, str] = {}
+    for name in [] if keeping else sorted(in_panel, key=lambda name: -len(target.contigs[name].positions)):
+        if (twin := largest.setdefault(in_panel[name], name)) != name:  # PLINK's XY is a part of X.
+            target.merge(twin, name)
+            del in_panel[name]
+    contigs = {name: panel.contigs.get(found, _NO_CHUNKS) for name, found in in_panel.items()}
+    overlap = overlap_on(contigs)
     overlap.check()
     runtime.summary.counts.update(
         reference_samples=len(panel.samples), chromosomes_not_in_reference=len(target.contigs) - len(contigs)
     )
-    return MatchedPanel(panel, contigs, overlap.shows_flips)
+    return MatchedPanel(panel, contigs, overlap.shows_flips, overlap.strands(), in_panel)
