@@ -14,6 +14,9 @@ from csdtools._core.simd.machine cimport count_below, highest_bit
 cdef enum:
     BLOCKS_PER_READ = 16  # This is one cache line of each haplotype.
 
+cdef enum:  # These are the rows of a sweep's buffers. The first two trade their roles at each step.
+    ORDER, NEXT_ORDER, RUN_ENDS, LENGTHS, OLD_LENGTHS, STACK
+
 
 cdef class PbwtSweep:
     """A kernel calls `read` and then `sort` at each step, and may change the symbols in between."""
@@ -29,12 +32,12 @@ cdef class PbwtSweep:
         self.first_block = -1
         self.columns = np.empty((BLOCKS_PER_READ, len(bits) + 16), np.uint32)
         self.symbols = np.zeros(max(len(bits), int(members.max(initial=0)) + 1), np.uint8)
-        buffers = np.zeros((5 if with_lengths else 2, self.count), np.int32)
-        buffers[0] = members
+        buffers = np.zeros((STACK + 1 if with_lengths else LENGTHS, self.count), np.int32)
+        buffers[ORDER] = members
         self.buffers = buffers
-        self.order = &self.buffers[0, 0]
-        self.next_order = &self.buffers[1, 0]
-        self.lengths = &self.buffers[2, 0] if with_lengths else NULL
+        self.order = &self.buffers[ORDER, 0]
+        self.next_order = &self.buffers[NEXT_ORDER, 0]
+        self.lengths = &self.buffers[LENGTHS, 0] if with_lengths else NULL
 
     def advance(self, Py_ssize_t step, uint8_t mask=255):
         """Take one step. Return the order, and the length of each member's match with the one before it.
@@ -46,7 +49,8 @@ cdef class PbwtSweep:
         self.read(step, mask)
         self.sort()
         buffers = np.array(self.buffers)
-        return buffers[int(self.order != &self.buffers[0, 0])], buffers[2] if self.lengths else None
+        order = buffers[ORDER if self.order == &self.buffers[ORDER, 0] else NEXT_ORDER]
+        return order, buffers[LENGTHS] if self.lengths else None
 
     cdef uint8_t* read(self, Py_ssize_t step, uint8_t mask) noexcept nogil:
         """Return each haplotype's symbol at a step, with only the markers in `mask`."""
@@ -70,7 +74,34 @@ cdef class PbwtSweep:
         return symbols
 
     cdef void sort(self) noexcept nogil:
-        sort_by_symbol(self.order, self.count, &self.symbols[0], self.next_order)
+        """This is a stable counting sort. Neighbours mostly share their symbol, so it moves whole runs."""
+        cdef const int32_t* order = self.order
+        cdef const uint8_t* symbols = &self.symbols[0]
+        cdef int32_t* run_ends = &self.buffers[RUN_ENDS, 0]
+        cdef int32_t next_place[257]
+        cdef Py_ssize_t count = self.count
+        cdef Py_ssize_t runs = 0
+        cdef Py_ssize_t start = 0
+        cdef Py_ssize_t end, i
+        cdef uint8_t symbol
+        memset(next_place, 0, sizeof(next_place))
+        while start < count:
+            symbol = symbols[order[start]]
+            end = start + 1
+            while end < count and symbols[order[end]] == symbol:
+                end += 1
+            next_place[symbol + 1] += end - start
+            run_ends[runs] = end
+            runs += 1
+            start = end
+        for i in range(256):
+            next_place[i + 1] += next_place[i]
+        start = 0
+        for i in range(runs):
+            symbol = symbols[order[start]]
+            memcpy(self.next_order + next_place[symbol], order + start, (run_ends[i] - start) * sizeof(int32_t))
+            next_place[symbol] += run_ends[i] - start
+            start = run_ends[i]
         if self.lengths:
             self.extend_matches()
         self.order, self.next_order = self.next_order, self.order
@@ -82,8 +113,8 @@ cdef class PbwtSweep:
         is found in a stack of the places whose match is shorter than any after it.
         """
         cdef const uint8_t* symbols = &self.symbols[0]
-        cdef int32_t* old_lengths = &self.buffers[3, 0]
-        cdef int32_t* stack = &self.buffers[4, 0]
+        cdef int32_t* old_lengths = &self.buffers[OLD_LENGTHS, 0]
+        cdef int32_t* stack = &self.buffers[STACK, 0]
         cdef int32_t last_place[256]  # Each symbol was last seen at this place of the old order.
         cdef int32_t next_place[256]  # Its next member goes to this place of the next order.
         cdef Py_ssize_t height = 0
@@ -114,27 +145,3 @@ cdef inline uint8_t mirrored(uint8_t byte) noexcept nogil:
     byte = byte >> 4 | byte << 4
     byte = (byte & 0xCC) >> 2 | (byte & 0x33) << 2
     return (byte & 0xAA) >> 1 | (byte & 0x55) << 1
-
-
-cdef inline void sort_by_symbol(
-    const int32_t* order, Py_ssize_t count, const uint8_t* symbols, int32_t* out
-) noexcept nogil:
-    """A stable counting sort. Neighbours mostly share their symbol, so it goes by runs."""
-    cdef int32_t starts[257]
-    cdef Py_ssize_t i, end
-    cdef uint8_t symbol
-    cdef int placing
-    memset(starts, 0, sizeof(starts))
-    for placing in range(2):
-        i = 0
-        while i < count:
-            symbol = symbols[order[i]]
-            end = i + 1
-            while end < count and symbols[order[end]] == symbol:
-                end += 1
-            if placing:
-                memcpy(out + starts[symbol], order + i, (end - i) * sizeof(int32_t))
-            starts[symbol + 1 - placing] += end - i
-            i = end
-        for i in range(256):
-            starts[i + 1] += starts[i]
