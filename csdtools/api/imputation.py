@@ -120,14 +120,14 @@ def impute(
             phase_study(study, runtime)
             return list(impute_study(study, runtime, convert))
 
-    if isinstance(target, Variants) or isinstance(reference, Variants):
-        if isinstance(target, Variants) and isinstance(reference, Variants) and target_positions is positions is None:
+    if isinstance(target, Variants):
+        if isinstance(reference, Variants) and target_positions is None and positions is None:
             return _joined(run(target, reference, _ImputedPart.of), target.samples)
-    elif target_positions is not None and reference is not None and positions is not None:
+    elif not (target_positions is None or positions is None or reference is None or isinstance(reference, Variants)):
         calls = as_alleles(target)
         parts = run(*_checked_arrays(calls, target_positions, reference, positions), _chance_of_any_alt)
         hundredths = np.concatenate(parts)[:, : calls[0].size]
-        return np.asarray(hundredths / np.float32(CERTAIN)).reshape(-1, *calls.shape[1:])
+        return _fractions(hundredths, CERTAIN).reshape(-1, *calls.shape[1:])
     raise ValueError("give either Variants, as in impute(target, reference=panel), or two arrays with their positions")
 
 
@@ -168,6 +168,10 @@ def _with_the_same_numbered_alleles(target: Variants, reference: Variants) -> tu
     return widened(sources[0], parts[1].sites, "the target"), widened(sources[1], parts[0].sites, "the reference")
 
 
+def _fractions(counts: UInt8 | Int64, whole: int) -> Float32:
+    return np.asarray(np.divide(counts, whole, dtype=np.float32))
+
+
 def _chance_of_any_alt(contig: str, records: ImputedRecords, table: UInt8) -> UInt8:
     markers = MarkerMap(records)
     rows = table[ragged_range(records.first_rows, np.diff(markers.first))]
@@ -204,8 +208,8 @@ def _joined(parts: list[_ImputedPart], samples: list[str]) -> Imputation:
     variants = Variants.of(ArrayGenotypes("the imputed genotypes", samples, contigs))
     sites = Sites.join([genotypes.sites for genotypes in contigs.values()])
     alt_sites = MarkerMap(sites).sites
-    probabilities = np.concatenate([part.hundredths for part in parts]) / np.float32(CERTAIN)
-    r2 = np.concatenate([part.r2_thousandths for part in parts]).astype(np.float32) / np.float32(1000)
+    probabilities = _fractions(np.concatenate([part.hundredths for part in parts]), CERTAIN)
+    r2 = _fractions(np.concatenate([part.r2_thousandths for part in parts]), 1000)
     has_no_alt = sites.num_alleles[alt_sites] == 1
     probabilities[(variants.haplotypes <= MISSING)[alt_sites]] = np.nan
     probabilities[has_no_alt] = np.nan

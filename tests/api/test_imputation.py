@@ -1,36 +1,15 @@
-from itertools import groupby
-
 import numpy as np
 import pytest
 
 from csdtools.api.imputation import impute
+from csdtools.api.readers import read_map, read_vcf
 from csdtools.api.variants import Variants
-from csdtools.data.genetic_map import ContigMap
-from csdtools.data.sites import Genotypes, Sites
-from csdtools.qc.intake import ArrayGenotypes
 from tests.vcf_text import DATA, Row
 
 
 def alleles_of(genotype):
     alleles = [-1 if allele == "." else int(allele) for allele in genotype.replace("/", "|").split("|")]
     return [*alleles, -2][:2]
-
-
-def variants_of(vcf):
-    contigs = {}
-    for chrom, group in groupby(vcf.rows, lambda row: row.chrom):
-        rows = list(group)
-        sites = Sites(
-            np.array([row.pos for row in rows]),
-            np.array([len(row.ref) for row in rows]),
-            np.array([1 if row.alt == "." else 2 + row.alt.count(",") for row in rows], np.int16),
-            [f"{row.id}\t{row.ref}\t{row.alt}".encode() for row in rows],
-        )
-        calls = np.array([[alleles_of(genotype) for genotype in row.genotypes] for row in rows], np.int16)
-        slashed = np.array([["/" in genotype for genotype in row.genotypes] for row in rows])
-        unphased = slashed & (calls[..., 0] != calls[..., 1])
-        contigs[chrom] = Genotypes(sites, [b""] * len(rows), calls.reshape(len(rows), -1), unphased)
-    return Variants.of(ArrayGenotypes("a file", vcf.samples, contigs))
 
 
 def numbers(text, count):
@@ -54,10 +33,12 @@ def test_variants_give_the_records_of_the_command(runner, target, reference, pha
     target = target.with_rows(target.rows + extra)
     carried = reference.rows[1500].alleles * (1 + np.arange(600) % 2)
     several = Row("chr1", reference.rows[1500].pos + 1, "several", "A", "C,T", []).with_alleles(carried)
-    reference = reference.with_rows([*reference.rows, several])
+    reference = reference.with_rows([*reference.rows[:1600], several])
     rows = runner.impute(target, "--fields", "DS,HDS", reference=reference, genetic_map=None).rows
 
-    result = impute(variants_of(target), reference=variants_of(reference), threads=2)
+    result = impute(
+        read_vcf(runner.folder / "target.vcf"), reference=read_vcf(runner.folder / "reference.vcf"), threads=2
+    )
     variants = result.variants
     assert variants.samples == target.samples
     assert variants.ids == [row.id for row in rows]
@@ -80,13 +61,13 @@ def test_variants_give_the_records_of_the_command(runner, target, reference, pha
     np.testing.assert_allclose(result.probabilities, expected["HDS"], atol=1e-6)
 
 
-def test_a_map_is_given_whole_or_by_site(target, reference, clean):
-    genetic_map = ContigMap(*np.loadtxt(DATA / "chr1.map", usecols=(3, 2)).T)
-    samples = variants_of(target)
-    panel = variants_of(reference)
+def test_a_map_is_given_whole_or_by_site(clean):
+    genetic_map = read_map(DATA / "chr1.map")
+    samples = read_vcf(DATA / "target.vcf.gz")
+    panel = read_vcf(DATA / "reference.vcf.gz")
     expected = [row.dosages for row in clean.rows]
     np.testing.assert_allclose(impute(samples, reference=panel, genetic_map=genetic_map).dosages, expected, atol=1e-6)
-    by_site = impute(samples, reference=panel, centimorgans=genetic_map.at(panel.positions))
+    by_site = impute(samples, reference=panel, centimorgans=genetic_map.centimorgans("chr1", panel.positions))
     assert (
         np.abs(by_site.dosages - expected).mean()
         < np.abs(impute(samples, reference=panel).dosages - expected).mean() / 5
