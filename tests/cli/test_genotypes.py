@@ -181,9 +181,9 @@ def test_an_allele_that_the_panel_lacks_gets_its_own_record(runner, target):
     new = min({*"ACGT"} - {row.ref, row.alt})
     alleles[:3] = 2
     target.rows[50] = row.with_alleles(alleles, alt=f"{row.alt},{new},<NON_REF>")
-    known, own = runner.impute(target).at(row.pos)
-    assert (known.alt, own.alt) == (row.alt, new)
-    np.testing.assert_array_equal(known.alleles + 2 * own.alleles, alleles)
+    known, added = runner.impute(target).at(row.pos)
+    assert (known.alt, added.alt) == (row.alt, new)
+    np.testing.assert_array_equal(known.alleles + 2 * added.alleles, alleles)
 
 
 def test_missing_calls_are_filled_and_half_calls_kept(runner, target, truth, clean):
