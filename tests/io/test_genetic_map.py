@@ -77,7 +77,8 @@ def test_every_layout_however_saved_is_the_same_map(tmp_path, layout, saved_as):
 def test_layouts_are_told_apart_by_their_numbers(tmp_path_factory, layout, chromosome, seed):
     rng = np.random.default_rng(seed)
     steps = rng.integers(1, 20_000, rng.integers(8, 200))
-    positions, cms = np.cumsum(steps), np.cumsum(steps * rng.lognormal(0, 1, len(steps)) / 1e6).round(8)
+    positions = np.cumsum(steps)
+    cms = np.cumsum(steps * rng.lognormal(0, 1, len(steps)) / 1e6).round(8)
     cms -= cms[0]
     text = map_text(layout, False, chromosome, positions.tolist(), cms)
     assert_is(load(tmp_path_factory.getbasetemp(), text, chromosome), positions, cms)

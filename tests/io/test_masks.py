@@ -23,6 +23,7 @@ CLEAN = "chr1\t0\t100\nchr2\t5\t6\nchr1\t100000\t1200000\n"
         'browser hide all\ntrack name="a b"\n# made today\n' + CLEAN,
         "Bases to leave out,,\nChrom,Start,End\n" + CLEAN.replace("\t", ",") + ",,\n",
         'chr;start;end\n"CHR1";0;100\nchr;start;end\n1;1e+05;1200000.0\n',
+        CLEAN.replace("\t", ",").replace("\n", ",low mappability\n"),
         '1,0,100\n1,"100,000","1,200,000"',
         "1\t100,000\t1,200,000\n1\t50\t100\n1\t0\t60\n1\t70000\t70000\n",
     ],

@@ -24,9 +24,8 @@ class GeneticMap:
             raise InputError(f"{path} has {self._table.width} columns, too few for --map-format {layout}")
         self._parts = self._table.parts(self._roles.index("chr") if "chr" in self._roles else None)
         self._names = ContigNames(self._parts)
-        self._parsed: dict[str, ContigMap] = {}
-        if len(self._parts) == 1:
-            self._parsed = {name: self._parse(name) for name in self._parts}
+        # A map of one chromosome is parsed at once, so that its faults are reported before any work is done.
+        self._parsed = {name: self._parse(name) for name in self._parts if len(self._parts) == 1}
         self._served: str | None = None
 
     def for_contig(self, contig: str, siblings: ContigNames | None = None) -> ContigMap:
@@ -45,12 +44,12 @@ class GeneticMap:
             self._served = contig
         if name not in self._parsed:
             self._parsed[name] = self._parse(name)
-        found = self._parsed[name]
-        if found.centimorgans[-1] == found.centimorgans[0]:
+        contig_map = self._parsed[name]
+        if contig_map.centimorgans[-1] == contig_map.centimorgans[0]:
             raise InputError(
                 f"{self._path} gives chromosome {contig} no genetic length; give a real map, or leave out --map"
             )
-        return found
+        return contig_map
 
     def _guess_roles(self) -> Roles:
         layouts = plausible_formats(self._table.first_columns())
@@ -64,7 +63,7 @@ class GeneticMap:
         )
 
     def _parse(self, name: str) -> ContigMap:
-        """From positions with their cM if there are any, or else from intervals with their rates."""
+        """Use positions with their cM if the map has them, or else intervals with their rates."""
         needed = ["bp", "cm"] if {"bp", "cm"} <= set(self._roles) else ["start", "end", "rate", "per_bp"]
         columns = [self._roles.index(role) for role in needed if role in self._roles]
         values, lines = self._table.numbers(self._parts[name], columns)
@@ -75,11 +74,13 @@ class GeneticMap:
             last_of_each = np.append(np.diff(positions) > 0, True)
             return ContigMap(positions[last_of_each], centimorgans[last_of_each])
         distinct = np.append(True, np.diff(values[:2]).any(axis=0))
-        (starts, ends, rates), lines = values[:, distinct], lines[distinct]
+        starts, ends, rates = values[:, distinct]
+        lines = lines[distinct]
         self._refuse(ends < starts, lines, "the interval ends before it starts; correct or remove the line")
         self._refuse(starts[1:] < ends[:-1], lines[1:], "the interval overlaps or precedes the last; sort the map")
         self._refuse(rates < 0, lines, "the rate is negative; correct or remove the line")
         gains = (ends - starts) * rates * (1e-6 if "rate" in self._roles else 100)
+        # Gaps between the intervals have the mean rate.
         between = np.append(0, starts[1:] - ends[:-1]) * gains.sum() / max(np.sum(ends - starts), 1)
         positions, first = np.unique(np.column_stack([starts, ends]), return_index=True)
         return ContigMap(positions, np.cumsum(np.column_stack([between, gains]))[first])

@@ -1,9 +1,7 @@
-"""Small text files, as people and spreadsheets save them."""
+"""Read text files, and keep users' text on one line."""
 
-import csv
 import gzip
 import io
-import re
 import sys
 import zlib
 from contextlib import nullcontext
@@ -17,12 +15,12 @@ MOST_MEGABYTES = 1024
 
 
 def read_text(path: Path) -> str:
-    """A plain or gzipped UTF-8 file, with any kind of line ending as a newline."""
+    """Read a plain or gzipped UTF-8 file. Every kind of line ending becomes a newline."""
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == STANDARD_STREAM else path.open("rb") as file:
-            data = _all_of(file, path)
+            data = _read_within_limit(file, path)
         if data.startswith(b"\x1f\x8b"):
-            data = _all_of(gzip.GzipFile(fileobj=io.BytesIO(data)), path)
+            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), path)
         if data[257:262] == b"ustar" or data.startswith(b"PK\x03\x04"):
             raise InputError(f"{path} is an archive of files; unpack it and give one of them")
         if (at := data.find(b"\0")) >= 0:
@@ -35,7 +33,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
-def _all_of(file: IO[bytes] | gzip.GzipFile, path: Path) -> bytes:
+def _read_within_limit(file: IO[bytes] | gzip.GzipFile, path: Path) -> bytes:
     pieces = list[bytes]()
     while piece := file.read(2**20):
         pieces.append(piece)
@@ -45,19 +43,5 @@ def _all_of(file: IO[bytes] | gzip.GzipFile, path: Path) -> bytes:
 
 
 def one_line(text: str) -> str:
-    """The text with line breaks and other control characters written as escapes."""
+    """Write line breaks and other control characters as escapes."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def split_cells(line: str) -> list[str]:
-    separator = next((mark for mark in "\t;," if mark in re.sub('"[^"]*"', "", line)), "\t")
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
-    )
-    return [cell.strip(' \xa0"') for cell in cells]
-
-
-def name_cells(line: str, samples: dict[str, int]) -> list[str]:
-    """Spaces separate too, except within a sample's name. An empty cell between separators counts."""
-    cells = [part for cell in split_cells(line) for part in ([cell] if cell in samples else cell.split() or [""])]
-    return [cell.strip('"') for cell in cells]

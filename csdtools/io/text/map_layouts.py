@@ -8,7 +8,7 @@ from csdtools.base.choices import MapFormat
 from csdtools.data.arrays import Bool, Float64
 from csdtools.io.text.numbers import as_number
 
-Roles = tuple[str, ...]  # per column: chr, bp, cm, start, end, rate (cM/Mb), per_bp, or nothing
+type Roles = tuple[str, ...]  # Each column holds chr, bp, cm, start, end, rate (cM/Mb), per_bp, or nothing of use.
 ROLES: dict[MapFormat, Roles] = {
     MapFormat.PLINK: ("chr", "", "cm", "bp"),
     MapFormat.SHAPEIT: ("bp", "chr", "cm"),
@@ -18,7 +18,7 @@ ROLES: dict[MapFormat, Roles] = {
     MapFormat.BEDGRAPH: ("chr", "start", "end", "rate"),
     MapFormat.PYRHO: ("start", "end", "per_bp"),
 }
-_HEADINGS = {  # tried in this order, on a heading's letters alone
+_HEADINGS = {  # These are tried in order, on a heading's letters alone.
     "rate": r".*cm(per)?mb",
     "cm": r"(.*(map|pos|position|dist|distance|genetic))?cm|geneticmap|g(en(etic)?)?pos(ition)?",
     "start": r"(chrom)?start|left|begin",
@@ -26,7 +26,7 @@ _HEADINGS = {  # tried in this order, on a heading's letters alone
     "chr": r"chr|chrom|chromosome|contig",
     "bp": r"(p|phys|physical|bp)?(pos|position)(bp)?|bp",
 }
-_MAX_RATE_PER_BP = 1e-4  # 10,000 cM/Mb
+_MAX_RATE_PER_BP = 1e-4  # This is 10,000 cM/Mb.
 
 
 def roles_from_header(headings: list[str]) -> Roles | None:
@@ -38,7 +38,7 @@ def roles_from_header(headings: list[str]) -> Roles | None:
 
 
 def plausible_formats(columns: list[list[str]]) -> list[MapFormat]:
-    """The layouts that most rows fit; a few bad rows are then reported by line."""
+    """List the layouts that most rows fit. A few bad rows are allowed, so that they can be reported by line."""
     numbers = [np.array([as_number(cell) for cell in column]) for column in columns]
     return [
         layout

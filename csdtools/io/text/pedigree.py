@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from csdtools.base.errors import InputError
-from csdtools.io.text.lines import name_cells, read_text, split_cells
+from csdtools.io.text.cells import Row, is_comment, read_rows
 
 _HEADINGS = (
     {"iid", "id", "individual", "sample", "child", "kid", "offspring", "proband", "progeny", "animal"},
@@ -15,47 +15,49 @@ _HEADINGS = (
 )
 _LAYOUTS = "family, child, father and mother as in a PLINK .fam, or child, father and mother"
 
-Parents = dict[int, tuple[int | None, int | None]]  # father and mother by child, all as places among the samples
-_Row = tuple[int, list[str]]  # with its line number
+type Parents = dict[int, tuple[int | None, int | None]]  # Each child's father and mother, as indices of samples.
 
 
 def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
     """Parents who are not among the samples are unknown, and children with neither are left out."""
     places = {name: place for place, name in enumerate(samples)}
-    rows: list[_Row] = []
-    named, has_data = None, False
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        cells = name_cells(line, places)
-        is_data = _names_a_sample(cells, places)
-        if not (is_data or has_data) and (columns := _named_columns(split_cells(line)) or _named_columns(cells)):
-            named, rows = columns, []
-        elif any(cells) and not (cells[0].startswith("#") and cells[0] not in places):
-            rows.append((number, cells))
+    rows: list[Row] = []
+    layouts = []
+    has_data = False
+    for row in read_rows(path, places):
+        is_data = _names_a_sample(row.words, places)
+        columns = None if is_data or has_data else _named_columns(row.cells) or _named_columns(row.words)
+        if columns:
+            layouts = [columns]
+            rows.clear()
+        elif not is_comment(row.words[0], places):
+            rows.append(row)
             has_data |= is_data
-    width = max((len(cells) for _, cells in rows if _names_a_sample(cells, places)), default=0)
-    layouts = [named] if named else [(0, 1, 2)] * (width <= 4) + [(1, 2, 3)] * (width >= 4)
-    readings, faults = [], []
+    if not layouts:
+        width = max((len(row.words) for row in rows if _names_a_sample(row.words, places)), default=0)
+        if width <= 4:
+            layouts.append((0, 1, 2))
+        if width >= 4:
+            layouts.append((1, 2, 3))
+    readings = []
+    refusal = InputError(
+        f"{path} names no sample of the target together with a parent of it; its columns must be {_LAYOUTS}"
+    )
     for layout in layouts:
         try:
             readings.append(_read(path, rows, layout, places))
         except InputError as fault:
-            faults.append(fault)
-    found = sorted(filter(None, readings), key=_parents_named, reverse=True)
-    if len(found) > 1 and _parents_named(found[0]) == _parents_named(found[1]):
+            refusal = fault
+    readings = sorted(filter(None, readings), key=_parents_named, reverse=True)
+    if not readings:
+        raise refusal
+    if len(readings) > 1 and _parents_named(readings[0]) == _parents_named(readings[1]):
         raise InputError(f"{path} can be read in two ways; give it a header that names the child, father and mother")
-    if not found:
-        raise (
-            faults[-1]
-            if faults
-            else InputError(
-                f"{path} names no sample of the target together with a parent of it; its columns must be {_LAYOUTS}"
-            )
-        )
     try:
-        TopologicalSorter(found[0]).prepare()
+        TopologicalSorter(readings[0]).prepare()
     except CycleError as fault:
         raise InputError(f"{path} makes {samples[fault.args[1][0]]} its own ancestor; correct it") from None
-    return found[0]
+    return readings[0]
 
 
 def _parents_named(parents: Parents) -> int:
@@ -69,9 +71,9 @@ def _named_columns(cells: list[str]) -> tuple[int, ...] | None:
     return columns if min(columns) >= 0 else None
 
 
-def _read(path: Path, rows: list[_Row], columns: tuple[int, ...], places: dict[str, int]) -> Parents:
+def _read(path: Path, rows: list[Row], columns: tuple[int, ...], places: dict[str, int]) -> Parents:
     parents: Parents = {}
-    for number, cells in rows:
+    for number, _, cells in rows:
         if len(cells) <= max(columns):
             if not _names_a_sample(cells, places):
                 continue

@@ -7,6 +7,7 @@ from typing import Self
 
 from csdtools.base.errors import InputError, UsageError
 from csdtools.data.contigs import name_some
+from csdtools.io.text.cells import is_comment, split_line
 from csdtools.io.text.lines import read_text
 
 _HEADINGS = {"sample", "samples", "sample_id", "sampleid", "id", "iid", "name"}
@@ -19,7 +20,7 @@ class SampleChoice:
     entries: tuple[str, ...] = ()
     excluding: bool = True
     file: Path | None = None
-    most: int | None = None  # beyond so many, they are drawn at random
+    most: int | None = None  # If more are chosen, this many are drawn from them at random.
     seed: int = 1
 
     @classmethod
@@ -36,7 +37,8 @@ class SampleChoice:
     def among(self, samples: list[str], source: str) -> list[int]:
         """The places of the chosen samples, in the order in which they were listed."""
         place = {name: i for i, name in enumerate(samples)}
-        names = [name for entry in self.entries if (name := entry if entry in place else _tidy(entry, place))]
+        tidied = (entry if entry in place else _tidy(entry) for entry in self.entries)
+        names = [name for name in tidied if name and not is_comment(name, place)]
         if self.file and names and names[0] not in place and names[0].lower().replace(" ", "_") in _HEADINGS:
             del names[0]
         if unknown := [name for name in names if name not in place]:
@@ -50,7 +52,7 @@ class SampleChoice:
         return chosen
 
 
-def _tidy(entry: str, known: dict[str, int]) -> str:
-    """The name without the padding and quotes that editors add; nothing for a comment."""
-    name = entry.strip(' \t\xa0,;"')
-    return "" if name.startswith("#") and name not in known else name
+def _tidy(entry: str) -> str:
+    """Remove the padding, quotes and empty cells that editors add. A name may itself hold spaces or commas."""
+    cells = [cell for cell in split_line(entry) if cell]
+    return cells[0] if len(cells) == 1 else entry.strip(' \t\xa0,;"')
