@@ -103,7 +103,8 @@ def forged(data):
     end = _END.unpack(whole[-_END.size :])[0]
     directory = json.loads(unpack_section(whole[end : -_END.size], ["u1"])[0].tobytes())
     entry = data.draw(st.sampled_from([chunk for contig in directory["contigs"] for chunk in contig["chunks"]]))
-    offset, middle = entry[5], entry[5] + entry[6]
+    offset = entry[5]
+    middle = entry[5] + entry[6]
     sites = unpack_section(whole[offset:middle], ["<u4", "<u4", "<i2", "u1"])
     sections = [
         [own.copy() for own in arrays] for arrays in (sites, unpack_section(whole[middle:][: entry[7]], _TYPES))

@@ -6,11 +6,12 @@ from pysam.libchtslib cimport *
 
 
 cdef inline void put_fixed_part(char* at, const bcf1_t* record, size_t shared, size_t individual) noexcept nogil:
-    """The 32 bytes that come before a record's shared and individual parts, which have these lengths."""
-    cdef uint32_t fixed[8]
-    fixed[0], fixed[1], fixed[2], fixed[3], fixed[4] = shared + 24, individual, record.rid, record.pos, record.rlen
+    """Write the 32 bytes that come before a record's shared and individual parts, which have these lengths."""
+    cdef uint32_t[8] fixed = [
+        shared + 24, individual, record.rid, record.pos, record.rlen, 0,
+        record.n_allele << 16 | record.n_info, record.n_fmt << 24 | record.n_sample,
+    ]
     memcpy(&fixed[5], &record.qual, 4)
-    fixed[6], fixed[7] = record.n_allele << 16 | record.n_info, record.n_fmt << 24 | record.n_sample
     memcpy(at, fixed, sizeof(fixed))
 
 
@@ -24,12 +25,14 @@ cdef inline bint append_record(kstring_t* out, const bcf1_t* record) noexcept no
 
 
 cdef inline bint append_edited(kstring_t* out, bcf1_t* record, bcf1_t* spare) noexcept nogil:
-    return bcf_copy(spare, record) != NULL and append_record(out, spare)  # copying packs it
+    return bcf_copy(spare, record) != NULL and append_record(out, spare)  # Copying packs the edits.
 
 
 cdef inline bcf_hdr_t* parse_header(bytes text) except NULL:
     cdef bcf_hdr_t* header = bcf_hdr_init(b"r")
-    copy = bytearray(text)
+    if not header:
+        raise MemoryError
+    copy = bytearray(text)  # htslib writes to the text as it parses.
     if bcf_hdr_parse(header, copy):
         bcf_hdr_destroy(header)
         raise ValueError("the header is not valid")
@@ -40,10 +43,14 @@ cdef inline bint load_record(const char* data, bcf1_t* record) noexcept nogil:
     cdef uint32_t fixed[8]
     memcpy(fixed, data, sizeof(fixed))
     bcf_clear(record)
-    record.rid, record.pos, record.rlen = fixed[2], <int>fixed[3], <int>fixed[4]
+    record.rid = fixed[2]
+    record.pos = <int>fixed[3]
+    record.rlen = <int>fixed[4]
     memcpy(&record.qual, &fixed[5], 4)
-    record.n_allele, record.n_info = fixed[6] >> 16, fixed[6] & 0xFFFF
-    record.n_fmt, record.n_sample = fixed[7] >> 24, fixed[7] & 0xFFFFFF
+    record.n_allele = fixed[6] >> 16
+    record.n_info = fixed[6] & 0xFFFF
+    record.n_fmt = fixed[7] >> 24
+    record.n_sample = fixed[7] & 0xFFFFFF
     return (
         kputsn_(data + 32, fixed[0] - 24, &record.shared) >= 0
         and kputsn_(data + 8 + fixed[0], fixed[1], &record.indiv) >= 0

@@ -36,11 +36,16 @@ cdef class Editor:
 
     def __init__(self, bytes header, bint from_binary, bint to_binary, chosen, Py_ssize_t columns):
         """`header` is the output's. Its samples are the `chosen` among the input's `columns`."""
-        self.from_binary, self.to_binary, self.chosen = from_binary, to_binary, np.array(chosen, np.intc)
+        self.from_binary = from_binary
+        self.to_binary = to_binary
+        self.chosen = np.array(chosen, np.intc)
         self.choosing = list(chosen) != list(range(columns))
         self.cell_starts = np.empty(columns + 1, np.int64)
-        self.genotypes, self.floats = np.empty(2 * len(chosen), np.int32), np.empty(len(chosen), np.uint32)
-        self.header, self.record, self.packed = parse_header(header), bcf_init(), bcf_init()
+        self.genotypes = np.empty(2 * len(chosen), np.int32)
+        self.floats = np.empty(len(chosen), np.uint32)
+        self.header = parse_header(header)
+        self.record = bcf_init()
+        self.packed = bcf_init()
         # From VCF 4.4 on, the first allele says for itself whether it is phased.
         self.first_is_marked = <bytes>bcf_hdr_get_version(self.header) >= b"VCFv4.4"
 
@@ -54,9 +59,11 @@ cdef class Editor:
         free(self.old)
 
     def with_counts(self, bytes original, names, recount):
-        """A BCF record in which each INFO field of these names is what `recount(name, values)` says, unless None."""
+        """Set these INFO fields of a BCF record to `recount(name, values)`. A field stays if that returns None."""
         cdef float* floats = NULL
-        cdef int room = 0, count, kind, status = 0
+        cdef int count, kind
+        cdef int room = 0
+        cdef int status = 0
         cdef float[::1] new_floats
         cdef int32_t[::1] new_integers
         if not load_record(original, self.record):
@@ -83,29 +90,35 @@ cdef class Editor:
         return self.out.s[:self.out.l]
 
     def encode(self, list originals, const int16_t[:, ::1] calls, const uint8_t[:, ::1] confidence):
-        """The records with these calls, phased. A genotype with a missing allele stays as it was. If there is a
-        table of `confidence`, in hundredths, it becomes the field PP."""
+        """Write these calls into the records as phased genotypes. One with a missing allele stays as it was.
+
+        The `confidence`, in hundredths, becomes the field PP. A ValueError holds the index of a record that failed.
+        """
         cdef const int64_t[::1] starts = np.cumsum([0, *map(len, originals)])
         cdef bytes joined = b"".join(originals)
         cdef const char* data = joined
-        cdef const uint8_t* chances = NULL
+        cdef const uint8_t* confidences = NULL
         cdef Py_ssize_t i = 0
-        cdef bint sound = True, rated = confidence is not None
+        cdef bint succeeded = True
+        cdef bint has_confidence = confidence is not None
         self.out.l = 0
         with nogil:
-            while sound and i + 1 < starts.shape[0]:
-                chances = &confidence[i, 0] if rated else NULL
+            while succeeded and i + 1 < starts.shape[0]:
+                confidences = &confidence[i, 0] if has_confidence else NULL
                 if self.from_binary:
-                    sound = self.edit_binary(data + starts[i], &calls[i, 0], chances)
+                    succeeded = self.edit_binary(data + starts[i], &calls[i, 0], confidences)
                 else:
-                    sound = self.edit_text(data + starts[i], data + starts[i + 1], &calls[i, 0], chances)
+                    succeeded = self.edit_text(data + starts[i], data + starts[i + 1], &calls[i, 0], confidences)
                 i += 1
-        if not sound:
+        if not succeeded:
             raise ValueError(i - 1)
         return self.out.s[:self.out.l]
 
-    cdef bint edit_binary(self, const char* data, const int16_t* calls, const uint8_t* chances) noexcept nogil:
-        cdef Py_ssize_t samples = self.chosen.shape[0], width = 1, old_width = 0, sample, side
+    cdef bint edit_binary(self, const char* data, const int16_t* calls, const uint8_t* confidences) noexcept nogil:
+        cdef Py_ssize_t samples = self.chosen.shape[0]
+        cdef Py_ssize_t width = 1
+        cdef Py_ssize_t old_width = 0
+        cdef Py_ssize_t sample, side
         cdef int32_t* genotypes = &self.genotypes[0]
         cdef bint incomplete = False
         cdef float chance
@@ -128,10 +141,11 @@ cdef class Editor:
                     genotypes[width * sample + side] = 2 * calls[2 * sample + side] + 2 + (side | self.first_is_marked)
         if bcf_update_genotypes(self.header, self.record, genotypes, width * samples):
             return False
-        if chances:
+        if confidences:
             for sample in range(samples):
-                chance, self.floats[sample] = chances[sample] / 100.0, FLOAT_MISSING
-                if chances[sample] != UNCALLED:
+                chance = confidences[sample] / 100.0
+                self.floats[sample] = FLOAT_MISSING
+                if confidences[sample] != UNCALLED:
                     memcpy(&self.floats[sample], &chance, 4)
             if bcf_update_format(self.header, self.record, PP, &self.floats[0], samples, BCF_HT_REAL):
                 return False
@@ -140,43 +154,54 @@ cdef class Editor:
         return append_edited(&self.out, self.record, self.packed)
 
     cdef bint edit_text(
-        self, const char* start, const char* end, const int16_t* calls, const uint8_t* chances
+        self, const char* start, const char* end, const int16_t* calls, const uint8_t* confidences
     ) noexcept nogil:
         cdef kstring_t* line = &self.line if self.to_binary else &self.out
         cdef const char* keys = start
         cdef const char* cells
         cdef const char* cell
         cdef const char* cell_end
-        cdef Py_ssize_t fields = 0, genotype_field = 0, chance_field = -1, samples = self.chosen.shape[0], i, column
+        cdef Py_ssize_t fields = 0
+        cdef Py_ssize_t genotype_field = 0
+        cdef Py_ssize_t confidence_field = -1
+        cdef Py_ssize_t samples = self.chosen.shape[0]
+        cdef Py_ssize_t i, column
         cdef char* at
         for i in range(8):
             keys = until(keys, end, b"\t") + 1
         cells = until(keys, end, b"\t")
         while keys < cells:
             cell_end = until(keys, cells, b":")
-            genotype_field = fields if cell_end - keys == 2 and not memcmp(keys, GT, 2) else genotype_field
-            chance_field = fields if chances and cell_end - keys == 2 and not memcmp(keys, PP, 2) else chance_field
-            keys, fields = cell_end + 1, fields + 1
+            if cell_end - keys == 2 and not memcmp(keys, GT, 2):
+                genotype_field = fields
+            elif confidences and cell_end - keys == 2 and not memcmp(keys, PP, 2):
+                confidence_field = fields
+            keys = cell_end + 1
+            fields = fields + 1
         self.line.l = 0
         if ks_expand(line, end - start + 16 + samples * (16 + 2 * fields)):
             return False
         at = put(line.s + line.l, start, cells - start)
-        if chances and chance_field < 0:
-            at, chance_field = put(at, b":PP", 3), fields
+        if confidences and confidence_field < 0:
+            at = put(at, b":PP", 3)
+            confidence_field = fields
         cell = cells + 1
-        for column in range(self.cell_starts.shape[0] * self.choosing):
-            self.cell_starts[column], cell = cell - start, until(cell, end, b"\t") + 1
+        if self.choosing:
+            for column in range(self.cell_starts.shape[0]):
+                self.cell_starts[column] = cell - start
+                cell = until(cell, end, b"\t") + 1
         cell_end = cells
         for i in range(samples):
             cell = start + self.cell_starts[self.chosen[i]] if self.choosing else cell_end + 1
             cell_end = until(cell, end, b"\t")
             at = put_cell(
-                put_char(at, b"\t"), cell, cell_end, genotype_field, calls + 2 * i, chance_field,
-                chances[i] if chances else UNCALLED,
+                put_char(at, b"\t"), cell, cell_end, genotype_field, calls + 2 * i, confidence_field,
+                confidences[i] if confidences else UNCALLED,
             )
-        at[0], line.l = 0 if self.to_binary else b"\n", at - line.s + (not self.to_binary)
+        line.l = at - line.s
         if not self.to_binary:
-            return True
+            return kputc(b"\n", line) >= 0
+        at[0] = 0
         return vcf_parse(line, self.header, self.record) == 0 and append_edited(&self.out, self.record, self.packed)
 
 
@@ -186,20 +211,20 @@ cdef inline bint is_incomplete(const int16_t* genotype) noexcept nogil:
 
 cdef inline char* put_cell(
     char* at, const char* cell, const char* end, Py_ssize_t genotype_field, const int16_t* genotype,
-    Py_ssize_t chance_field, int chance,
+    Py_ssize_t confidence_field, int confidence,
 ) noexcept nogil:
     """Fields that were dropped from the end of the cell come back as dots if a later one is needed."""
     cdef Py_ssize_t field
     cdef const char* field_end
-    for field in range(max(genotype_field, chance_field) + 1):
+    for field in range(max(genotype_field, confidence_field) + 1):
         field_end = until(cell, end, b":")
         at = put_char(at, b":") if field else at
         if field == genotype_field and not is_incomplete(genotype):
             at = put_allele(at, genotype[0])
             at = at if genotype[1] == ABSENT else put_allele(put_char(at, b"|"), genotype[1])
-        elif field == chance_field and chance != UNCALLED:
-            at = put_decimal(at, chance, 2)
-        elif field == chance_field or cell >= field_end:
+        elif field == confidence_field and confidence != UNCALLED:
+            at = put_decimal(at, confidence, 2)
+        elif field == confidence_field or cell >= field_end:
             at = put_char(at, b".")
         else:
             at = put(at, cell, field_end - cell)

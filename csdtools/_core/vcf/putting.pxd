@@ -34,7 +34,8 @@ cdef inline char* put_integer(char* at, int64_t value) noexcept nogil:
     cdef int digits = 1
     cdef int64_t rest = value
     while rest >= 10:
-        digits, rest = digits + 1, rest // 10
+        digits = digits + 1
+        rest = rest // 10
     return put_digits(at, value, digits)
 
 
@@ -43,9 +44,10 @@ cdef inline char* put_allele(char* at, int allele) noexcept nogil:
 
 
 cdef inline char* put_decimal(char* at, int64_t value, int places) noexcept nogil:
-    """value / 10^places, which is below ten, without trailing zeros."""
+    """Write value / 10^places, which must be below ten, without trailing zeros."""
     put_digits(at + 1, value, places + 1)
-    at[0], at[1] = at[1], b"."
+    at[0] = at[1]
+    at[1] = b"."
     while places and at[places + 1] == b"0":
         places -= 1
     return at + (places + 2 if places else 1)

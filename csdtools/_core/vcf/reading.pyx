@@ -7,7 +7,7 @@ from pysam.libchtslib cimport *
 
 import numpy as np
 
-from csdtools._core.vcf.bcf_bytes cimport append_record
+from csdtools._core.vcf.bcf_bytes cimport append_record, parse_header
 
 cdef extern from "htslib/bgzf.h" nogil:
     """
@@ -28,8 +28,10 @@ ctypedef fused coded:
 cdef enum Fault:
     NONE, FINISHED, UNREADABLE, WRONG_COLUMNS, NO_GENOTYPES, POLYPLOID, UNDECLARED_ALLELE, TOO_MANY_ALLELES
 
-cdef uint64_t PHASE_BITS = 0x0101010101010101, ALL_REF = 2 * PHASE_BITS
-cdef uint32_t REF_CELL = 0x307C3009, ALLELES_TO_SEVEN = 0x07000700  # a tab and 0|0, and the bits that may differ
+cdef uint64_t PHASE_BITS = 0x0101010101010101
+cdef uint64_t ALL_REF = 2 * PHASE_BITS
+cdef uint32_t REF_CELL = 0x307C3009  # This is a tab and then 0|0.
+cdef uint32_t ALLELES_TO_SEVEN = 0x07000700  # Other alleles, up to 7, differ from it only in these bits.
 
 cdef size_t ORIGINALS_AT_ONCE = 1 << 23  # bytes
 
@@ -45,11 +47,38 @@ FAULTS = {
     TOO_MANY_ALLELES: f"has more than {MAX_ALLELES} alleles; split it with bcftools norm -m-",
 }
 
-hts_set_verbosity(0)  # every fault is reported once, by us
+cdef int quiet_blocks = 0
+cdef int usual_verbosity = 0
+
+
+cdef class QuietHtslib:
+    """A block in which htslib prints nothing, since we report each fault ourselves.
+
+    The verbosity belongs to the whole process, and the blocks of several threads may overlap. So the first to start
+    saves it, and the last to end restores it. The GIL guards their count.
+    """
+
+    def __enter__(self):
+        global quiet_blocks, usual_verbosity
+        if not quiet_blocks:
+            usual_verbosity = hts_get_verbosity()
+            hts_set_verbosity(0)
+        quiet_blocks += 1
+
+    def __exit__(self, kind, fault, traceback):
+        global quiet_blocks
+        quiet_blocks -= 1
+        if not quiet_blocks:
+            hts_set_verbosity(usual_verbosity)
+
+
+def check_header(bytes text):
+    """Raise ValueError if htslib cannot parse a header."""
+    bcf_hdr_destroy(parse_header(text))
 
 
 class ReadFault(Exception):
-    """What is wrong and where, to follow the file's name."""
+    """The message says what is wrong and where, and reads on from the file's name."""
 
 
 cdef class VariantReader:
@@ -63,9 +92,9 @@ cdef class VariantReader:
     cdef hts_itr_t* region
     cdef kstring_t line, labels, filters, originals
     cdef bint keeping
-    cdef readonly bint finished  # by the last read
-    cdef const char* plain_cells  # in the line, if we read its genotypes and htslib only its site
-    cdef public list noted, notes  # if fields are noted, as (is FORMAT, name), the notes gain each record's values
+    cdef readonly bint finished  # The last read reached the end.
+    cdef const char* plain_cells  # These are set if htslib parses only the site, and we read the genotypes.
+    cdef public list noted, notes  # `notes` gains each record's values of the `noted` (is FORMAT, name) fields.
     cdef float* numbers
     cdef int numbers_room
     cdef bytes path
@@ -73,7 +102,8 @@ cdef class VariantReader:
     cdef int64_t last_position, region_end
 
     def __init__(self, bytes path):
-        self.path, self.last_contig = path, -1
+        self.path = path
+        self.last_contig = -1
         cdef const char* name = path
         with nogil:
             self.file = hts_open(name, b"r")
@@ -90,7 +120,7 @@ cdef class VariantReader:
                 "has a header that cannot be read; it must end with a tab-separated #CHROM line "
                 "that names each sample once"
             )
-        if hts_get_format(self.file).format == vcf:  # undeclared, END would be taken for text; a repeat is ignored
+        if not self.is_binary():  # An undeclared END would be read as text. htslib ignores a second declaration.
             bcf_hdr_append(self.header, b'##INFO=<ID=END,Number=1,Type=Integer,Description="End">')
             if bcf_hdr_sync(self.header):
                 raise MemoryError
@@ -117,6 +147,12 @@ cdef class VariantReader:
         if hts_get_format(self.file).compression == bgzf:
             hts_set_threads(self.file, threads)
 
+    def close(self):
+        """Stop the threads that decompress. Only the header may be used afterwards."""
+        if self.file:
+            hts_close(self.file)
+        self.file = NULL
+
     def samples(self):
         return [<bytes>self.header.samples[i] for i in range(bcf_hdr_nsamples(self.header))]
 
@@ -124,11 +160,29 @@ cdef class VariantReader:
         return <bytes>bcf_hdr_id2name(self.header, contig)
 
     def is_binary(self):
+        if not self.file:
+            raise ValueError("the file is closed")
         return hts_get_format(self.file).format == bcf
 
-    def header_text(self, bint numbered=False):
-        """The header as it stands, with a line for each contig, filter and field that was met without one. If it is
-        `numbered`, the lines say how BCF records refer to them."""
+    def header_records(self):
+        """List each line before #CHROM as its key, its text, and the (name, value) pairs in its angle brackets."""
+        cdef kstring_t text = [0, 0, NULL]
+        cdef bcf_hrec_t* line
+        cdef int i
+        records = []
+        try:
+            for line in self.header.hrec[:self.header.nhrec]:
+                text.l = 0
+                if bcf_hrec_format(line, &text):
+                    raise MemoryError
+                fields = [(<bytes>line.keys[i], <bytes>line.vals[i]) for i in range(line.nkeys) if line.vals[i]]
+                records.append((<bytes>line.key, text.s[:text.l - 1], fields))
+            return records
+        finally:
+            ks_free(&text)
+
+    def header_text(self, bint numbered):
+        """Format the header. If it is `numbered`, its lines have the IDX by which BCF records refer to them."""
         cdef kstring_t text = [0, 0, NULL]
         bcf_hdr_format(self.header, numbered, &text)
         try:
@@ -140,15 +194,16 @@ cdef class VariantReader:
         """The contigs that the file's index lists, or None if it has no index."""
         cdef int count = 0
         cdef const char** names
-        if hts_get_format(self.file).format == bcf:
+        if self.is_binary():
             self.bcf_index = bcf_index_load(self.path)
         elif hts_get_format(self.file).compression == bgzf:
             self.text_index = tbx_index_load(self.path)
         if not self.bcf_index and not self.text_index:
             return None
-        names = tbx_seqnames(self.text_index, &count) if self.text_index else bcf_index_seqnames(
-            self.bcf_index, self.header, &count
-        )
+        if self.text_index:
+            names = tbx_seqnames(self.text_index, &count)
+        else:
+            names = bcf_index_seqnames(self.bcf_index, self.header, &count)
         try:
             return [<bytes>names[i] for i in range(count)]
         finally:
@@ -157,7 +212,8 @@ cdef class VariantReader:
     def seek(self, bytes contig, int64_t start, int64_t end):
         """Read an indexed contig from the first record that overlaps [start, end), zero-based, up to `end`."""
         hts_itr_destroy(self.region)
-        self.region_contig, self.region_end = -1, end
+        self.region_contig = -1
+        self.region_end = end
         if self.text_index:
             self.region = tbx_itr_queryi(self.text_index, tbx_name2id(self.text_index, contig), start, end)
         else:
@@ -173,17 +229,22 @@ cdef class VariantReader:
         genotypes whose two alleles differ and have no order. Phase sets are None if no record has PS, and zero for a
         genotype without one. The originals, if we are `keeping` them, are lines of text or BCF records.
         """
-        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), count = 0
+        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header)
+        cdef Py_ssize_t count = 0
         columns = np.zeros((5, limit + 1), np.int64)
-        calls_array, unphased_array = np.empty((limit, 2 * samples), np.int16), np.empty((limit, samples), np.uint8)
+        calls_array = np.empty((limit, 2 * samples), np.int16)
+        unphased_array = np.empty((limit, samples), np.uint8)
         cdef int64_t[:, ::1] sites = columns
         cdef int16_t[:, ::1] calls = calls_array
         cdef uint8_t[:, ::1] unphased = unphased_array
         cdef Fault fault = NONE
         cdef int32_t[:, ::1] sets = None
-        cdef bint has_sets = False, binary = self.is_binary()
+        cdef bint has_sets = False
+        cdef bint binary = self.is_binary()
         cdef bcf_fmt_t* field
-        self.labels.l = self.filters.l = self.originals.l = 0
+        self.labels.l = 0
+        self.filters.l = 0
+        self.originals.l = 0
         self.keeping = keeping
         with nogil:
             while count < limit and self.originals.l < ORIGINALS_AT_ONCE:
@@ -192,9 +253,11 @@ cdef class VariantReader:
                     fault = self.decode_genotypes(&calls[count, 0], &unphased[count, 0], samples)
                 if fault != NONE:
                     break
-                sites[0, count], sites[1, count] = self.record.rid, self.record.pos + 1
-                sites[2, count], sites[3, count] = self.record.rlen, self.record.n_allele
-                self.describe()
+                sites[0, count] = self.record.rid
+                sites[1, count] = self.record.pos + 1
+                sites[2, count] = self.record.rlen
+                sites[3, count] = self.record.n_allele
+                self.append_labels()
                 if self.noted is not None:
                     with gil:
                         self.take_notes()
@@ -202,7 +265,8 @@ cdef class VariantReader:
                 if field:
                     if not has_sets:
                         with gil:
-                            sets, has_sets = np.zeros((limit, samples), np.int32), True
+                            sets = np.zeros((limit, samples), np.int32)
+                            has_sets = True
                     decode_phase_sets(field, samples, &sets[count, 0])
                 if keeping and binary and not append_record(&self.originals, self.record):
                     with gil:
@@ -220,7 +284,7 @@ cdef class VariantReader:
         return (
             *columns[:4, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool),
             np.asarray(sets)[:count] if has_sets else None,
-            [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count * keeping)],
+            [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count)] if keeping else [],
         )
 
     cdef place(self, bint after):
@@ -230,43 +294,45 @@ cdef class VariantReader:
         return f"the record {'after' if after else 'at'} {name}:{self.last_position}"
 
     cdef int next_record(self) noexcept nogil:
-        """0 for a record, -1 at the end, and less for a fault."""
+        """Return 0 for a record, -1 at the end, and less for a fault."""
         cdef int status
         if hts_get_format(self.file).format == bcf:
             if self.region:
                 return min(bcf_itr_next(self.file, self.region, self.record), 0)
             return bcf_read(self.file, self.header, self.record)
         while True:
-            if self.region and self.region_contig < 0:  # the index only finds the start: its own reading is slow
+            if self.region and self.region_contig < 0:  # The index only finds the start, as it reads slowly.
                 status = tbx_itr_next(self.file, self.text_index, self.region, &self.line)
             else:
                 status = hts_getline(self.file, b"\n", &self.line)
             if status < 0:
                 return status
-            while self.line.l and self.line.s[self.line.l - 1] in b" \t":  # editors leave blank lines and ends
+            while self.line.l and self.line.s[self.line.l - 1] in b" \t":  # Editors leave white space here.
                 self.line.l -= 1
             if self.line.l:
                 return self.parse_line()
 
     cdef int parse_line(self) noexcept nogil:
-        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header), i
+        cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header)
+        cdef Py_ssize_t i
         cdef const char* text = self.line.s
         self.line.s[self.line.l] = 0
         self.plain_cells = find_plain_cells(&self.line, samples)
         cdef int tabs = samples if self.plain_cells else 0
         for i in range(<Py_ssize_t>self.line.l - 4 * tabs):
             tabs += text[i] == b"\t"
-        if tabs != 8 + samples:  # htslib would drop the columns that are over
+        if tabs != 8 + samples:  # htslib would silently drop extra columns.
             self.record.errcode = BCF_ERR_NCOLS
             return -2
-        if self.keeping and kputsn_(self.line.s, self.line.l, &self.originals) < 0:  # parsing spoils the line
+        if self.keeping and kputsn_(self.line.s, self.line.l, &self.originals) < 0:  # Parsing overwrites it.
             return -2
         self.record.max_unpack = BCF_UN_SHR if self.plain_cells else 0
         return -2 if vcf_parse(&self.line, self.header, self.record) else 0
 
     cdef Fault advance(self) noexcept nogil:
         self.record.errcode = 0
-        cdef int allele, status = self.next_record()
+        cdef int allele
+        cdef int status = self.next_record()
         if status == -1:
             return UNREADABLE if not self.region and lacks_end_marker(self.file) else FINISHED
         if self.record.errcode & BCF_ERR_NCOLS:
@@ -282,16 +348,17 @@ cdef class VariantReader:
         if bcf_unpack(self.record, BCF_UN_STR | BCF_UN_FLT | BCF_UN_FMT) < 0:
             return UNREADABLE
         for allele in range(1, <int>self.record.n_allele):
-            if strchr(self.record.d.allele[allele], b","):  # only BCF can hold one, and it would part two alleles
+            if strchr(self.record.d.allele[allele], b","):  # Only BCF allows this, and it would read as two alleles.
                 return UNREADABLE
-        self.last_contig, self.last_position = self.record.rid, self.record.pos + 1
+        self.last_contig = self.record.rid
+        self.last_position = self.record.pos + 1
         return TOO_MANY_ALLELES if self.record.n_allele > max_alleles else NONE
 
     cdef take_notes(self):
         self.notes.append([self.note(is_format, name) for is_format, name in self.noted])
 
     cdef note(self, bint is_format, bytes name):
-        """Floats, with NaN for missing; an INFO field's text; True for any other that is there; or else None."""
+        """Return a field's floats (NaN if missing) or its INFO text. Any other gives True, or None if it is absent."""
         cdef bcf_info_t* field = NULL if is_format else bcf_get_info(self.header, self.record, name)
         cdef void** numbers = <void**>&self.numbers
         cdef int count = 0
@@ -304,11 +371,11 @@ cdef class VariantReader:
         if count <= 0:
             return True if field else None
         cdef int i
-        for i in range(count):  # htslib's are signalling, and numpy would warn of them
+        for i in range(count):  # htslib's NaNs are signalling, and numpy would warn of them.
             self.numbers[i] = NAN if isnan(self.numbers[i]) else self.numbers[i]
         return np.frombuffer((<char*>self.numbers)[:4 * count], np.float32)
 
-    cdef void describe(self) noexcept nogil:
+    cdef void append_labels(self) noexcept nogil:
         cdef int i
         kputs(self.record.d.id, &self.labels)
         for i in range(<int>self.record.n_allele):
@@ -338,11 +405,14 @@ cdef class VariantReader:
 
 
 cdef const char* find_plain_cells(const kstring_t* line, Py_ssize_t samples) noexcept nogil:
-    """The samples' columns, if the format is GT and each is like 0|1, as in nearly every panel. htslib reads these
-    twenty times slower than the loop below."""
+    """Find the samples' columns if the format is GT and every cell is like 0|1, as in nearly every panel.
+
+    htslib reads these twenty times slower than `decode_plain_cells`.
+    """
     cdef const char* cells = line.s + line.l - 4 * samples
     cdef Py_ssize_t i
-    cdef uint32_t cell, odd = 0
+    cdef uint32_t cell
+    cdef uint32_t odd = 0
     if <Py_ssize_t>line.l < 4 * samples + 3 or memcmp(cells - 3, b"\tGT", 3):
         return NULL
     for i in range(samples):
@@ -372,22 +442,25 @@ cdef Fault decode(
 ) noexcept nogil:
     """BCF stores (allele + 1) * 2 + phased, and pads a short genotype with `end`."""
     cdef Py_ssize_t i
-    cdef coded first, second, highest = 0
+    cdef coded first, second
+    cdef coded highest = 0
     cdef Py_ssize_t start
     cdef uint64_t sixteen[2]
     memset(calls, 0, 2 * samples * sizeof(int16_t))
     memset(unphased, 0, samples)
     for start in range(0, samples, 8):
-        if coded is int8_t and width == 2 and start + 8 <= samples:  # most runs of eight samples are all REF
+        if coded is int8_t and width == 2 and start + 8 <= samples:  # Most runs of eight samples are all REF.
             memcpy(sixteen, values + 2 * start, sizeof(sixteen))
             if not ((sixteen[0] ^ ALL_REF) | (sixteen[1] ^ ALL_REF)) & ~PHASE_BITS:
                 continue
         for i in range(start, min(start + 8, samples)):
-            first, second = value_at(values, width * i), value_at(values, width * i + 1) if width > 1 else end
+            first = value_at(values, width * i)
+            second = value_at(values, width * i + 1) if width > 1 else end
             if width > 2 and value_at(values, width * i + 2) != end:
                 return POLYPLOID
             highest = max(highest, first, second)
-            calls[2 * i], calls[2 * i + 1] = allele_of(first, end), allele_of(second, end)
+            calls[2 * i] = allele_of(first, end)
+            calls[2 * i + 1] = allele_of(second, end)
             unphased[i] = lacks_order(first, second)
     return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
 
@@ -397,15 +470,19 @@ cdef void decode_phase_sets(const bcf_fmt_t* field, Py_ssize_t samples, int32_t*
     cdef Py_ssize_t sample, i
     cdef const uint8_t* value
     cdef uint32_t label
-    for sample in range(samples * (field.n > 0)):
-        value, label = field.p + sample * field.size, 0
+    if field.n < 1:
+        return
+    for sample in range(samples):
+        value = field.p + sample * field.size
+        label = 0
         if field.type == BCF_BT_INT8:
             label = value_at(<int8_t*>value, 0) + 1 if value_at(<int8_t*>value, 0) >= 0 else 0
         elif field.type == BCF_BT_INT16:
             label = value_at(<int16_t*>value, 0) + 1 if value_at(<int16_t*>value, 0) >= 0 else 0
         elif field.type != BCF_BT_CHAR:
             label = <uint32_t>value_at(<int32_t*>value, 0) + 1 if value_at(<int32_t*>value, 0) >= 0 else 0
-            label *= label != <uint32_t>bcf_float_missing + 1
+            if label == <uint32_t>bcf_float_missing + 1:
+                label = 0
         elif value[0] not in b".\0":
             for i in range(field.n):
                 label = (label ^ value[i]) * 16777619 if value[i] else label
@@ -414,12 +491,12 @@ cdef void decode_phase_sets(const bcf_fmt_t* field, Py_ssize_t samples, int32_t*
 
 cdef inline coded value_at(const coded* values, Py_ssize_t i) noexcept nogil:
     cdef coded value
-    memcpy(&value, values + i, sizeof(value))  # BCF does not align its arrays
+    memcpy(&value, values + i, sizeof(value))  # BCF does not align its arrays.
     return value
 
 
 cdef inline int16_t allele_of(coded value, coded end) noexcept nogil:
-    """The allele's number, or the store's codes: -1 for missing, and -2 for absent."""
+    """Return the allele's number, -1 if it is missing, or -2 if a haploid call lacks it."""
     return <int16_t>((value >> 1 if value > 0 else 0) - 1 - (value == end))
 
 

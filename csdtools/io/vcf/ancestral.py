@@ -13,11 +13,13 @@ from csdtools.io.vcf.reader import Header, VariantFile
 
 
 class AncestralAlleles:
-    """A source that notes them as it is read: 0 for REF, and 1 for an ALT."""
+    """A source of genotypes that notes each ancestral allele as it is read: 0 for REF, and 1 for an ALT."""
 
     def __init__(self, file: VariantFile) -> None:
-        self._file, self.name, self.samples = file, file.name, file.samples
-        self._found = defaultdict[str, list[Int64]](list)  # [2, record]: positions and alleles
+        self._file = file
+        self.name = file.name
+        self.samples = file.samples
+        self._noted = defaultdict[str, list[Int64]](list)  # Each has a row of positions and a row of alleles.
 
     def header(self) -> Header:
         return self._file.header()
@@ -28,24 +30,24 @@ class AncestralAlleles:
             for site, (note,) in enumerate(texts):
                 text = note if isinstance(note, bytes) else b""
                 # The 1000 Genomes Project adds fields for indels, and writes less certain bases in lower case.
-                allele, alleles = text.partition(b"|")[0].rstrip(b"\0").upper(), batch.sites.alleles(site)
+                allele = text.partition(b"|")[0].rstrip(b"\0").upper()
+                alleles = batch.sites.alleles(site)
                 if allele in alleles:
                     codes[site] = allele != alleles[0]
-            self._found[contig].append(np.array([batch.sites.positions, codes])[:, codes != MISSING])
+            self._noted[contig].append(np.array([batch.sites.positions, codes])[:, codes != MISSING])
             yield contig, batch
 
     def count(self) -> int:
-        if not (count := sum(part.shape[1] for parts in self._found.values() for part in parts)):
+        count = sum(part.shape[1] for parts in self._noted.values() for part in parts)
+        if not count:
             raise InputError(f"no record of {self.name} has one of its alleles as INFO/AA; leave out --ancestral")
         return int(count)
 
     def at(self, contig: str, positions: Int64) -> Int8:
-        known, alleles = self._found[contig][0] if len(self._found[contig]) == 1 else self._joined(contig)
+        parts = self._noted[contig]
+        if len(parts) > 1:
+            parts[:] = [np.hstack(parts)]
+        known, alleles = parts[0]
         places = np.searchsorted(known, positions)
-        return np.where(np.append(known, -1)[places] == positions, np.append(alleles, 0)[places], MISSING).astype(
-            np.int8
-        )
-
-    def _joined(self, contig: str) -> Int64:
-        self._found[contig] = [np.hstack(self._found[contig])]
-        return self._found[contig][0]
+        is_known = np.append(known, -1)[places] == positions
+        return np.where(is_known, np.append(alleles, 0)[places], MISSING).astype(np.int8)

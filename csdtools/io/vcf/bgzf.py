@@ -2,14 +2,14 @@
 
 from isal import igzip_lib
 
-_BLOCK = 0xFF00  # as in htslib: small enough to fit 64 KiB even if it does not compress
-_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")  # gzip with one extra field, BC, whose value follows
+_BLOCK = 0xFF00  # This is htslib's size, which fits in 64 KiB even if it does not compress.
+_HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")  # The value of the extra field BC follows this.
 _GZIP_HEADER_LENGTH = 10
 END_OF_FILE = _HEADER + bytes.fromhex("1b0003000000000000000000")
 
 
 def compress(data: bytes | memoryview) -> bytes:
-    """Whole blocks, so that pieces compressed apart can be written end to end."""
+    """Make whole blocks, so that pieces compressed apart can be written end to end."""
     parts = []
     for start in range(0, len(data), _BLOCK):
         body = igzip_lib.compress(data[start : start + _BLOCK], 1, igzip_lib.COMP_GZIP)[_GZIP_HEADER_LENGTH:]

@@ -12,19 +12,21 @@ NAMES = "AC", "AN", "AF", "MAF", "NS", "F_MISSING", "AC_Het", "AC_Hom", "AC_Hemi
 _ALWAYS_COUNTS = "AC", "AN"
 _FIELD = re.compile(rb"(?<![^;])(%b)=([^;]*)" % "|".join(NAMES).encode())
 
-Recount = Callable[[str, list[float]], list[float] | None]
+type Recount = Callable[[str, list[float]], list[float] | None]
 
 
 class _Counts:
     def __init__(self, calls: Int16, alleles: int) -> None:
-        self._calls, self._alleles = calls, alleles
+        self._calls = calls
+        self._alleles = alleles
 
     @cached_property
     def _tally(self) -> list[int]:
         return list(np.bincount(self._calls + 2, minlength=self._alleles + 2)[2:].tolist())
 
     def __getitem__(self, name: str) -> list[float]:
-        pairs, total = self._calls.reshape(-1, 2), sum(self._tally)
+        pairs = self._calls.reshape(-1, 2)
+        total = sum(self._tally)
         match name:
             case "AC":
                 return [*self._tally[1:]]
@@ -45,9 +47,13 @@ class _Counts:
 
 
 def recounting(before: Int16, after: Int16, alleles: int) -> Recount:
-    """For one record. AC and AN are always counted anew. Other fields are only if they told of the calls before,
-    since they may come from reads or from other samples."""
-    old, new = _Counts(before, alleles), _Counts(after, alleles)
+    """Return a function that gives a field's new values in one record, or None if the field should stay.
+
+    AC and AN are always counted anew. Another field is counted anew only if it matched the calls `before`, since it
+    may come from reads or from other samples.
+    """
+    old = _Counts(before, alleles)
+    new = _Counts(after, alleles)
 
     def recount(name: str, values: list[float]) -> list[float] | None:
         if name not in _ALWAYS_COUNTS:
@@ -60,19 +66,19 @@ def recounting(before: Int16, after: Int16, alleles: int) -> Recount:
 
 
 def _rounds_to(exact: float, written: float) -> bool:
-    """Tools keep three digits or more."""
+    """Say whether a value could have been written so, given that tools keep three digits or more."""
     return abs(exact - written) <= (0 if isinstance(exact, int) else max(5.1e-4, 5.1e-3 * exact))
 
 
 def line_with_counts(line: bytes, recount: Recount) -> bytes:
-    def replacement(found: re.Match[bytes]) -> bytes:
+    def replacement(field: re.Match[bytes]) -> bytes:
         try:
-            values = [float(value) for value in found[2].split(b",")]
+            values = [float(value) for value in field[2].split(b",")]
         except ValueError:
             values = []
-        new = recount(found[1].decode(), values)
+        new = recount(field[1].decode(), values)
         texts = [b"%d" % value if isinstance(value, int) else b"%.6g" % value for value in new or ()]
-        return b"%b=%b" % (found[1], b",".join(texts)) if texts else found[0]
+        return b"%b=%b" % (field[1], b",".join(texts)) if texts else field[0]
 
     columns = line.split(b"\t", 8)
     columns[7] = _FIELD.sub(replacement, columns[7])

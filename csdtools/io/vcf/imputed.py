@@ -1,6 +1,5 @@
 """Write imputed records as VCF or BCF."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from csdtools._core.vcf import writing
@@ -8,10 +7,10 @@ from csdtools.base.errors import UsageError
 from csdtools.base.threads import per_thread
 from csdtools.data.arrays import UInt8
 from csdtools.data.records import ImputedRecords
-from csdtools.io.vcf.reader import MAX_ALLELES, Header, as_bytes
-from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition
+from csdtools.io.vcf.reader import MAX_ALLELES, Header, HeaderLine, as_bytes
+from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text
 
-_PIECE = 8 * 0xFF00 - 2**14  # bytes encoded before they are compressed, while they are still in cache
+_PIECE = 8 * 0xFF00 - 2**14  # So many bytes are encoded and then compressed while they are still in cache.
 _INFO = {
     "AF": ("A", "Float", "ALT frequency in these samples, from their dosages"),
     "R2": ("A", "Float", "Estimated squared correlation between the imputed and the true dosage"),
@@ -30,33 +29,40 @@ FORMAT_FIELDS = {
 
 
 def format_fields(names: Sequence[str]) -> list[str]:
-    """The fields to write, in their order."""
+    """Check the fields that were asked for, and put them in order after GT."""
     if unknown := [name for name in names if name not in FORMAT_FIELDS]:
         raise UsageError(f"--fields has {unknown[0]!r}; choose among {', '.join(FORMAT_FIELDS)}")
     return [name for name in FORMAT_FIELDS if name == "GT" or name in names]
 
 
+def _with_length(contig: HeaderLine, length: int | None) -> str:
+    fields = [f"{name}={value}" for name, value in contig.fields.items() if name not in ("length", "IDX")]
+    if length:
+        fields.append(f"length={length}")
+    return f"##contig=<{','.join(fields)}>"
+
+
 class ImputedWriter:
     def __init__(self, file: VcfFile, fields: Sequence[str]) -> None:
-        self._file, self._fields = file, format_fields(fields)
+        self._file = file
+        self._fields = format_fields(fields)
 
     def write_header(self, target: Header, contig_lengths: Mapping[str, int | None], samples: list[str]) -> None:
         """`contig_lengths` take the place of those in the target's header."""
         lines = ["##fileformat=VCFv4.2", *target.lines("FILTER").values(), *target.lines("ALT").values()]
-        for name, line in target.lines("contig").items():
-            if name in contig_lengths and (length := contig_lengths[name]) != target.contig_length(name):
-                line = re.sub(r",length=\d+", "", line).rstrip("> ") + (f",length={length}>" if length else ">")
-            lines.append(line)
+        for name, line in target.definitions["contig"].items():
+            length = contig_lengths.get(name, target.contig_length(name))
+            lines.append(line.text if length == target.contig_length(name) else _with_length(line, length))
         for kind, fields in ("INFO", _INFO), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
             lines += [definition(kind, name, *details) for name, details in fields.items()]
         site_header = as_bytes("\n".join([*lines, *self._file.provenance, COLUMNS]))
         self._encoder = per_thread(
             lambda: writing.Encoder(site_header + b"\n", self._fields, self._file.is_binary, len(samples), MAX_ALLELES)
         )
-        self._file.write_header(site_header + as_bytes("\t".join(["", "FORMAT", *samples])) + b"\n")
+        self._file.write_header(header_text([*lines, *self._file.provenance], samples))
 
     def encode(self, contig: str, records: ImputedRecords, probabilities: UInt8) -> list[bytes]:
-        """The bytes to write for some records. Threads may call this at once."""
+        """Encode records as the bytes to write. Threads may call this at once."""
         return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
 
     def write(self, pieces: list[bytes]) -> None:

@@ -9,8 +9,8 @@ from csdtools.data.arrays import Int16, UInt8
 from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.sites import Genotypes
 from csdtools.io.vcf import counts
-from csdtools.io.vcf.reader import VariantFile, as_bytes
-from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition
+from csdtools.io.vcf.reader import VariantFile
+from csdtools.io.vcf.writer import VcfFile, definition, header_text
 
 _GENOTYPE = definition("FORMAT", "GT", "1", "String", "Genotype")
 _CONFIDENCE = definition(
@@ -20,12 +20,16 @@ _CONFIDENCE = definition(
 
 class PhasedWriter:
     def __init__(self, file: VcfFile, source: VariantFile, with_confidence: bool, anew: bool) -> None:
-        """The source must have been read, so that its header has all that its records use. If it is phased `anew`,
-        the confidence that it has is renewed too."""
-        self.file, self._source = file, source
-        self._formats = source.header().lines("FORMAT")
+        """The source must have been read to its end, so that its header declares all that its records use.
+
+        If it is phased `anew`, any confidence that it already has is replaced too.
+        """
+        self.file = file
+        self._source = source
+        self._formats = source.header().definitions["FORMAT"]
         declared = self._formats.get("PP")
-        is_confidence = declared is not None and "Number=1,Type=Float" in declared
+        fields = declared.fields if declared else {}
+        is_confidence = fields.get("Number") == "1" and fields.get("Type") == "Float"
         if with_confidence and declared and not is_confidence:
             raise InputError(
                 f"{source.name} has a field PP that means something else; leave out --confidence, or remove the field "
@@ -42,14 +46,14 @@ class PhasedWriter:
         lines = self._source.header_lines(numbered)
         added = {"GT": _GENOTYPE} | ({"PP": _CONFIDENCE} if self.with_confidence else {})
         lines += [line for name, line in added.items() if name not in self._formats]
-        return as_bytes(
-            "\n".join([*lines, *self.file.provenance, "\t".join([COLUMNS, "FORMAT", *self._source.samples]), ""])
-        )
+        return header_text([*lines, *self.file.provenance], self._source.samples)
 
     def encode(self, contig: str, batch: Genotypes, calls: Int16 | None, confidence: UInt8 | None) -> bytes:
-        """The bytes to write for a batch; without calls, its genotypes stay. Threads may call this at once."""
-        editor, originals = self._editor(), list(batch.originals)
-        counted, filled = batch.calls if calls is None else calls, np.zeros(len(originals), bool)
+        """Encode a batch as the bytes to write. Without calls, its genotypes stay. Threads may call this at once."""
+        editor = self._editor()
+        originals = list(batch.originals)
+        counted = batch.calls if calls is None else calls
+        filled = np.zeros(len(originals), bool)
         if calls is None:
             calls = np.where(batch.calls == ABSENT, batch.calls, np.int16(MISSING))
         elif batch.calls.min() < 0:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from csdtools._core.vcf import writing
+from csdtools._core.vcf import reading, writing
 from csdtools.base.choices import OutputType
 from csdtools.base.errors import InputError, UsageError
 from csdtools.io.outputs import is_stream, open_output
 from csdtools.io.text.lines import one_line
 from csdtools.io.vcf import bgzf
+from csdtools.io.vcf.reader import as_bytes
 
 COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 
@@ -23,7 +24,7 @@ class VcfOptions:
     path: Path
     type: OutputType
     indexed: bool = False
-    provenance: Mapping[str, str] | None = None  # header lines on how the file was made
+    provenance: Mapping[str, str] | None = None  # These become header lines that say how the file was made.
 
     def __post_init__(self) -> None:
         if self.indexed and (is_stream(self.path) or not self.type.is_compressed):
@@ -38,14 +39,27 @@ def definition(kind: str, name: str, number: str, type_name: str, meaning: str) 
     return f'##{kind}=<ID={name},Number={number},Type={type_name},Description="{meaning}">'
 
 
+def header_text(lines: list[str], samples: list[str]) -> bytes:
+    columns = "\t".join([COLUMNS, "FORMAT", *samples])
+    return as_bytes("\n".join([*lines, columns, ""]))
+
+
 class VcfFile:
     def __init__(self, file: IO[bytes], options: VcfOptions) -> None:
         self._file = file
+        self._path = options.path
         self.is_binary = options.type.is_binary
-        self.finish = bgzf.compress if options.type.is_compressed else bytes  # makes encoded records fit to write
+        self.finish = bgzf.compress if options.type.is_compressed else bytes  # Records pass through it to `write`.
         self.provenance = [f"##{key}={one_line(value)}" for key, value in (options.provenance or {}).items()]
 
     def write_header(self, text: bytes) -> None:
+        try:
+            reading.check_header(text)
+        except ValueError:
+            raise InputError(
+                f"the header for {self._path} would not be valid; check that the input's header names each sample "
+                "once, and repair it with bcftools reheader"
+            ) from None
         binary = b"BCF\2\2" + struct.pack("<I", len(text) + 1) + text + b"\0"
         self.write([self.finish(binary if self.is_binary else text)])
 
@@ -55,7 +69,8 @@ class VcfFile:
 
 @contextmanager
 def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
-    with ExitStack() as stack:
+    """Open an output. htslib encodes and indexes its records, and prints nothing until it is closed."""
+    with reading.QuietHtslib(), ExitStack() as stack:
         index = stack.enter_context(open_output(options.index_path)) if options.index_path else None
         output = stack.enter_context(open_output(options.path))
         yield VcfFile(output.file, options)
@@ -66,6 +81,6 @@ def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
             paths = os.fsencode(output.draft), os.fsencode(index.draft)
             if not writing.build_index(*paths, options.type.is_binary, threads if threads > 1 else 0):
                 raise InputError(f"{options.index_path} cannot be written; check that the disk has room")
-        if output.draft:  # the index of an earlier file of this name would send readers to the wrong places
+        if output.draft:  # The index of an earlier file of this name would send readers to the wrong places.
             for suffix in (".csi", ".tbi"):
                 Path(f"{options.path}{suffix}").unlink(missing_ok=True)
