@@ -14,13 +14,13 @@ def run(
     *,
     target: options.Target,
     maps: groups.MapOptions,
-    centimorgans: Annotated[float, Option("--cm", metavar="X", help="The least length of a chunk.")] = 30,
-    markers: Annotated[int, Option("--markers", metavar="N", min=2, help="And its fewest markers.")] = 5000,
+    centimorgans: Annotated[float, Option("--cm", metavar="X", help="The least cM in a chunk.")] = 30,
+    markers: Annotated[int, Option("--markers", metavar="N", min=2, help="The fewest markers in a chunk.")] = 5000,
     overlap_centimorgans: Annotated[
-        float, Option("--overlap-cm", metavar="X", help="The least length that neighbours share.")
+        float, Option("--overlap-cm", metavar="X", help="The least cM that neighbouring chunks share.")
     ] = 1,
     overlap_markers: Annotated[
-        int, Option("--overlap-markers", metavar="N", min=2, help="And the fewest markers that they share.")
+        int, Option("--overlap-markers", metavar="N", min=2, help="The fewest markers that neighbours share.")
     ] = 300,
     output: options.Output = Path("-"),
     regions: options.RegionsOption = None,
@@ -28,14 +28,15 @@ def run(
 ) -> None:
     """Cut a genome into overlapping regions, for jobs that csd-ligate then joins.
 
-    The table has #chrom, start and end of each chunk's own markers as in BED, its number, the region to give to
-    --regions, and that region's markers and cM.
+    The table has a row for each chunk. Its #chrom, start and end cover the chunk without its overlaps, as in BED.
+    Then come the chunk's number, the region to give to --regions, and the markers and cM in that region.
     """
-    from csdtools.methods.chunks.cutting import Least
+    from csdtools.methods.chunks.cutting import MinimumSize
     from csdtools.pipelines.chunk import cut_file
 
     options.check_range("--cm", centimorgans, 0, 1e6)
     options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
-    sizes = Least(centimorgans, markers), Least(overlap_centimorgans, overlap_markers)
+    core = MinimumSize(centimorgans, markers)
+    overlap = MinimumSize(overlap_centimorgans, overlap_markers)
     with execution.start() as runtime:
-        cut_file(groups.Selection(regions).of(target, maps), output, *sizes, runtime)
+        cut_file(groups.Selection(regions).of(target, maps), output, core, overlap, runtime)

@@ -17,7 +17,7 @@ def run(
         list[Path] | None, Argument(metavar="CHUNK...", help="Phased or imputed VCF or BCF files, in any order.")
     ] = None,
     file_list: Annotated[
-        Path | None, Option("--file-list", "-f", metavar="FILE", help="More chunks, one name a line.")
+        Path | None, Option("--file-list", "-f", metavar="FILE", help="A file that lists chunks, one on each line.")
     ] = None,
     vcf: groups.VcfOutput,
     execution: groups.ThreadedRun,
@@ -31,7 +31,8 @@ def run(
 
     lines = [line.strip(' \t"') for line in read_text(file_list).split("\n")] if file_list else []
     listed = [Path(name) for name in lines if name and name[0] != "#"]
-    if not (paths := [*(chunks or []), *listed]):
+    paths = [*(chunks or []), *listed]
+    if not paths:
         raise UsageError("there is no chunk to join; name them, or list them in --file-list")
     execution.invocation.inputs += listed
     with execution.start() as runtime:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.data.regions import Regions
-from csdtools.methods.chunks.cutting import Least, cut
+from csdtools.methods.chunks.cutting import MinimumSize, cut
 from tests.running import shell
 from tests.vcf_text import DATA, Row, Vcf
 
@@ -19,7 +19,8 @@ SMALL = "--cm", 0.2, "--markers", 70, "--overlap-cm", 0.05, "--overlap-markers",
 @given(st.integers(0, 2**32), st.integers(1, 600), st.floats(0, 30), st.integers(2, 100))
 def test_chunks_tile_and_are_long_enough(seed, count, centimorgans, markers):
     places = np.cumsum(np.random.default_rng(seed).exponential(0.5, count) ** 3)
-    chunks = cut(places, Least(centimorgans, markers), Least(1, 10))
+    windows = cut(places, MinimumSize(centimorgans, markers), MinimumSize(1, 10))
+    chunks = np.array([(reach.first, reach.last + 1, core.first, core.last + 1) for core, reach in windows])
     assert [0, *chunks[:, 3]] == [*chunks[:, 2], count]
     assert np.all(chunks[:-1, 1] - chunks[1:, 0] >= min(10, markers))
     if len(chunks) > 1:
@@ -28,7 +29,8 @@ def test_chunks_tile_and_are_long_enough(seed, count, centimorgans, markers):
 
 
 def test_even_markers_give_even_chunks():
-    assert np.ptp(np.diff(cut(np.arange(1000.0), Least(130, 2), Least(0, 2))[:, 2:])) < 10
+    windows = cut(np.arange(1000.0), MinimumSize(130, 2), MinimumSize(0, 2))
+    assert np.ptp([core.last - core.first for core, _ in windows]) < 10
 
 
 def regions(runner, target, *options):
@@ -90,8 +92,10 @@ def annotated(haplotypes, version="4.2", alts="G,T"):
 @pytest.mark.parametrize("names", [".vcf", ".bcf", [".vcf.gz", ".bcf", ".vcf", ".bcf"]])
 @pytest.mark.parametrize(("version", "alleles"), [("4.2", 3), ("4.4", 3), ("4.2", 100)])
 def test_phase_and_its_fields_are_carried_across(runner, names, output, version, alleles):
-    random, alts = np.random.default_rng(1), ",".join("G" * length for length in range(1, alleles))
-    haplotypes, chunks = random.integers(0, alleles, (100, 9, 2)), []
+    random = np.random.default_rng(1)
+    alts = ",".join("G" * length for length in range(1, alleles))
+    haplotypes = random.integers(0, alleles, (100, 9, 2))
+    chunks = []
     for number, (first, end) in enumerate([(0, 40), (20, 70), (30, 90), (75, 100)]):
         swapped = (random.random(9) < 0.5) & (number > 0)
         chunk = annotated(np.where(swapped[:, None], haplotypes[..., ::-1], haplotypes), version, alts)
@@ -103,15 +107,19 @@ def test_phase_and_its_fields_are_carried_across(runner, names, output, version,
 
 def test_a_switch_near_the_edge_of_a_chunk_does_not_pass_on(runner):
     haplotypes = np.tile([[0, 1]], (100, 6, 1))
-    left, right = haplotypes.copy(), haplotypes[..., ::-1].copy()
-    left[61:], right[:41] = left[61:, :, ::-1], right[:41, :, ::-1]
-    left, right = annotated(left), annotated(right)
+    left = haplotypes.copy()
+    right = haplotypes[..., ::-1].copy()
+    left[61:] = left[61:, :, ::-1]
+    right[:41] = right[:41, :, ::-1]
+    left = annotated(left)
+    right = annotated(right)
     result = ligated(runner, [replace(left, rows=left.rows[:75]), replace(right, rows=right.rows[25:])])
     assert result.rows == annotated(haplotypes).rows
 
 
 def test_imputed_chunks_of_two_chromosomes_from_pipes_and_a_list(runner, target, reference):
-    folder, both = runner.folder, target.with_rows(target.rows + target.on("chr2").rows)
+    folder = runner.folder
+    both = target.with_rows(target.rows + target.on("chr2").rows)
     panel = reference.with_rows(reference.rows + reference.on("chr2").rows).write(folder / "panel.vcf")
     whole = runner.impute(both, reference=panel, genetic_map=None)
     for number, region in enumerate(regions(runner, both, "--markers", 140)):

@@ -1,85 +1,90 @@
 """Chunks of a genome as files, and the one file that they are joined into."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from csdtools._core.vcf import swapping
 from csdtools.base.errors import InputError
-from csdtools.base.threads import Workers, per_thread
+from csdtools.base.runtime import Runtime
+from csdtools.base.threads import per_thread
 from csdtools.data.arrays import Bool
 from csdtools.data.sites import Genotypes
 from csdtools.io.text.samples import SampleChoice
-from csdtools.io.vcf.reader import VariantFile, as_bytes
-from csdtools.io.vcf.writer import COLUMNS, VcfFile
-
-Batches = Iterator[tuple[str, Genotypes]]
+from csdtools.io.vcf.reader import Header, HeaderLine, VariantFile
+from csdtools.io.vcf.writer import VcfFile, header_text
 
 
 class ChunkFile:
-    """A file is closed until its turn, since there may be thousands. A pipe cannot be."""
+    """A chunk's file stays closed until its turn, since there may be thousands. A pipe has to stay open."""
 
-    def __init__(self, path: Path) -> None:
-        source = VariantFile(path, SampleChoice(), keeping=True)
+    def __init__(self, path: Path, source: VariantFile) -> None:
         batches = source.batches()
         first = next(batches, None)
-        self.name, self.samples, self.is_binary, self._path = source.name, source.samples, source.is_binary, path
+        self.name = source.name
+        self.samples = source.samples
+        self.is_binary = source.is_binary
         self.start = (first[0], int(first[1].sites.positions[0])) if first else None
-        self.lines, self.numbered = source.header_lines(False), source.header_lines(source.is_binary)
-        self._rest = None if path.is_file() else chain([first] if first else [], batches)
+        self.header = header_text(source.header_lines(numbered=source.is_binary), source.samples)
+        self._path = path
+        self._piped = None if path.is_file() else chain([first] if first else [], batches)
 
-    def batches(self, threads: int) -> Batches:
-        return self._rest or VariantFile(self._path, SampleChoice(), keeping=True).batches(threads)
+    def batches(self, threads: int) -> Iterator[tuple[str, Genotypes]]:
+        return self._piped or VariantFile(self._path, SampleChoice(), keeping=True).batches(threads)
 
 
-def merged_header(chunks: list[ChunkFile]) -> list[str]:
-    """The first chunk's, with the definitions that only later ones have."""
-    lines = dict[str, str]()
-    for chunk in chunks:
-        if chunk.samples != chunks[0].samples:
-            raise InputError(f"{chunk.name} and {chunks[0].name} differ in their samples or their order; remake one")
-        for number, line in enumerate(chunk.lines):
-            if found := re.match(r"##(contig|FILTER|INFO|FORMAT|ALT)=<ID=[^,>]+", line):
-                kind = re.search(r",Type=\w+|$", line), re.search(r",Type=\w+|$", lines.setdefault(found[0], line))
-                if len({own[0] for own in kind if own}) > 1:
+def open_chunks(paths: Sequence[Path]) -> tuple[list[ChunkFile], list[str], list[str]]:
+    """Return the chunks that have records, in order, and the header lines and samples of the joined file.
+
+    The lines are the first file's, followed by the definitions that only later files have.
+    """
+    chunks: list[ChunkFile] = []
+    lines: dict[tuple[str, str] | int, HeaderLine] = {}
+    for path in paths:
+        source = VariantFile(path, SampleChoice(), keeping=True)
+        chunks.append(ChunkFile(path, source))
+        if source.samples != chunks[0].samples:
+            raise InputError(f"{source.name} and {chunks[0].name} differ in their samples or their order; remake one")
+        header = source.header()
+        if len(chunks) == 1:
+            first_header = header
+        for number, line in enumerate(header.all_lines):
+            if line.kind in header.definitions and "ID" in line.fields:
+                name = line.fields["ID"]
+                if lines.setdefault((line.kind, name), line).fields.get("Type") != line.fields.get("Type"):
                     raise InputError(
-                        f"{chunk.name} gives {found[0][2:]}> another type than an earlier chunk; remake it"
+                        f"{source.name} gives {line.kind}=<ID={name}> another type than an earlier chunk; remake it"
                     )
-            elif chunk is chunks[0]:
-                lines[str(number)] = line
-    return list(lines.values())
+            elif header is first_header:
+                lines[number] = line
+    return _in_order(chunks, first_header), [line.text for line in lines.values()], chunks[0].samples
 
 
-def in_order(chunks: list[ChunkFile]) -> list[ChunkFile]:
-    """Contigs come as the first header has them, and then as they are met."""
-    declared = re.findall(r"^##contig=<ID=([^,>]+)", "\n".join(chunks[0].lines), re.MULTILINE)
+def _in_order(chunks: list[ChunkFile], header: Header) -> list[ChunkFile]:
+    """Contigs come in the header's order, and then as they are met."""
     starts = {chunk: chunk.start for chunk in chunks if chunk.start}
-    alone = len(declared) == 1  # a header of one contig says nothing of their order
-    order = {
-        name: place
-        for place, name in enumerate(dict.fromkeys(declared * (not alone) + [s[0] for s in starts.values()]))
-    }
-    return sorted(starts, key=lambda chunk: (order[starts[chunk][0]], starts[chunk][1]))
+    contigs = [contig for contig, _ in starts.values()]
+    declared = header.definitions["contig"]
+    if len(declared) > 1:  # A header with one contig says nothing about their order.
+        contigs = [*declared, *contigs]
+    rank = {contig: place for place, contig in enumerate(dict.fromkeys(contigs))}
+    return sorted(starts, key=lambda chunk: (rank[starts[chunk][0]], starts[chunk][1]))
 
 
 class JoinedWriter:
-    def __init__(
-        self, file: VcfFile, lines: list[str], samples: list[str], workers: Workers, counts: Counter[str]
-    ) -> None:
-        self._file, self._workers, self._counts = file, workers, counts
-        self._columns, self._done = "\t".join([COLUMNS, "FORMAT", *samples]), list[str]()
-        self._header = self._text(lines)
+    def __init__(self, file: VcfFile, lines: list[str], samples: list[str], runtime: Runtime) -> None:
+        self._file = file
+        self._runtime = runtime
+        self._contigs: list[str] = []
+        self._header = header_text([*lines, *file.provenance], samples)
         file.write_header(self._header)
 
-    def _text(self, lines: list[str]) -> bytes:
-        return as_bytes("\n".join([*lines, self._columns, ""]))
-
     def write(self, chunk: ChunkFile, batches: Iterable[tuple[str, Genotypes]], swapped: Bool) -> None:
-        given = self._text(chunk.numbered), self._header, chunk.is_binary, self._file.is_binary, swapped
-        swapper = per_thread(partial(swapping.Swapper, *given))
+        """Write records of a chunk, exchanging the two haplotypes of the `swapped` samples."""
+        swapper = per_thread(
+            partial(swapping.Swapper, chunk.header, self._header, chunk.is_binary, self._file.is_binary, swapped)
+        )
 
         def encode(placed: tuple[str, Genotypes]) -> tuple[str, int, bytes]:
             contig, batch = placed
@@ -91,10 +96,11 @@ class JoinedWriter:
                     "its header lacks, or that cannot be written as BCF; write VCF instead"
                 ) from None
 
-        for contig, count, data in self._workers.map(encode, (own for own in batches if len(own[1].sites))):
-            if self._done[-1:] != [contig]:
-                if contig in self._done:
+        with_records = ((contig, batch) for contig, batch in batches if len(batch.sites))
+        for contig, count, data in self._runtime.workers.map(encode, with_records):
+            if self._contigs[-1:] != [contig]:
+                if contig in self._contigs:
                     raise InputError(f"{chunk.name} has records of {contig} after another chromosome; cut it in two")
-                self._done.append(contig)
-            self._counts["records"] += count
+                self._contigs.append(contig)
+            self._runtime.summary.counts["records"] += count
             self._file.write([data])

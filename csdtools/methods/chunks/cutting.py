@@ -4,33 +4,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int64
+from csdtools.data.arrays import Float64
+from csdtools.data.spans import Span
+from csdtools.data.windows import Window
 
 
-class Least(NamedTuple):
-    """A stretch must have both."""
+class MinimumSize(NamedTuple):
+    """A stretch must have both this genetic length and this number of markers."""
 
     centimorgans: float
     markers: int
 
 
-def cut(places: Float64, core: Least, overlap: Least) -> Int64:
-    """[chunk]: its first marker and its end with the overlaps, and then without. `places` are the markers' cM."""
+def cut(centimorgans: Float64, core: MinimumSize, overlap: MinimumSize) -> list[Window]:
+    """Cut markers at these map positions into windows of their indices. The cores tile, and the reaches overlap."""
+    num_markers = len(centimorgans)
 
-    def edges_of(scale: float) -> list[int]:
-        edges = [0]
+    def core_starts(scale: float) -> list[int]:
+        starts = [0]
         while True:
-            by_map = np.searchsorted(places, places[edges[-1]] + scale * core.centimorgans)
-            if (end := int(max(by_map, edges[-1] + scale * core.markers))) >= len(places):
-                return edges
-            edges.append(end)
+            by_map = np.searchsorted(centimorgans, centimorgans[starts[-1]] + scale * core.centimorgans)
+            end = int(max(by_map, starts[-1] + scale * core.markers))
+            if end >= num_markers:
+                return starts
+            starts.append(end)
 
-    # What is left at the end is too short for a chunk, so the others are stretched to take it in.
-    count, low, high = max(len(edges_of(1)) - 1, 1), 1.0, 3.0
+    # What is left at the end is too short for a chunk, so bisection finds how far to stretch the others to take it in.
+    count = max(len(core_starts(1)) - 1, 1)
+    low = 1.0
+    high = 3.0
     for _ in range(20):
-        low, high = (middle, high) if len(edges_of(middle := (low + high) / 2)) > count else (low, middle)
-    edges = np.array([*edges_of(low)[:count], len(places)])
-    seams = places[edges.clip(None, len(places) - 1)]
-    before = np.minimum(np.searchsorted(places, seams - overlap.centimorgans / 2), edges - overlap.markers // 2)
-    after = np.maximum(np.searchsorted(places, seams + overlap.centimorgans / 2), edges + overlap.markers // 2)
-    return np.column_stack([before[:-1], after[1:], edges[:-1], edges[1:]]).clip(0, len(places))
+        middle = (low + high) / 2
+        if len(core_starts(middle)) > count:
+            low = middle
+        else:
+            high = middle
+    edges = np.array([*core_starts(low)[:count], num_markers])
+    seams = centimorgans[edges.clip(None, num_markers - 1)]
+    before = np.minimum(np.searchsorted(centimorgans, seams - overlap.centimorgans / 2), edges - overlap.markers // 2)
+    after = np.maximum(np.searchsorted(centimorgans, seams + overlap.centimorgans / 2), edges + overlap.markers // 2)
+    bounds = np.column_stack([edges[:-1], edges[1:], before[:-1], after[1:]]).clip(0, num_markers).tolist()
+    return [Window(Span(start, end - 1), Span(outer, outer_end - 1)) for start, end, outer, outer_end in bounds]

@@ -7,15 +7,16 @@ import numpy as np
 from csdtools.data.arrays import Bool, Float64, Int8
 from csdtools.data.sites import Genotypes
 
-_FADING = 0.8  # of a vote, for each heterozygote between it and the seam: either chunk may switch on the way
-_SURE_CARRIERS = 5  # a rarer allele's phase is less sure, and it has less of a vote
+_FADING = 0.8  # A vote shrinks by this for each heterozygote on the way to the seam, where either chunk may switch.
+_SURE_CARRIERS = 5  # The phase of a rarer allele is less sure, so it has less of a vote.
 
-_Site = tuple[tuple[int, bytes], Int8, float]
+type _Site = tuple[tuple[int, bytes], Int8, float]  # (position, alleles), each sample's order as a sign, and a weight
 
 
 class Votes:
+    """Each heterozygote that both chunks have in their overlap votes on whether its sample's haplotypes agree."""
+
     def __init__(self, left: Iterable[Genotypes], right: Iterable[Genotypes], seam: int, samples: int) -> None:
-        """From the records of the overlap."""
         self._totals: Float64 = np.zeros(samples)
         self.has_voted: Bool = np.zeros(samples, bool)
         ahead = np.ones(samples)
@@ -29,13 +30,14 @@ class Votes:
                 ahead[voters] *= 1 - (1 - _FADING) * weight
 
     def swapped(self, on_the_left: Bool) -> Bool:
-        """On the right. A sample without a vote stays as its chunk has it."""
+        """Say which samples to swap in the right chunk. One without a vote stays as its chunk has it."""
         return np.where(self._totals == 0, False, (self._totals < 0) != on_the_left)
 
 
 def _heterozygotes(batches: Iterable[Genotypes]) -> Iterator[_Site]:
     for batch in batches:
-        first, second = batch.calls[:, ::2], batch.calls[:, 1::2]
+        first = batch.calls[:, ::2]
+        second = batch.calls[:, 1::2]
         signs = np.sign(first - second).astype(np.int8) * ((first >= 0) & (second >= 0) & ~batch.unphased)
         counts = np.count_nonzero(signs, axis=1)
         for site in np.flatnonzero(counts).tolist():
@@ -44,11 +46,12 @@ def _heterozygotes(batches: Iterable[Genotypes]) -> Iterator[_Site]:
 
 
 def _shared(left: Iterator[_Site], right: Iterator[_Site]) -> Iterator[tuple[int, Int8, float]]:
-    waiting: dict[tuple[int, bytes], Int8] = {}  # the right's records at one position
+    waiting: dict[tuple[int, bytes], Int8] = {}  # These are the right chunk's records at one position.
     following = next(right, None)
     for key, signs, weight in left:
         while following and following[0][0] <= key[0]:
-            waiting = {other: own for other, own in waiting.items() if other[0] == key[0]}
-            waiting[following[0]], following = following[1], next(right, None)
+            waiting = {other: order for other, order in waiting.items() if other[0] == key[0]}
+            waiting[following[0]] = following[1]
+            following = next(right, None)
         if key in waiting:
             yield key[0], signs * waiting[key], weight
