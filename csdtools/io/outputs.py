@@ -12,17 +12,18 @@ from typing import IO
 from csdtools.base.errors import InputError, UsageError
 from csdtools.io.text.lines import STANDARD_STREAM
 
-_DESCRIPTORS = "/dev/fd", "/dev/stdout", "/dev/stderr", "/proc/self/fd"  # they may lead to a file that others write
+# These may lead to a file that others also write.
+_DESCRIPTORS = "/dev/fd", "/dev/stdout", "/dev/stderr", "/proc/self/fd"
 
 
 @dataclass(frozen=True)
 class Output:
     file: IO[bytes]
-    draft: Path | None  # where the bytes are until they are whole; None for a stream
+    draft: Path | None  # The bytes stay here until they are whole. A stream has no draft.
 
 
 def is_stream(path: Path) -> bool:
-    """Standard output, a pipe or a device: what cannot be replaced by a finished file."""
+    """Say whether the path is standard output, a pipe or a device, which a finished file cannot replace."""
     if str(path) == STANDARD_STREAM or any(map(path.absolute().is_relative_to, _DESCRIPTORS)):
         return True
     return path.exists() and not path.is_file() and not path.is_dir()
@@ -64,7 +65,7 @@ def open_output(path: Path) -> Iterator[Output]:
         raise InputError(f"{path} cannot be written ({fault.strerror}); choose another place") from None
     try:
         if final.exists():
-            draft.chmod(final.stat().st_mode)  # genotypes that were private stay so
+            draft.chmod(final.stat().st_mode)  # Genotypes that were private stay so.
         yield Output(file, draft)
         file.close()
         draft.replace(final)

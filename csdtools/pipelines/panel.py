@@ -1,4 +1,4 @@
-"""Make a panel file, or open any reference as one."""
+"""Make a panel file from a VCF or BCF reference."""
 
 from pathlib import Path
 
@@ -20,8 +20,7 @@ def make_panel(reference: Path, output: Path, regions: Regions, samples: SampleC
         source = VariantFile(reference, samples)
         declared = ContigNames(source.header().lines("contig"))
         packer = PanelPacker(source, lambda contig: regions.on(contig, declared))
-        packer.write(destination.file, runtime.workers, runtime.stage(f"packing {source.name}"))
-        if not packer.counts["sites"]:
+        sites = packer.write(destination.file, runtime, f"packing {source.name}")
+        if not sites:
             raise regions.nothing_found(source.name, packer.contigs_seen)
-    summary = runtime.summary
-    summary.counts.update(packer.counts, samples=len(source.samples))
+    runtime.summary.counts.update(sites=sites, samples=len(source.samples))

@@ -14,11 +14,12 @@ _TYPES = ["<i2", "u1", "u1", "<i4", "<u4", "<u4", "<u4", "<u2"]
 
 def pack_haplotypes(haplotypes: Haplotypes) -> bytes:
     bits = haplotypes.dense_bits
-    if bits.size:  # the thesis's partition: haplotypes that agree at the common rows are stored once
+    if bits.size:  # Haplotypes that agree at the dense rows are stored once, as in the thesis's partition.
         as_strings = bits.view(f"V{4 * bits.shape[1]}").ravel()
         _, examples, classes = np.unique(as_strings, return_index=True, return_inverse=True)
     else:
-        examples, classes = np.zeros(1, np.intp), np.zeros(haplotypes.size, np.intp)
+        examples = np.zeros(1, np.intp)
+        classes = np.zeros(haplotypes.size, np.intp)
     arrays = [
         haplotypes.major,
         haplotypes.incomplete + 2 * haplotypes.has_haploid,
@@ -41,12 +42,15 @@ def unpack_haplotypes(section: bytes, num_alleles: Int16, size: int) -> Haplotyp
     incomplete = flags & 1 > 0
     require(len(counts) == np.sum(num_alleles - 1 + incomplete) <= MAX_ROWS, "the number of rows is wrong")
     require(np.all((counts >= 0) & (counts <= size)), "a row's count is invalid")
-    dense_rows, starts, sparse_rows = dense_columns(counts, size), offsets(lengths), listed.astype(np.int32)
+    dense_rows = dense_columns(counts, size)
+    starts = offsets(lengths)
+    sparse_rows = listed.astype(np.int32)
     require(starts[-1] == len(listed), "the lists of rare alleles are cut short")
     sparse_counts = np.where(counts <= sparse_limit(size), counts, 0).astype(np.int32)
     require(packing.lists_agree(starts, sparse_rows, sparse_counts), "the lists of rare alleles are wrong")
     bits = np.zeros((size, 0), np.uint32)
-    if words := len(dense_rows) // WORD:
+    words = len(dense_rows) // WORD
+    if words:
         require(len(distinct) % words == 0 and classes.max() < len(distinct) // words, "a haplotype is missing")
         distinct = distinct.reshape(-1, words)
         used = WORD - int(np.count_nonzero(dense_rows == PADDING))

@@ -19,12 +19,12 @@ from csdtools.io.panel.chunks import pack_haplotypes, unpack_haplotypes
 
 MAGIC = b"\x89CSDP\r\n\x1a"
 VERSION = 1
-_START = struct.Struct("<8sI")  # magic, version
-_END = struct.Struct("<Q8s")  # where the directory begins, magic
+_START = struct.Struct("<8sI")  # The file starts with the magic bytes and the version.
+_END = struct.Struct("<Q8s")  # It ends with the directory's offset and the magic bytes.
 
 
 def encode_chunk(sites: Sites, haplotypes: Haplotypes) -> tuple[PanelChunk, bytes]:
-    """A chunk's entry, less its offset, and its bytes."""
+    """Return a chunk's entry in the directory, which still lacks its offset, and its bytes."""
     sections = pack_sites(sites), pack_haplotypes(haplotypes)
     chunk = PanelChunk.of(sites, haplotypes)
     return chunk._replace(sites_length=len(sections[0]), haplotypes_length=len(sections[1])), b"".join(sections)

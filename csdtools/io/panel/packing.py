@@ -1,11 +1,11 @@
 """Pack a phased VCF or BCF reference into a panel."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import IO, NamedTuple
 
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.panel import PanelChunk, whole_bins
 from csdtools.data.spans import Span
@@ -24,23 +24,25 @@ class _Packed(NamedTuple):
 class PanelPacker:
     def __init__(self, source: VariantFile, wanted: Callable[[str], list[Span]]) -> None:
         """`wanted` gives the spans to keep of each contig."""
-        self.counts: Counter[str] = Counter()
         self.contigs_seen: list[str] = []
-        self._source, self._wanted = source, wanted
+        self._source = source
+        self._wanted = wanted
 
-    def write(self, file: IO[bytes], workers: Workers, advance: Callable[[int], None]) -> None:
+    def write(self, file: IO[bytes], runtime: Runtime, description: str) -> int:
+        """Write the panel in a stage with this description, and return its number of sites."""
+        advance = runtime.stage(description)
         writer = PanelWriter(file)
-        for packed in self._packed(workers):
+        contigs = self._source.indexed_contigs()
+        sites = 0
+        chunks = self._from_stream(runtime.workers) if contigs is None else self._from_index(contigs, runtime.workers)
+        for packed in chunks:
             writer.add(packed.contig, packed.chunk, packed.data)
-            self.counts.update(sites=packed.chunk.sites, reference_half_calls_dropped=packed.half_calls)
+            runtime.summary.counts["reference_half_calls_dropped"] += packed.half_calls
+            sites += packed.chunk.sites
             advance(packed.chunk.sites)
         header = self._source.header()
         writer.finish(self._source.samples, {name: header.contig_length(name) for name in writer.chunks})
-
-    def _packed(self, workers: Workers) -> Iterator[_Packed]:
-        if (contigs := self._source.indexed_contigs()) is not None:
-            return self._from_index(self._source, contigs, workers)
-        return self._from_stream(workers)
+        return sites
 
     def _from_stream(self, workers: Workers) -> Iterator[_Packed]:
         for contig, group in groupby(self._source.batches(workers.count), itemgetter(0)):
@@ -49,9 +51,10 @@ class PanelPacker:
             batches = (batch[batch.sites.between(*span)] for _, batch in group for span in spans)
             yield from workers.map(_encode, draft_chunks(self._source, contig, batches))
 
-    def _from_index(self, file: VariantFile, contigs: list[str], workers: Workers) -> Iterator[_Packed]:
+    def _from_index(self, contigs: list[str], workers: Workers) -> Iterator[_Packed]:
         """Each thread reads bins of its own."""
         self.contigs_seen += contigs
+        file = self._source
         source = per_thread(file.reopened)
 
         def pack(region: tuple[str, Span]) -> list[_Packed]:
@@ -68,7 +71,7 @@ def _encode(draft: ChunkDraft) -> _Packed:
 
 
 def _bins(file: VariantFile, contig: str, span: Span) -> Iterator[Span]:
-    """The parts of the span, one per bin, that have records."""
+    """Cut the span at the edges of the panel's bins, and yield the parts that have records."""
     while span.first <= span.last:
         first = next((batch.sites.positions[0] for batch in file.batches_in(contig, span)), None)
         if first is None:

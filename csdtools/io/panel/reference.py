@@ -23,7 +23,8 @@ class ReferenceFile:
             self.contigs = ContigNames(self._source.contigs)
         else:
             self._source = VariantFile(path, SampleChoice())
-            self.contigs = ContigNames(self._source.indexed_contigs() or ())  # without an index, known once it is read
+            # Without an index, the contigs are known only once the file has been read.
+            self.contigs = ContigNames(self._source.indexed_contigs() or ())
 
     def load(self, wanted: Callable[[str], list[Span]], runtime: Runtime) -> PanelFile:
         """A panel that has at least the `wanted` spans of each contig."""
@@ -31,8 +32,6 @@ class ReferenceFile:
             return self._source
         file = runtime.keep(tempfile.TemporaryFile())  # noqa: SIM115
         packer = PanelPacker(self._source, wanted)
-        packer.write(file, runtime.workers, runtime.stage(f"reading {self._source.name}"))
+        packer.write(file, runtime, f"reading {self._source.name}")
         self.contigs = ContigNames(packer.contigs_seen)
-        del packer.counts["sites"]
-        runtime.summary.counts.update(packer.counts)
         return PanelFile(file, self._source.name)

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_figure(path: Path) -> Iterator[Figure]:
-    if (kind := path.suffix.lower().removeprefix(".")) not in ("png", "svg", "pdf"):
+    kind = path.suffix.lower().removeprefix(".")
+    if kind not in ("png", "svg", "pdf"):
         raise UsageError(f"the name of the plot, {path}, must end in .png, .svg or .pdf")
     with open_output(path) as output:
         from matplotlib.figure import Figure
 
-        yield (figure := Figure(layout="constrained"))
+        figure = Figure(layout="constrained")
+        yield figure
         figure.savefig(output.file, format=kind, dpi=110)

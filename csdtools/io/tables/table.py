@@ -26,20 +26,21 @@ def as_lines(rows: Iterable[Sequence[object]]) -> str:
 
 class Table:
     def __init__(self, file: IO[bytes], is_compressed: bool) -> None:
-        self._file, self._is_compressed = file, is_compressed
+        self._file = file
+        self._is_compressed = is_compressed
 
     def write(self, rows: Iterable[Sequence[object]]) -> None:
-        """The first row of all is the header."""
+        """The first row that a table is given is its header."""
         remaining = iter(rows)
-        while some := list(islice(remaining, _ROWS_AT_ONCE)):
-            self.write_text(as_lines(some))
+        while block := list(islice(remaining, _ROWS_AT_ONCE)):
+            self.write_text(as_lines(block))
 
     def write_text(self, text: str) -> None:
         data = as_bytes(text)
         self._file.write(bgzf.compress(data) if self._is_compressed else data)
 
     def write_numbers(self, start: str, layout: str, columns: Sequence[NDArray[Any]]) -> None:
-        """Rows that have the same text at their start, and then numbers as the % operator lays them out."""
+        """Write rows that all begin with `start`, followed by their numbers in a `layout` for the % operator."""
         line = start.replace("%", "%%") + layout + "\n"
         for first in range(0, len(columns[0]), _ROWS_AT_ONCE):
             rows = zip(*(column[first : first + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
@@ -48,8 +49,9 @@ class Table:
 
 @contextmanager
 def open_table(path: Path) -> Iterator[Table]:
-    """It is bgzipped if its name says so."""
+    """Open a table, which is bgzipped if its name says so."""
     is_compressed = OutputType.from_name(path) is OutputType.COMPRESSED_VCF
     with open_output(path) as output:
         yield Table(output.file, is_compressed)
-        output.file.write(bgzf.END_OF_FILE * is_compressed)
+        if is_compressed:
+            output.file.write(bgzf.END_OF_FILE)
