@@ -1,5 +1,6 @@
 """csd-compare."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -39,15 +40,13 @@ def run(
 ) -> None:
     """Score a result against true genotypes or trios.
 
-    The table has measure, group, count, value and claimed. It gives switch and flip errors, concordance, dosage r² by
-    minor allele frequency, and how true R2 and PP are.
+    The table's columns are measure, group, count, value and claimed. It gives switch and flip errors, concordance,
+    dosage r² by minor allele frequency, and how well the result's R2 and PP are calibrated.
     """
-    from csdtools.pipelines.compare import CompareJob, compare_files
+    from csdtools.pipelines.compare import compare_files
 
     if not (truth or pedigree):
         raise UsageError("there is nothing to compare with; give --truth, --pedigree or both")
-    files = selection.of(result)
+    files = replace(selection.of(result), reference=reference)
     with execution.start() as runtime:
-        compare_files(
-            CompareJob(result, output, truth, pedigree, reference, files.regions, files.samples, plot), runtime
-        )
+        compare_files(files, runtime, truth=truth, pedigree=pedigree, output=output, plot=plot)

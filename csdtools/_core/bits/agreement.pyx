@@ -6,23 +6,28 @@ import numpy as np
 
 
 def carrying(const int16_t[:, ::1] calls, const int64_t[:] sites, const int64_t[:] alleles, const int64_t[:] samples):
-    """[variant, haplotype] of some samples, and each variant's frequency among all."""
-    result, shares = np.empty((len(sites), len(samples)), np.int16), np.empty(len(sites))
+    """Recode the chosen samples as [variant, haplotype]. Also return each variant's frequency among all samples."""
+    result = np.empty((len(sites), len(samples)), np.int16)
+    shares = np.empty(len(sites))
     cdef int16_t[:, ::1] genotypes = result
     cdef double[::1] frequencies = shares
     cdef int16_t[::1] everyone = np.empty(calls.shape[1] // 2, np.int16)
-    cdef int8_t* own = <int8_t*>&everyone[0]
+    cdef int8_t* recoded = <int8_t*>&everyone[0]
     cdef const int16_t* row
-    cdef Py_ssize_t variant, i, size = calls.shape[1]
+    cdef Py_ssize_t size = calls.shape[1]
+    cdef Py_ssize_t variant, i
     cdef int32_t carriers, called
     cdef int16_t allele
     with nogil:
         for variant in range(sites.shape[0]):
-            row, allele, carriers, called = &calls[sites[variant], 0], alleles[variant], 0, 0
+            row = &calls[sites[variant], 0]
+            allele = alleles[variant]
+            carriers = 0
+            called = 0
             for i in range(size):
                 carriers += row[i] == allele
                 called += row[i] >= 0
-                own[i] = (row[i] if row[i] < 0 else 0) + (row[i] == allele)
+                recoded[i] = (row[i] if row[i] < 0 else 0) + (row[i] == allele)
             frequencies[variant] = carriers / <double>max(called, 1)
             for i in range(samples.shape[0]):
                 genotypes[variant, i] = everyone[samples[i]]
@@ -30,12 +35,14 @@ def carrying(const int16_t[:, ::1] calls, const int64_t[:] sites, const int64_t[
 
 
 def sums(const int8_t[:, ::1] result, const int8_t[:, ::1] truth, const float[:, ::1] dosages):
-    """Per variant: the calls that both have, those that agree, those with an ALT, those of them that agree, and those
-    that only the truth has. Then the count and the sums of x, y, xx, yy and xy, for dosages x and true counts y.
+    """Return two tables, each with a row for every variant.
 
-    The last are of the minor allele, or variants near a frequency of one would pass for well imputed.
+    The first counts the calls that both have, those that agree, those with an ALT, those of them that agree, and those
+    that only the truth has. The second has the count and the sums of x, y, xx, yy and xy, for dosages x and true counts
+    y. These are of the minor allele, or variants near a frequency of one would pass for well imputed.
     """
-    counts_array, moments_array = np.empty((len(result), 5), np.int64), np.empty((len(result), 6))
+    counts_array = np.empty((len(result), 5), np.int64)
+    moments_array = np.empty((len(result), 6))
     cdef int64_t[:, ::1] counts = counts_array
     cdef double[:, ::1] moments = moments_array
     cdef const float[::1] none = np.full(result.shape[1] // 2, np.nan, np.float32)
@@ -53,30 +60,59 @@ cdef void add_up(
     const int8_t* result, const int8_t* truth, const float* dosages, Py_ssize_t samples, int64_t* counts,
     double* moments,
 ) noexcept nogil:
-    cdef int32_t both = 0, agreeing = 0, with_alt = 0, agreeing_alt = 0, known = 0, used = 0, excess = 0
-    cdef int8_t own, true, is_called, is_known, is_used, is_major
-    cdef float x, y, ploidy, sum_x = 0, sum_y = 0, sum_xx = 0, sum_yy = 0, sum_xy = 0
+    cdef int32_t both = 0
+    cdef int32_t agreeing = 0
+    cdef int32_t with_alt = 0
+    cdef int32_t agreeing_alt = 0
+    cdef int32_t known = 0
+    cdef int32_t used = 0
+    cdef int32_t excess = 0
+    cdef int8_t call, true, is_called, is_known, is_used, is_major
+    cdef float sum_x = 0
+    cdef float sum_y = 0
+    cdef float sum_xx = 0
+    cdef float sum_yy = 0
+    cdef float sum_xy = 0
+    cdef float x, y, ploidy
     cdef Py_ssize_t i
     for i in range(samples):
-        own, is_called = count_of(result + 2 * i), has_call(result + 2 * i)
-        true, is_known = count_of(truth + 2 * i), has_call(truth + 2 * i)
+        call = count_of(result + 2 * i)
+        is_called = has_call(result + 2 * i)
+        true = count_of(truth + 2 * i)
+        is_known = has_call(truth + 2 * i)
         known += is_known
         both += is_called & is_known
-        agreeing += is_called & is_known & (own == true)
-        with_alt += is_called & is_known & (own + true > 0)
-        agreeing_alt += is_called & is_known & (own == true) & (true > 0)
+        agreeing += is_called & is_known & (call == true)
+        with_alt += is_called & is_known & (call + true > 0)
+        agreeing_alt += is_called & is_known & (call == true) & (true > 0)
         excess += is_known * (2 * true - 1 - (truth[2 * i + 1] >= 0))
-    counts[0], counts[1], counts[2], counts[3], counts[4] = both, agreeing, with_alt, agreeing_alt, known - both
+    counts[0] = both
+    counts[1] = agreeing
+    counts[2] = with_alt
+    counts[3] = agreeing_alt
+    counts[4] = known - both
     is_major = excess > 0
     for i in range(samples):
-        x, y, ploidy = dosages[i], count_of(truth + 2 * i), is_major * (1 + (truth[2 * i + 1] >= 0))
+        x = dosages[i]
+        y = count_of(truth + 2 * i)
+        ploidy = is_major * (1 + (truth[2 * i + 1] >= 0))
         is_used = has_call(truth + 2 * i) & (has_call(result + 2 * i) | (x == x))
-        own = count_of(result + 2 * i)
-        x = x if x == x else own
-        x, y = is_used * (ploidy + (1 - 2 * is_major) * x), is_used * (ploidy + (1 - 2 * is_major) * y)
+        call = count_of(result + 2 * i)
+        x = x if x == x else call
+        x = is_used * (ploidy + (1 - 2 * is_major) * x)
+        y = is_used * (ploidy + (1 - 2 * is_major) * y)
         used += is_used
-        sum_x, sum_y, sum_xx, sum_yy, sum_xy = sum_x + x, sum_y + y, sum_xx + x * x, sum_yy + y * y, sum_xy + x * y
-    moments[0], moments[1], moments[2], moments[3], moments[4], moments[5] = used, sum_x, sum_y, sum_xx, sum_yy, sum_xy
+        sum_x += x
+        sum_y += y
+        sum_xx += x * x
+        sum_yy += y * y
+        sum_xy += x * y
+    moments[0] = used
+    moments[1] = sum_x
+    moments[2] = sum_y
+    moments[3] = sum_xx
+    moments[4] = sum_yy
+    moments[5] = sum_xy
 
 
 cdef inline int8_t count_of(const int8_t* genotype) noexcept nogil:

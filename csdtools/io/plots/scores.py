@@ -3,28 +3,31 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from csdtools.data.scores import Score
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Row = tuple[str, str, int, float, float, float]  # measure, group, count, value, what was claimed, frequency
 _CALIBRATIONS = {"r2_calibration": ("claimed R2", "true r²"), "pp_calibration": ("claimed PP", "share that are right")}
 
 
-def draw_scores(figure: Figure, rows: Sequence[Row]) -> None:
-    errors = {row[0].removesuffix("_error_rate").replace("_", " "): 100 * row[3] for row in rows if "error" in row[0]}
-    curves = {name: own for name in ("dosage_r2", *_CALIBRATIONS) if (own := [row for row in rows if row[0] == name])}
-    if errors and all(row[3] == 1 for row in curves.get("dosage_r2", ())):  # phasing leaves genotypes as they are
-        curves.pop("dosage_r2", None)
+def draw_scores(figure: Figure, scores: Sequence[Score]) -> None:
+    errors = [score for score in scores if score.measure.endswith("_error_rate")]
+    curves = {name: [score for score in scores if score.measure == name] for name in ("dosage_r2", *_CALIBRATIONS)}
+    if errors and all(score.value == 1 for score in curves["dosage_r2"]):  # Phasing leaves genotypes as they are.
+        del curves["dosage_r2"]
+    curves = {name: points for name, points in curves.items() if points}
     count = max(len(curves) + bool(errors), 1)
     figure.set_size_inches(3.8 * count, 3.4)
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
     if errors:
         axes = next(panels)
-        axes.bar_label(axes.bar(list(errors), list(errors.values()), color="#08519c"), fmt="%.3g")
+        labels = [score.measure.removesuffix("_error_rate").replace("_", " ") for score in errors]
+        axes.bar_label(axes.bar(labels, [100 * score.value for score in errors], color="#08519c"), fmt="%.3g")
         axes.set(ylabel="errors, % of links", ymargin=0.1)
-    for (name, own), axes in zip(curves.items(), panels, strict=False):
-        places = [row[4 if name in _CALIBRATIONS else 5] for row in own]
-        axes.plot(places, [row[3] for row in own], color="#08519c", marker="o")
+    for (name, points), axes in zip(curves.items(), panels, strict=False):
+        places = [score.claimed if name in _CALIBRATIONS else score.frequency for score in points]
+        axes.plot(places, [score.value for score in points], color="#08519c", marker="o")
         if name in _CALIBRATIONS:
             axes.axline((1, 1), slope=1, color="grey", linestyle=":")
             axes.set(xlabel=_CALIBRATIONS[name][0], ylabel=_CALIBRATIONS[name][1])
