@@ -1,7 +1,7 @@
 """Figure 4.9 of the thesis, and the same after calibration: python benchmarks/constant_rho.py [--samples N] ...
 
-20 haplotypes at 10,000 loci, with θ = 0.05. The likeliest ρ is found as in 4.3.3, given θ. The calibrated one is that
-of csd-rho --method, which fits θ. The plot goes to docs/figures.
+20 haplotypes at 10,000 loci, with θ = 0.05. The likeliest ρ is found as in section 4.3.3, given θ. The calibrated one
+is that of csd-rho --method, which fits θ. The plot goes to docs/figures.
 """
 
 import argparse
@@ -18,11 +18,11 @@ from coalescent import polymorphic, trees
 
 from csdtools.api import Loci, Model, likelihood
 from csdtools.base.choices import Method
-from csdtools.base.threads import Workers
+from csdtools.base.runtime import Runtime
 from csdtools.data.intervals import IntervalSet
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.spectrum import Spectrum
-from csdtools.methods.recombination.constant import ConstantRate
+from csdtools.methods.recombination.constant import estimate_constant_rate
 from csdtools.methods.recombination.population import Population, gather_region
 
 SIZE, LOCI, THETA, RHOS, METHODS = 20, 10_000, 0.05, (0.005, 0.01, 0.05, 0.1), ("lcl", "pac", "pcl")
@@ -42,8 +42,13 @@ def calibrated(rho, method, seed):
     spectrum.add(haplotypes)
     population = Population.fit(spectrum.folded(SIZE, np.random.default_rng(seed)), SIZE, LOCI, True)
     region = gather_region(0, LOCI, observed, [(positions, haplotypes)])
-    found = ConstantRate(Method(method), region, population, Workers(), seed).estimate(positions, haplotypes, True, int)
-    return np.log(found)
+    with Runtime(seed=seed) as runtime:
+        return np.log(estimate_constant_rate(region, positions, haplotypes, population, runtime, method=Method(method)))
+
+
+def log2_errors(pool, estimator, rho, method, samples):
+    logs = np.array(list(pool.map(partial(estimator, rho, method), range(1, samples + 1))))
+    return (logs.T - np.log(rho)) / np.log(2)
 
 
 def main():
@@ -56,11 +61,8 @@ def main():
     with ProcessPoolExecutor(options.processes) as pool:
         for axes, rho in zip(panels, RHOS, strict=True):
             for place, method in enumerate(METHODS):
-                raw, (mended, lower, upper) = (
-                    (np.array(list(pool.map(partial(find, rho, method), range(1, count + 1)))).T - np.log(rho))
-                    / np.log(2)
-                    for find, count in ((likeliest, options.samples), (calibrated, options.calibrated))
-                )
+                raw = log2_errors(pool, likeliest, rho, method, options.samples)
+                mended, lower, upper = log2_errors(pool, calibrated, rho, method, options.calibrated)
                 axes.boxplot(
                     raw, positions=[place - 0.15], widths=0.3, manage_ticks=False, flierprops={"markersize": 3}
                 )

@@ -17,20 +17,21 @@ def run(
     *,
     target: options.Input,
     mutation_rate: Annotated[
-        float | None, Option("--mutation-rate", metavar="MU", help="Per base and generation, to turn ρ into cM.")
+        float | None,
+        Option("--mutation-rate", metavar="MU", help="Turn ρ into cM by this rate per base and generation."),
     ] = None,
     effective_size: Annotated[
-        float | None, Option("--ne", metavar="N", help="Or the effective number of diploid individuals.")
+        float | None, Option("--ne", metavar="N", help="Turn ρ into cM by this effective number of diploids.")
     ] = None,
     map_length: Annotated[
-        float | None, Option("--map-length", metavar="CM", help="Or the known length, in cM, of what is mapped.")
+        float | None, Option("--map-length", metavar="CM", help="Scale the map to this known length in cM.")
     ] = None,
     method: Annotated[
         RhoMethod,
-        Option("--method", help="map: a fine-scale map. pac, lcl, pcl: one rate for each region, by that likelihood."),
+        Option("--method", help="map gives a fine-scale map; the others give each region one rate by that likelihood."),
     ] = RhoMethod.MAP,
     uncalibrated: Annotated[
-        bool, Option("--uncalibrated", help="With one rate: give the likeliest, as the thesis does. It is biased.")
+        bool, Option("--uncalibrated", help="Report the likeliest single rate, as the thesis does. It is biased.")
     ] = False,
     coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
@@ -57,7 +58,8 @@ def run(
             metavar="N",
             min=2,
             max=2000,
-            help="Of more samples, use so many at random. The default is 256 for a map, 32 for pac or lcl, 16 for pcl.",
+            help="Use at most this many samples, drawn at random. The default is 256 for a map, 32 for pac or lcl, "
+            "and 16 for pcl.",
         ),
     ] = None,
     execution: groups.SeededRun,
@@ -67,17 +69,19 @@ def run(
     The output is a table of #chrom, start and end as in BED; rho, which is 4Ne·r per base; cm_per_mb; and lower and
     upper, a 95% interval for rho. Scale and intervals are calibrated on simulations that match the sample.
     """
-    from csdtools.pipelines.rho import RhoJob, RhoOutputs, Scale, estimate_rho
+    from csdtools.methods.recombination.regions import RhoSettings
+    from csdtools.methods.recombination.scale import MapScale
+    from csdtools.pipelines.rho import RhoOutputs, estimate_rho
 
-    options.check_mutation_rate(mutation_rate)
-    options.check_range("--ne", effective_size, 1, 1e12)
-    options.check_range("--map-length", map_length, 1e-6, 1e6)
+    scale = MapScale(mutation_rate, effective_size, map_length)
     if map_format and not write_map:
         raise UsageError("--map-format is the layout for --write-map; give both, or neither")
+    if write_map and not scale:
+        raise UsageError("a genetic map is in cM; with --write-map, give --mutation-rate, --ne or --map-length")
+    if hotspots and method is not RhoMethod.MAP:
+        raise UsageError(f"--method {method} gives one rate, which has no hotspots; leave out one of the options")
     by_name = MapOutput.SHAPEIT if write_map and ".gmap" in write_map.suffixes else MapOutput.PLINK
-    files = RhoOutputs(output, write_map, map_format or by_name, hotspots, plot)
-    scale = Scale(mutation_rate, effective_size, map_length)
+    outputs = RhoOutputs(output, write_map, map_format or by_name, hotspots, plot)
     with execution.start() as runtime:
-        estimate_rho(
-            RhoJob(selection.of(target), files, method, not uncalibrated, scale, coverage.read(), most_samples), runtime
-        )
+        settings = RhoSettings(method, not uncalibrated, scale, coverage.read())
+        estimate_rho(selection.of(target), outputs, settings, most_samples, runtime)

@@ -8,10 +8,11 @@ import numpy as np
 
 from csdtools.data.arrays import Float64, Int8, Int64
 
-_BLOCK, _FOLDS = 300, 12  # blocks of so many sites go to the folds in turn
+_BLOCK = 300  # Blocks of this many sites go in turn to the folds of a cross-validation.
+_FOLDS = 12
 
 
-class Folded(NamedTuple):
+class FoldedSpectra(NamedTuple):
     sites: Float64  # [fold, minor count - 1]
     haplotypes: int
 
@@ -20,7 +21,7 @@ class Spectrum:
     """Sites are added before the number of haplotypes is known, since some may turn out not to exist."""
 
     def __init__(self) -> None:
-        self._sites: Counter[tuple[int, int, int]] = Counter()  # that vary, by their calls, minor count and fold
+        self._sites: Counter[tuple[int, int, int]] = Counter()  # The keys are calls, minor count and fold.
         self.variants = 0
 
     @classmethod
@@ -40,19 +41,20 @@ class Spectrum:
         self.variants += int(np.count_nonzero(minor))
 
     def missing(self, size: int) -> float:
-        """The share of the calls."""
+        """Return the share of the calls that are missing, among `size` haplotypes."""
         return max(1 - float(self._listed()[0].mean()) / size, 0)
 
-    def folded(self, size: int, random: np.random.Generator) -> Folded:
-        """Among as many haplotypes as nearly every site has called, drawn at random from each site's."""
+    def folded(self, size: int, random: np.random.Generator) -> FoldedSpectra:
+        """Count among as many haplotypes as nearly every site has called, which are drawn at random at each site."""
         called, minor, folds = self._listed()
         fewer = int(np.clip(np.quantile(called, 0.1), 2, size))
         enough = called >= fewer
         drawn = random.hypergeometric(minor[enough], (called - minor)[enough], fewer)
         cells = folds[enough] * (fewer // 2 + 1) + np.minimum(drawn, fewer - drawn)
         sites = np.bincount(cells, minlength=_FOLDS * (fewer // 2 + 1)).reshape(_FOLDS, -1)
-        return Folded(sites[:, 1:] / enough.mean(), fewer)
+        return FoldedSpectra(sites[:, 1:] / enough.mean(), fewer)
 
     def _listed(self) -> Int64:
+        """Return the calls, the minor count and the fold of every site that varies."""
         kinds = sorted(self._sites)
         return np.repeat(kinds, [self._sites[kind] for kind in kinds], axis=0).T

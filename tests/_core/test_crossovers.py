@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from csdtools._core.simd.cpu import instruction_sets
 from csdtools.data.arrays import pack_words
+from csdtools.model.copying_times import CopyingTimes
 
 PRIOR, AGES = np.float32([0.3, 0.3, 0.3, 0.1]), np.float32([0.1, 0.5, 1, 4])
 
@@ -16,8 +17,9 @@ def plain(query, donors, distances, mismatches):
     size, steps, stays, emitted = donors.shape[1], [], [], []
     prior = np.tile(PRIOR, size).astype(float) / size
     for distance in distances:
-        stays.append(np.tile(1 / (1 + distance * AGES), size))
-        steps.append(np.diag(stays[-1]) + np.outer(1 - stays[-1], prior * (1 - stays[-1]) / (prior @ (1 - stays[-1]))))
+        stay, moves = CopyingTimes(PRIOR, AGES).transitions(distance)
+        stays.append(np.tile(stay, size))
+        steps.append(np.diag(stays[-1]) + np.tile(moves, (size, size)) / size)
     for allele, own in zip(query, donors, strict=True):
         wrong = mismatches[copies(own)].astype(float)
         each = np.where(np.arange(2)[:, None] == allele, 1 - wrong, wrong) if allele >= 0 else np.ones((2, 4))
@@ -45,10 +47,10 @@ def test_counts_are_the_posteriors_and_the_score(build, seed, size, queries, mis
     alleles = np.where(random.random((70, 20)) < missing, -1, random.random((70, 20)) < random.random((70, 1)) ** 2)
     first, places, draw = 29, np.cumsum(10 ** random.uniform(-3, 1, 38)), random.permutation(20)[: size + queries]
     mismatches = random.uniform(0.001, 0.4, (size + 1, 4)).astype(np.float32)
-    steps, lessons = np.zeros((39, 2)), np.zeros((size + 1, 2, 4))
-    counter = import_module(f"csdtools._core.hmm.crossovers_{build}").Counter(40)
+    steps, expected_counts = np.zeros((39, 2)), np.zeros((size + 1, 2, 4))
+    counter = import_module(f"csdtools._core.hmm.crossovers_{build}").CrossoverCounter(40)
     bits = pack_words(alleles.T == 1), pack_words(alleles.T < 0) if missing else None
-    counter.add(*bits, first, places, np.int32([draw]), size, PRIOR, AGES, mismatches, steps, lessons)
+    counter.add(*bits, first, places, np.int32([draw]), size, PRIOR, AGES, mismatches, steps, expected_counts)
 
     own = alleles[first : first + 38, draw]
     sites = np.flatnonzero((own == 0).any(axis=1) & (own == 1).any(axis=1))
@@ -56,7 +58,7 @@ def test_counts_are_the_posteriors_and_the_score(build, seed, size, queries, mis
         assert not steps.any()
         return
     donors, gaps = own[sites, :size], np.diff(places[sites])
-    crossovers, scores, expected = 0, 0, np.zeros_like(lessons)
+    crossovers, scores, expected = 0, 0, np.zeros_like(expected_counts)
     for query in own[sites, size:].T:
         likelihood, posterior, crossed = plain(query, donors, gaps, mismatches)
         nudged = [plain(query, donors, gaps * (1 + 1e-6 * nudge), mismatches)[0] for nudge in np.eye(len(gaps))[:5]]
@@ -67,7 +69,7 @@ def test_counts_are_the_posteriors_and_the_score(build, seed, size, queries, mis
     found = np.cumsum(steps, axis=0)[sites[1:]] * gaps[:, None]
     np.testing.assert_allclose(found[:, 0], crossovers, rtol=2e-4, atol=1e-7)
     np.testing.assert_allclose((found[:, 0] - found[:, 1])[:5], scores, atol=2e-4)
-    np.testing.assert_allclose(lessons, expected, atol=2e-4)
+    np.testing.assert_allclose(expected_counts, expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("build", instruction_sets())

@@ -1,10 +1,8 @@
 from csdtools.data.arrays import Float32, Float64, Int32, UInt32
 
-INTERVALS: int
 QUERIES_AT_ONCE: int
-MOST_DONORS: int
 
-class Counter:
+class CrossoverCounter:
     def __init__(self, capacity: int) -> None: ...
     def add(
         self,
@@ -18,5 +16,5 @@ class Counter:
         ages: Float32,
         mismatches: Float32,
         densities: Float64,
-        lessons: Float64 | None,
+        expected_counts: Float64 | None,
     ) -> None: ...

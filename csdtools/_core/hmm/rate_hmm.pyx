@@ -14,6 +14,7 @@ LEVELS = L
 
 
 cdef inline void spread(const float* values, const float* moves, float* out) noexcept nogil:
+    """Take one step of the chain."""
     cdef octet sums[OCTETS]
     cdef Py_ssize_t i, v
     for v in range(OCTETS):
@@ -26,7 +27,7 @@ cdef inline void spread(const float* values, const float* moves, float* out) noe
 
 
 cdef inline void weigh(float* values, const float* weights) noexcept nogil:
-    """And make them sum to one."""
+    """Multiply the values by the weights, and scale them to sum to one."""
     cdef float total = 0
     cdef Py_ssize_t i
     for i in range(L):
@@ -40,13 +41,16 @@ cdef inline void weigh(float* values, const float* weights) noexcept nogil:
 def decode(
     const float[:, ::1] likelihoods, const float[::1] prior, const float[:, ::1] moves, const double[:, ::1] draws
 ):
-    """The posterior, [cell, level], and a path from it for each row of uniform `draws`. Moves are [from, to]."""
-    cdef Py_ssize_t cell, i, draw, cells = likelihoods.shape[0]
+    """Return the posterior [cell, level], and a path from it for each row of uniform `draws`. Moves are [from, to]."""
+    cdef Py_ssize_t cells = likelihoods.shape[0]
+    cdef Py_ssize_t cell, i, draw
     shapes = likelihoods.shape[1], prior.shape[0], moves.shape[0], moves.shape[1]
     if shapes != (L,) * 4 or not cells or draws.shape[1] != cells:
         raise ValueError("the arrays do not fit each other")
-    posterior_array, path_array = np.empty((cells, L), np.float32), np.empty((draws.shape[0], cells), np.int32)
-    cdef float[:, ::1] posterior = posterior_array, back = np.ascontiguousarray(np.transpose(moves))
+    posterior_array = np.empty((cells, L), np.float32)
+    path_array = np.empty((draws.shape[0], cells), np.int32)
+    cdef float[:, ::1] posterior = posterior_array
+    cdef float[:, ::1] back = np.ascontiguousarray(np.transpose(moves))
     cdef int32_t[:, ::1] paths = path_array
     cdef float behind[L]
     cdef float chances[L]
@@ -54,7 +58,8 @@ def decode(
     with nogil:
         mode = flush_denormals()
         for i in range(L):
-            posterior[0, i], behind[i] = prior[i], 1
+            posterior[0, i] = prior[i]
+            behind[i] = 1
         for cell in range(cells):
             if cell:
                 spread(&posterior[cell - 1, 0], &moves[0, 0], &posterior[cell, 0])
@@ -64,9 +69,11 @@ def decode(
                 for i in range(L):
                     chances[i] = back[paths[draw, cell + 1], i] if cell + 1 < cells else 1
                 weigh(chances, &posterior[cell, 0])
-                i, left = 0, draws[draw, cell] - chances[0]
+                i = 0
+                left = draws[draw, cell] - chances[0]
                 while left > 0 and i + 1 < L:
-                    i, left = i + 1, left - chances[i + 1]
+                    i += 1
+                    left -= chances[i]
                 paths[draw, cell] = i
             weigh(&posterior[cell, 0], behind)
             weigh(behind, &likelihoods[cell, 0])

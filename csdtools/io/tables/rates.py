@@ -1,6 +1,9 @@
-"""Write a recombination map: as our table, as a genetic map for phasing, and its hotspots as BED."""
+"""Write a recombination map: as our table, as a genetic map for phasing, and its hotspots as BED.
 
-from collections.abc import Iterable
+Knots are one-based, as in VCF. The table and the hotspots are written in BED's coordinates.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,19 +13,16 @@ from csdtools.io.tables.table import Table
 
 
 class RateTable:
-    """Knots are one-based, as in VCF, and are written as BED's coordinates."""
-
     def __init__(self, table: Table) -> None:
         self._table = table
         table.write([("#chrom", "start", "end", "rho", "cm_per_mb", "lower", "upper")])
 
     def add(
-        self, contig: str, knots: Int64, rates: Float64, bounds: tuple[Float64, Float64], unit: float | None
+        self, contig: str, knots: Int64, rho: Float64, cm_per_mb: Float64 | None, lower: Float64, upper: Float64
     ) -> None:
-        """`unit` is the cM/Mb of a ρ of one per base."""
-        layout = "\t%d\t%d\t%.4g\t" + ("%.4g" if unit else "NA") + "\t%.4g\t%.4g"
-        columns = [knots[:-1] - 1, knots[1:] - 1, rates, *([rates * unit] if unit else []), *bounds]
-        self._table.write_numbers(contig, layout, columns)
+        layout = "\t%d\t%d\t%.4g\t" + ("NA" if cm_per_mb is None else "%.4g") + "\t%.4g\t%.4g"
+        columns = [knots[:-1] - 1, knots[1:] - 1, rho, cm_per_mb, lower, upper]
+        self._table.write_numbers(contig, layout, [column for column in columns if column is not None])
 
 
 class HotspotTable:
@@ -30,28 +30,24 @@ class HotspotTable:
         self._table = table
         table.write([("#chrom", "start", "end", "rho", "background", "support")])
 
-    def add(self, contig: str, hotspots: Iterable[tuple[int, int, float, float, float]]) -> None:
-        if columns := [np.array(column) for column in zip(*hotspots, strict=True)]:
-            self._table.write_numbers(
-                contig, "\t%d\t%d\t%.4g\t%.4g\t%.3f", [columns[0] - 1, columns[1] - 1, *columns[2:]]
-            )
+    def add(self, contig: str, hotspots: Sequence[tuple[int, int, float, float, float]]) -> None:
+        if hotspots:
+            starts, ends, *measures = map(np.array, zip(*hotspots, strict=True))
+            self._table.write_numbers(contig, "\t%d\t%d\t%.4g\t%.4g\t%.3f", [starts - 1, ends - 1, *measures])
 
 
 class GeneticMapFile:
-    """cM count from zero at a chromosome's first base in the map. Between two regions they rise at the later's mean."""
-
     def __init__(self, table: Table, layout: MapOutput) -> None:
-        self._table, self._layout = table, layout
-        self._last: tuple[str | None, int, float] = None, 0, 0.0  # contig, position and cM
+        self._table = table
+        self._layout = layout
+        self._last_knot = "", 0
         if layout is MapOutput.SHAPEIT:
             table.write([("pos", "chr", "cM")])
 
-    def add(self, contig: str, knots: Int64, centimorgans_per_mb: Float64) -> None:
-        centimorgans = np.append(0, np.cumsum(centimorgans_per_mb * np.diff(knots) / 1e6))
-        if contig == self._last[0]:
-            centimorgans += self._last[2] + (knots[0] - self._last[1]) * centimorgans[-1] / (knots[-1] - knots[0])
-        new = slice(int((contig, knots[0]) == self._last[:2]), None)
-        self._last = contig, int(knots[-1]), float(centimorgans[-1])
+    def add(self, contig: str, knots: Int64, centimorgans: Float64) -> None:
+        """A knot at which the last region ended is not written again."""
+        new = slice(1 if (contig, knots[0]) == self._last_knot else 0, None)
+        self._last_knot = contig, int(knots[-1])
         if self._layout is MapOutput.PLINK:
             self._table.write_numbers(contig, "\t.\t%.10f\t%d", [centimorgans[new], knots[new]])
         else:

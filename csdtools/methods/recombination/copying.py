@@ -2,12 +2,12 @@
 
 In the thesis a haplotype differs from its donor only by a mutation on its own branch, at a rate of about θ/n a base. At
 a site that varies among the donors that is far too rare, for the mutation may as well be on the donor's branch. Such
-sites are then put down to recombination, which is the chief cause of the bias in 4.3.3. Here the chance of a mismatch
-depends on the time and on how many donors share the allele, and is learnt from the data. So is the prior of the time.
+sites are then put down to recombination, which is the chief cause of the bias in section 4.3.3. Here the chance of a
+mismatch depends on the time and on how many donors share the allele, and is learnt from the data.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -16,92 +16,86 @@ import numpy as np
 from csdtools._core.hmm import crossovers
 from csdtools.data.arrays import Float32, Float64, Int32
 from csdtools.data.region import HaplotypeRegion
+from csdtools.data.windows import Window, even_windows
+from csdtools.model.copying_times import AGES, CopyingTimes
 
-_SIZES = 4, 8, 14, 24, 40  # of the sets of donors, which stand for the terms of PAC
-_TERMS = 12  # draws times donors, for each size in each round
-_AGES = np.array([0.12, 0.5, 1.3, 3.6])  # of the intervals, in mean absorption times
-_FIRST_PRIOR = np.array([0.25, 0.35, 0.28, 0.12])
-_PRIOR_SITES = 20  # the weight of a mismatch rate against a new round's
-CHUNK, _FLANK = 2048, 96  # sites
+_DONOR_COUNTS = 4, 8, 14, 24, 40  # Sets of donors of these sizes stand for the terms of the PAC likelihood.
+_DONORS_PER_ROUND = 12  # Each size is drawn so often that a round uses about this many donors.
+_PRIOR_SITES = 20  # Against the counts of a new round, a mismatch rate weighs as much as this many sites.
+_WINDOW_SITES = 2048
+_FLANK_SITES = 96
 
 
 @dataclass(frozen=True)
-class Copying:
-    """The CSD given so many donors."""
+class CopyingModel:
+    """The CSD for one number of donors."""
 
     donors: int
-    weight: float  # the number of PAC's terms that it stands for
-    prior: Float32  # [interval]
+    weight: float  # It stands for this many of PAC's terms.
+    times: CopyingTimes
     mismatches: Float32  # [donors that have the donor's allele, interval]
 
     @classmethod
-    def family(cls, haplotypes: int) -> list[Self]:
-        """Before any learning."""
+    def initial(cls, haplotypes: int) -> list[Self]:
+        """Return a model for each number of donors, as it is before any learning."""
         most = max(haplotypes - crossovers.QUERIES_AT_ONCE, haplotypes * 3 // 4)
-        sizes = sorted({min(size, most) for size in (min(haplotypes // 2, _SIZES[0]), *_SIZES)})
+        sizes = sorted({min(size, most) for size in (min(haplotypes // 2, _DONOR_COUNTS[0]), *_DONOR_COUNTS)})
         edges = [sizes[0] / 1.4, *(np.sqrt(a * b) for a, b in pairwise(sizes)), min(haplotypes, 64)]
-        found = []
+        models = []
         for size, weight in zip(sizes, np.diff(edges).tolist(), strict=True):
             copies = np.arange(size + 1).clip(1)[:, None]
-            rates = np.where(copies == size, 0.05 * _AGES, -0.3 * size * np.expm1(-_AGES) / copies**2 + 1e-3 * _AGES)
-            found.append(cls(size, weight, _FIRST_PRIOR.astype(np.float32), (rates / size).astype(np.float32)))
-        return found
+            rates = np.where(copies == size, 0.05 * AGES, -0.3 * size * np.expm1(-AGES) / copies**2 + 1e-3 * AGES)
+            models.append(cls(size, weight, CopyingTimes.given(size), (rates / size).astype(np.float32)))
+        return models
 
-    def draws(self, haplotypes: int, effort: int, random: np.random.Generator) -> Int32:
-        """Rows of donors and then queries."""
+    def draw(self, haplotypes: int, effort: int, random: np.random.Generator) -> Int32:
+        """Draw rows of haplotypes, each of which lists donors and then the queries that copy them."""
         queries = min(haplotypes - self.donors, crossovers.QUERIES_AT_ONCE)
-        count = effort * max(round(_TERMS / self.donors * crossovers.QUERIES_AT_ONCE / queries), 1)
+        count = effort * max(round(_DONORS_PER_ROUND / self.donors * crossovers.QUERIES_AT_ONCE / queries), 1)
         orders = random.permuted(np.tile(np.arange(haplotypes, dtype=np.int32), (count, 1)), axis=1)
         return np.ascontiguousarray(orders[:, : self.donors + queries])
 
-    def taught(self, lessons: Float64) -> Self:
-        seen, wrong = lessons[:, 0], lessons[:, 1]
-        mismatches = np.clip((wrong + _PRIOR_SITES * self.mismatches) / (seen + _PRIOR_SITES), 1e-5, 0.9)
-        prior = seen.sum(axis=0) + 10 * _PRIOR_SITES * self.prior
-        return type(self)(
-            self.donors, self.weight, (prior / prior.sum()).astype(np.float32), mismatches.astype(np.float32)
-        )
+    def updated(self, expected_counts: Float64) -> Self:
+        """Take a step of EM, from counts of sites that are [copies of the allele, all or mismatching, interval]."""
+        sites, mismatching = expected_counts.swapaxes(0, 1)
+        mismatches = np.clip((mismatching + _PRIOR_SITES * self.mismatches) / (sites + _PRIOR_SITES), 1e-5, 0.9)
+        times = self.times.updated(sites.sum(axis=0), 10 * _PRIOR_SITES)
+        return replace(self, times=times, mismatches=mismatches.astype(np.float32))
 
 
-@dataclass(frozen=True)
-class Chunk:
-    """Some sites of a segment, with a flank on each side."""
-
-    segment: HaplotypeRegion
-    core: slice
-    reach: slice
-
-    @classmethod
-    def cut(cls, segment: HaplotypeRegion) -> list[Self]:
-        sites = len(segment.positions)
-        edges = np.linspace(0, sites, -(-sites // CHUNK) + 1).astype(int).tolist()
-        return [
-            cls(segment, slice(a, b), slice(max(a - _FLANK, 0), min(b + _FLANK, sites))) for a, b in pairwise(edges)
-        ]
-
-    def count(
-        self,
-        counter: crossovers.Counter,
-        family: Sequence[Copying],
-        places: Float64,
-        seed: int,
-        effort: int,
-        learning: bool,
-    ) -> tuple[Float64, list[Float64 | None]]:
-        """[site of the core, crossovers or exposure] per unit of the map, in the gap before it; and the lessons."""
-        segment, random = self.segment, np.random.default_rng(seed)
-        own, lessons = places[self.reach], list[Float64 | None]()
-        total = np.zeros((len(own) + 1, 2))
-        for copying in family:
-            draws, steps = copying.draws(segment.size, effort, random), np.zeros_like(total)
-            lessons.append(np.zeros((copying.donors + 1, 2, len(_AGES))) if learning else None)
-            tables = copying.prior, (_AGES / copying.donors).astype(np.float32), copying.mismatches
-            given = segment.alleles, segment.missing, self.reach.start, own, draws, copying.donors
-            counter.add(*given, *tables, steps, lessons[-1])
-            total += steps * (copying.weight / (draws.size - len(draws) * copying.donors))
-        inside = slice(self.core.start - self.reach.start, self.core.stop - self.reach.start)
-        return np.cumsum(total, axis=0)[inside], lessons
+def site_windows(segment: HaplotypeRegion) -> list[Window]:
+    return even_windows(len(segment.positions), _WINDOW_SITES, _FLANK_SITES)
 
 
-def new_counter() -> crossovers.Counter:
-    return crossovers.Counter(CHUNK + 2 * _FLANK)
+def new_counter() -> crossovers.CrossoverCounter:
+    return crossovers.CrossoverCounter(_WINDOW_SITES + 2 * _FLANK_SITES)
+
+
+def count_crossovers(
+    counter: crossovers.CrossoverCounter,
+    segment: HaplotypeRegion,
+    window: Window,
+    places: Float64,
+    models: Sequence[CopyingModel],
+    *,
+    seed: int,
+    effort: int,
+    learning: bool,
+) -> tuple[Float64, list[Float64]]:
+    """Count in one window of a segment whose sites have these `places` on the map.
+
+    The first result is [site of the core, crossovers or exposure], per unit of the map, in the gap before each site.
+    The second has each model's expected counts, which stay zero unless it is `learning`.
+    """
+    random = np.random.default_rng(seed)
+    places = places[window.reach.indices]
+    total = np.zeros((len(places) + 1, 2))
+    expected_counts = [np.zeros((model.donors + 1, 2, len(AGES))) for model in models]
+    for model, counts in zip(models, expected_counts, strict=True):
+        draws = model.draw(segment.size, effort, random)
+        steps = np.zeros_like(total)
+        haplotypes = segment.alleles, segment.missing, window.reach.first, places, draws, model.donors
+        tables = model.times.prior, model.times.rates, model.mismatches
+        counter.add(*haplotypes, *tables, steps, counts if learning else None)
+        total += steps * (model.weight / draws[:, model.donors :].size)
+    return np.cumsum(total, axis=0)[window.core_in_reach], expected_counts

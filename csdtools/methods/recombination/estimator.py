@@ -1,121 +1,133 @@
 """The raw map: stochastic EM between the CSD's crossovers and the prior on rates. calibration.py gives it its scale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
+from csdtools.base.runtime import Advance
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float64
 from csdtools.data.region import HaplotypeRegion
-from csdtools.methods.recombination.copying import Chunk, Copying, new_counter
-from csdtools.methods.recombination.smoothing import smooth
+from csdtools.data.windows import Window
+from csdtools.methods.recombination.copying import CopyingModel, count_crossovers, new_counter, site_windows
+from csdtools.methods.recombination.smoothing import RawMap, smooth
 
-LEARNING_ROUNDS, _EVEN_ROUNDS = 7, 2
-ROUNDS, _SETTLING_ROUNDS = 12, 6
+LEARNING_ROUNDS = 7
+_FLAT_ROUNDS = 2  # Learning begins on a flat map.
+ROUNDS = 12
+_BURN_IN_ROUNDS = 6  # The evidence of the rounds after these is averaged.
 # Most expected crossovers only echo the present map. Leaving them out lets EM move, and keeps it from certainty.
 _ECHO = 0.75
 
 
 @dataclass(frozen=True)
-class Fit:
+class GenomeFit:
     """What is the same all along the genome."""
 
-    cell: int  # bases
-    mean: float  # rate
-    family: Sequence[Copying]
+    cell_bases: int
+    mean_rate: float
+    models: Sequence[CopyingModel]
 
 
-class RawMap(NamedTuple):
-    """Per cell, in logs of rates."""
+class _SegmentMap:
+    """The present map of one segment, and the evidence for it so far."""
 
-    middle: Float64  # half way between the posterior's geometric and arithmetic means
-    spread: Float64  # its standard deviation
-    drawn: Float64  # [draw, cell]: maps from it
-
-
-class _Part:
-    """The map of one segment."""
-
-    def __init__(self, segment: HaplotypeRegion, fit: Fit) -> None:
-        self.chunks, self._positions, self._knots = Chunk.cut(segment), segment.positions, segment.knots(fit.cell)
+    def __init__(self, segment: HaplotypeRegion, fit: GenomeFit) -> None:
+        self.segment = segment
+        self.windows = site_windows(segment)
+        self._knots = segment.knots(fit.cell_bases)
         self.widths = np.diff(self._knots)
-        self._evidence = np.zeros((2, len(self.widths)))  # counts, and exposures at a rate of one
-        self.take(np.full(len(self.widths), fit.mean))
+        self.evidence = np.zeros((2, len(self.widths)))  # The rows are counts, and exposures at a rate of one.
+        self.set_rates(fit.mean_rate)
 
-    def take(self, rates: Float64) -> None:
-        self._rates, self._totals = rates, np.append(0, np.cumsum(rates * self.widths))
-        self.places = np.interp(self._positions, self._knots, self._totals)
+    def set_rates(self, rates: Float64 | float) -> None:
+        self._rates = rates
+        self._knot_places = np.append(0, np.cumsum(rates * self.widths))
+        self.places = np.interp(self.segment.positions, self._knots, self._knot_places)
 
     def add(self, densities: list[Float64], weight: float) -> Float64:
-        """Weigh a round's evidence against the earlier. Returns its sums of crossovers and of exposure."""
+        """Weigh a round's evidence against the earlier rounds', and return its sums of crossovers and of exposure."""
         if not densities:
             return np.zeros(2)
         sums = np.cumsum(np.concatenate(densities).T * np.diff(self.places, prepend=self.places[0]), axis=1)
-        crossovers, exposure = np.diff([np.interp(self._totals, self.places, own) for own in sums]).clip(0)
+        crossovers, exposure = np.diff([np.interp(self._knot_places, self.places, row) for row in sums]).clip(0)
         evidence = np.array([crossovers - _ECHO * exposure, (1 - _ECHO) * exposure / self._rates])
-        self._evidence += weight * (evidence - self._evidence)
+        self.evidence += weight * (evidence - self.evidence)
         return np.asarray(sums[:, -1])
 
-    def settle(self, mean: float, draws: Float64, workers: Workers) -> tuple[RawMap, float]:
-        """Also the posterior mean of the map's length."""
-        arithmetic, log, spread, drawn = smooth(self._evidence[0], self._evidence[1] * mean, draws, workers)
-        middle = (np.log(arithmetic) + log) / 2 + np.log(mean)
-        self.take(np.exp(middle))
-        return RawMap(middle, spread, drawn + np.log(mean)), float(mean * arithmetic @ self.widths)
 
+class RawMapEstimator:
+    """Works on several segments together. `advance` is told of each round."""
 
-class Estimator:
-    """Works on some segments together. `advance` is told of each round."""
+    def __init__(self, random: np.random.Generator, workers: Workers, advance: Advance) -> None:
+        self.random = random
+        self._workers = workers
+        self._advance = advance
+        self._counter = per_thread(new_counter)
 
-    def __init__(
-        self, random: np.random.Generator, workers: Workers, advance: Callable[[int], None] = lambda _: None
-    ) -> None:
-        self.random, self.workers, self._advance, self._counter = random, workers, advance, per_thread(new_counter)
-
-    def learn(self, segments: Sequence[HaplotypeRegion], fit: Fit) -> Fit:
-        """The CSD and the mean rate, from a first guess at them."""
-        parts = [_Part(segment, fit) for segment in segments]
+    def learn(self, segments: Sequence[HaplotypeRegion], fit: GenomeFit) -> GenomeFit:
+        """Learn the CSD and the mean rate, from a first guess at them."""
+        maps = [_SegmentMap(segment, fit) for segment in segments]
         for done in range(LEARNING_ROUNDS):
-            (crossovers, exposure), family = self._count(parts, fit, 1, 1, learning=done > 0)
-            if done < _EVEN_ROUNDS:
-                mean = fit.mean * ((crossovers + 1) / (exposure + 1)) ** 2
-                for part in parts:
-                    part.take(np.full(len(part.widths), mean))
+            (crossovers, exposure), models = self._count(maps, fit.models, learning=done > 0)
+            if done < _FLAT_ROUNDS:
+                mean_rate = fit.mean_rate * ((crossovers + 1) / (exposure + 1)) ** 2
+                for segment_map in maps:
+                    segment_map.set_rates(mean_rate)
             else:
-                mean = self._settle(parts, fit.mean, 0)[1]
-            fit = Fit(fit.cell, mean, family)
+                _, mean_rate = self._smooth(maps, fit.mean_rate, draws=0)
+            fit = replace(fit, mean_rate=mean_rate, models=models)
         return fit
 
-    def estimate(self, segments: Sequence[HaplotypeRegion], fit: Fit, effort: int = 1, draws: int = 0) -> list[RawMap]:
-        """The prior comes to centre on their mean rate. `effort` multiplies the draws of the later rounds."""
-        parts = [_Part(segment, fit) for segment in segments]
+    def estimate(
+        self, segments: Sequence[HaplotypeRegion], fit: GenomeFit, effort: int = 1, draws: int = 0
+    ) -> list[RawMap]:
+        """The prior comes to centre on the segments' mean rate. `effort` multiplies the donors drawn after burn-in."""
+        maps = [_SegmentMap(segment, fit) for segment in segments]
+        mean_rate = fit.mean_rate
         for done in range(ROUNDS):
-            averaged = max(done - _SETTLING_ROUNDS + 1, 1)
-            self._count(parts, fit, effort if done >= _SETTLING_ROUNDS else 1, 1 / averaged, learning=False)
-            maps, mean = self._settle(parts, fit.mean, draws * (done + 1 == ROUNDS))
-            fit = replace(fit, mean=mean)
-        return maps
+            averaged = max(done - _BURN_IN_ROUNDS + 1, 1)
+            self._count(maps, fit.models, effort=effort if done >= _BURN_IN_ROUNDS else 1, weight=1 / averaged)
+            raw_maps, mean_rate = self._smooth(maps, mean_rate, draws if done + 1 == ROUNDS else 0)
+        return raw_maps
 
     def _count(
-        self, parts: list[_Part], fit: Fit, effort: int, weight: float, learning: bool
-    ) -> tuple[list[float], Sequence[Copying]]:
-        tasks = [(chunk, part.places, int(self.random.integers(2**62))) for part in parts for chunk in part.chunks]
-        counted = list(
-            self.workers.map(
-                lambda task: task[0].count(self._counter(), fit.family, *task[1:], effort, learning), tasks
-            )
-        )
-        densities, family = iter(own for own, _ in counted), fit.family
-        sums = np.sum([part.add([next(densities) for _ in part.chunks], weight) for part in parts], axis=0)
-        if learning and counted:
-            lessons = zip(*(own for _, own in counted), strict=True)
-            family = [copying.taught(np.sum(own, axis=0)) for copying, own in zip(family, lessons, strict=True)]
-        self._advance(1)
-        return sums.tolist(), family
+        self,
+        maps: list[_SegmentMap],
+        models: Sequence[CopyingModel],
+        effort: int = 1,
+        weight: float = 1,
+        learning: bool = False,
+    ) -> tuple[list[float], Sequence[CopyingModel]]:
+        """Add a round's evidence to the maps. Return its sums of crossovers and of exposure, and the next models."""
 
-    def _settle(self, parts: list[_Part], mean: float, draws: int) -> tuple[list[RawMap], float]:
-        settled = (part.settle(mean, self.random.random((draws, len(part.widths))), self.workers) for part in parts)
-        maps, lengths = zip(*settled, strict=True)
-        return list(maps), float(sum(lengths) / sum(part.widths.sum() for part in parts))
+        def count(task: tuple[_SegmentMap, Window, int]) -> tuple[Float64, list[Float64]]:
+            part, window, seed = task
+            return count_crossovers(
+                self._counter(), part.segment, window, part.places, models, seed=seed, effort=effort, learning=learning
+            )
+
+        tasks = [(part, window, int(self.random.integers(2**62))) for part in maps for window in part.windows]
+        counted = list(self._workers.map(count, tasks))
+        densities = (density for density, _ in counted)
+        sums = np.sum([part.add([next(densities) for _ in part.windows], weight) for part in maps], axis=0)
+        if learning and counted:
+            by_model = zip(*(expected_counts for _, expected_counts in counted), strict=True)
+            models = [model.updated(np.sum(counts, axis=0)) for model, counts in zip(models, by_model, strict=True)]
+        self._advance(1)
+        return sums.tolist(), models
+
+    def _smooth(self, maps: list[_SegmentMap], mean_rate: float, draws: int) -> tuple[list[RawMap], float]:
+        """Move each map to its posterior. Return the posteriors, and the new mean rate."""
+        raw_maps = []
+        lengths = []
+        for part in maps:
+            counts, exposures = part.evidence
+            raw, relative = smooth(
+                counts, exposures, mean_rate, self.random.random((draws, len(counts))), self._workers
+            )
+            part.set_rates(np.exp(raw.middle))
+            raw_maps.append(raw)
+            lengths.append(float(mean_rate * relative @ part.widths))
+        return raw_maps, float(sum(lengths) / sum(part.widths.sum() for part in maps))

@@ -12,59 +12,51 @@ from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import SizeHistory
-from csdtools.inference.spectrum import Folded
+from csdtools.inference.spectrum import FoldedSpectra
 
-Rephase = Callable[[Int64, Int8], Int8]  # positions and [site, haplotype], to the same as the phaser would give them
-_UNLINKED = 100.0  # ρ; more between neighbouring sites changes nothing, and takes time
+_UNLINKED = 100.0  # More ρ than this between neighbouring sites changes nothing, and takes time.
+_KEEPING_SINGLETONS = 8  # With fewer haplotypes than this, too little would be left without the singletons.
 
 
 @dataclass(frozen=True)
 class Population:
-    size: int  # haplotypes
+    size: int  # The sample has this many haplotypes.
     history: SizeHistory
-    chances: Float64 | None = None  # for an array, that of a site with each number of carriers being on it
-    missing: float = 0  # the share of calls
-    switches: float = 0  # of phase, per heterozygote
-    rephase: Rephase | None = None
+    ascertainment: Float64 | None = None  # An array has this chance of including a site with each number of carriers.
+    missing: float = 0  # This share of the calls is missing.
+    switches: float = 0  # The phase has this many switch errors per heterozygote.
+    rephase: Callable[[Int64, Int8], Int8] | None = None  # This gives positions and alleles the phaser's errors.
 
     @classmethod
-    def fit(cls, folded: Folded, size: int, bases: int, is_sequence: bool) -> Self:
+    def fit(cls, folded: FoldedSpectra, size: int, bases: int, is_sequence: bool) -> Self:
         """An array's spectrum is that of its design, so its history is taken to be constant."""
         spectra, called = folded
         if is_sequence:
             return cls(size, SizeHistory.fit(spectra, called, bases))
-        spectrum, counts = spectra.sum(axis=0), np.arange(1, called // 2 + 1)
-        history = SizeHistory.constant(
-            float(spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases)
-        )
+        spectrum = spectra.sum(axis=0)
+        counts = np.arange(1, called // 2 + 1)
+        diversity = spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases
+        history = SizeHistory.constant(float(diversity))
         minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1)) * called / size
         return cls(size, history, np.interp(minor, [0, *counts], [0, *((spectrum + 0.01) / history.spectrum(called))]))
 
     def simulate(
         self, like: HaplotypeRegion, knots: Int64, rates: Float64, random: np.random.Generator
     ) -> tuple[Int64, Int8]:
-        """Positions and [site, haplotype], with these values of ρ per base between the knots."""
-        tree = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
+        """Return positions and [site, haplotype] alleles, given ρ per base in each cell between the knots."""
+        simulator = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
         rhos = rates * np.diff(knots)
-        if self.chances is None:
-            before = like.observed.count_before(knots)
-            expected = self.history.spectrum(self.size).sum() * (before[-1] - before[0])
-            thetas = self.history.theta * np.diff(before)
-            rhos = np.minimum(rhos, _UNLINKED * (1 + np.diff(before) * self.history.theta))
-            places, alleles = tree.sequence(thetas, rhos, int(4 * expected) + 1000)
-            ranks = np.interp(places, np.arange(len(knots)), before).astype(np.int64).clip(max=before[-1] - 1)
-            is_first = np.diff(ranks, prepend=-1) > 0
-            for again in np.flatnonzero(~is_first)[::-1].tolist():
-                alleles[again - 1] ^= alleles[again]
-            positions, alleles = like.observed.at(ranks[is_first]), alleles[is_first]
+        if self.ascertainment is None:
+            positions, alleles = self._sequence(simulator, like.observed, knots, rhos)
         else:
-            positions, places = like.positions, np.interp(like.positions, knots, np.append(0, np.cumsum(rhos)))
-            alleles = tree.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.chances)
+            positions = like.positions
+            places = np.interp(positions, knots, np.append(0, np.cumsum(rhos)))
+            alleles = simulator.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.ascertainment)
         if self.switches:
-            pairs = alleles[:, : self.size // 2 * 2].reshape(len(alleles), self.size // 2, 2)
-            switching = (pairs[..., 0] != pairs[..., 1]) & (random.random(pairs.shape[:2]) < self.switches)
-            turned = np.logical_xor.accumulate(switching)
-            alleles[:, : self.size // 2 * 2] ^= np.repeat(turned & (pairs[..., 0] != pairs[..., 1]), 2, axis=1)
+            paired = alleles[:, : self.size // 2 * 2]
+            is_heterozygous = paired[:, ::2] != paired[:, 1::2]
+            switching = is_heterozygous & (random.random(is_heterozygous.shape) < self.switches)
+            paired ^= np.repeat(np.logical_xor.accumulate(switching) & is_heterozygous, 2, axis=1)
         if self.missing:
             hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
             alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
@@ -72,8 +64,20 @@ class Population:
             alleles = self.rephase(positions, alleles)
         return positions, alleles
 
-
-_KEEPING_SINGLETONS = 8  # With fewer haplotypes than this, too little would be left without them.
+    def _sequence(
+        self, simulator: SmcSimulator, observed: IntervalSet, knots: Int64, rhos: Float64
+    ) -> tuple[Int64, Int8]:
+        """Only observed bases mutate, and a second mutation at a base undoes the first where they overlap."""
+        before = observed.count_before(knots)
+        expected_sites = self.history.spectrum(self.size).sum() * (before[-1] - before[0])
+        thetas = self.history.theta * np.diff(before)
+        rhos = np.minimum(rhos, _UNLINKED * (1 + thetas))
+        places, alleles = simulator.sequence(thetas, rhos, int(4 * expected_sites) + 1000)
+        ranks = np.interp(places, np.arange(len(knots)), before).astype(np.int64).clip(max=before[-1] - 1)
+        is_first = np.diff(ranks, prepend=-1) > 0
+        for repeat in np.flatnonzero(~is_first)[::-1].tolist():
+            alleles[repeat - 1] ^= alleles[repeat]
+        return observed.at(ranks[is_first]), alleles[is_first]
 
 
 def gather_region(start: int, end: int, observed: IntervalSet, blocks: Iterable[tuple[Int64, Int8]]) -> HaplotypeRegion:
@@ -81,7 +85,7 @@ def gather_region(start: int, end: int, observed: IntervalSet, blocks: Iterable[
 
     def informative(positions: Int64, alleles: Int8) -> tuple[Int64, Int8]:
         ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
-        kept = np.minimum(ones, zeros) > (ones + zeros >= _KEEPING_SINGLETONS)
+        kept = np.minimum(ones, zeros) >= np.where(ones + zeros < _KEEPING_SINGLETONS, 1, 2)
         return positions[kept], alleles[kept]
 
     return HaplotypeRegion.gather(start, end, observed, (informative(*block) for block in blocks))
