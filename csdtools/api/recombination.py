@@ -109,6 +109,7 @@ def recombination_map(
         regions = list(estimate_rates(study, settings, runtime, phase=phase_study, rephase=rephase))
     contigs = [region.contig for region in regions]
     maps = [region.rates for region in regions]
+    cm_per_mb = [region.cm_per_mb for region in regions if region.cm_per_mb is not None]
     starts, ends, *measures = np.reshape([hotspot for rates in maps for hotspot in rates.hotspots], (-1, 5)).T
     hotspot_contigs = np.repeat(contigs, [len(rates.hotspots) for rates in maps])
     return RecombinationMap(
@@ -116,7 +117,7 @@ def recombination_map(
         starts=np.concatenate([rates.knots[:-1] for rates in maps]),
         ends=np.concatenate([rates.knots[1:] for rates in maps]),
         rho=np.concatenate([rates.rho for rates in maps]),
-        cm_per_mb=np.concatenate([region.cm_per_mb for region in regions]) if scale else None,
+        cm_per_mb=np.concatenate(cm_per_mb) if scale else None,
         lower=np.concatenate([rates.lower for rates in maps]),
         upper=np.concatenate([rates.upper for rates in maps]),
         hotspots=Hotspots(hotspot_contigs, starts.astype(np.int64), ends.astype(np.int64), *measures),
@@ -143,4 +144,5 @@ def _with_samples(variants: Variants, chosen: list[int]) -> Variants:
 def _join(regions: list[RegionRates]) -> ContigMap:
     """Regions that touch share a knot, which is kept once."""
     positions, firsts = np.unique(np.concatenate([region.rates.knots for region in regions]), return_index=True)
-    return ContigMap(positions.astype(np.float64), np.concatenate([region.centimorgans for region in regions])[firsts])
+    centimorgans = np.concatenate([region.centimorgans for region in regions if region.centimorgans is not None])
+    return ContigMap(positions.astype(np.float64), centimorgans[firsts])

@@ -53,7 +53,7 @@ def estimate_rho(
                 plot.add(contig, rates.knots, curves, middles, "ρ per base")
             else:
                 plot.add(contig, rates.knots, curves * cm_per_mb / rates.rho, middles, "cM/Mb")
-        totals += np.ptp(rates.knots), rates.total_rho, 0 if centimorgans is None else np.ptp(centimorgans)
+        totals += np.array([np.ptp(rates.knots), rates.total_rho, 0 if centimorgans is None else np.ptp(centimorgans)])
         runtime.summary.counts["hotspots"] += len(rates.hotspots)
     bases, rho, length = totals
     overall: dict[str, str | float] = {"mean_rho": float(f"{rho / bases:.3g}")}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +31,10 @@ class ComparedVariants(NamedTuple):
     scores_phase: Bool
     scores_genotypes: Bool
 
-    def only(self, kept: Bool) -> Self:
-        return self if kept.all() else self._make(None if column is None else column[kept] for column in self)
+    def only(self, kept: Bool) -> ComparedVariants:
+        if kept.all():
+            return self
+        return ComparedVariants._make(None if column is None else column[kept] for column in self)
 
 
 class ScoreSums:
@@ -99,4 +101,4 @@ def _r2(moments: Float64) -> Float64:
     true_spread = count * yy - y * y
     with np.errstate(invalid="ignore", divide="ignore"):
         r2 = np.where(result_spread > 1e-6 * count * xx, (count * xy - x * y) ** 2 / (result_spread * true_spread), 0)
-    return np.where(true_spread > 0, r2, np.nan)
+    return np.asarray(np.where(true_spread > 0, r2, np.nan))
