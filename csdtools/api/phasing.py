@@ -1,73 +1,146 @@
-"""Phasing and imputation. All rates are fitted from the data. Without `centimorgans`, 1 cM/Mb is assumed."""
+"""Phase genotypes that are in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csdtools.api.checks import as_genotypes, as_haplotypes, as_positions
+from csdtools.api.checks import as_alleles, as_haplotypes
+from csdtools.api.study import maps_of, running, study_of
+from csdtools.api.variants import Variants, as_variants
 from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
-from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Int8, Int16, Int64
-from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap
-from csdtools.data.scope import Scope
-from csdtools.data.sites import Sites
-from csdtools.data.spans import WHOLE_CONTIG
-from csdtools.methods.phase.contig import ContigPhasing, PhaseWork
-from csdtools.methods.phase.known_phase import Sources
-from csdtools.methods.phase.phaser import Phaser
-from csdtools.methods.phase.windows import PhaseLimits
+from csdtools.data.arrays import Float32, Int8, Int16
+from csdtools.data.genetic_map import GeneticMaps
+from csdtools.data.pedigree import Pedigree
+from csdtools.data.sites import Genotypes, Sites
+from csdtools.methods.phase.calls import CERTAIN, called_heterozygotes
+from csdtools.methods.phase.known_phase import Scaffold
+from csdtools.methods.phase.phaser import PhaseOptions, Phaser
+from csdtools.methods.phase.results import NO_CONFIDENCE, PhasedBatch
 from csdtools.qc.intake import UNNAMED_CONTIG, ArrayGenotypes
-from csdtools.qc.reference import ArrayReference
-from csdtools.qc.study import Study, read_study
+from csdtools.qc.study import store_genotypes
 
-_ALLELES = 127
+type Sample = str | int  # A sample is given by its name, or by its number from 0.
 
 
-def phase(
-    genotypes: ArrayLike,
-    positions: ArrayLike,
+@dataclass(frozen=True)
+class PhasedVariants:
+    """The result of `phase`.
+
+    `variants` has the phased genotypes with their sites and samples, and can be passed to the other functions.
+    `confidence` is [site, sample], and holds the command's PP: the probability that a heterozygote's phase to the one
+    before it is right. It is NaN at all other calls.
+    """
+
+    variants: Variants
+    confidence: Float32
+
+    @property
+    def genotypes(self) -> Int16:
+        """The phased calls as [site, sample, 2]."""
+        return self.variants.genotypes
+
+
+@overload
+def phase(genotypes: Variants, positions: None = None, **options: Any) -> PhasedVariants: ...
+@overload
+def phase(genotypes: ArrayLike, positions: ArrayLike, **options: Any) -> Int8: ...
+def phase(  # type: ignore[misc]  # The overloads leave the options to this signature.
+    genotypes: Variants | ArrayLike,
+    positions: ArrayLike | None = None,
     *,
-    reference: ArrayLike | None = None,
+    reference: Variants | ArrayLike | None = None,
+    genetic_map: GeneticMaps | None = None,
     centimorgans: ArrayLike | None = None,
+    pedigree: Mapping[Sample, tuple[Sample | None, Sample | None]] | None = None,
+    scaffold: Variants | None = None,
+    ignore_phase: bool = False,
+    keep_missing: bool = False,
     passes: int = DEFAULT_PASSES,
     threads: int = 1,
     seed: int = 1,
-) -> Int8:
-    """The genotypes in phase, with missing calls filled. `reference` has haplotypes at the same sites."""
-    places = as_positions(positions)
-    calls = as_genotypes(genotypes, len(places), _ALLELES)
+) -> PhasedVariants | Int8:
+    """Phase genotypes and fill their missing calls, as csd-phase does. All rates are fitted from the data.
+
+    Given `Variants`, this returns `PhasedVariants`. Given an array of [site, sample, 2] and its `positions`, it returns
+    the phased array alone. In an array, -1 is missing and -2 is the absent second allele of a haploid call.
+
+    `reference` is a phased panel: either `Variants`, or beside an array, [site, haplotype] at the same sites. The map
+    is either a `genetic_map` from `read_map`, or the `centimorgans` of each site; without one, 1 cM/Mb is assumed.
+    `pedigree` maps each child to its (father, mother), by name or by number, with None for an unknown parent. The
+    father's allele then comes first. `scaffold` has phased genotypes of these samples at some sites, whose phase is
+    kept. So is any phase that the genotypes have, unless `ignore_phase` is set. `keep_missing` leaves missing calls as
+    they are. More `passes` are slower and a little more accurate.
+    """
     if not 1 <= passes <= MOST_PASSES:
         raise ValueError(f"there may be from 1 to {MOST_PASSES} passes")
-    donors = None if reference is None else as_haplotypes(reference, "the reference", len(places), _ALLELES)
-    counts = _num_alleles(calls) if donors is None else np.maximum(_num_alleles(calls), _num_alleles(donors))
-    sites = Sites.unnamed(places, counts)
-    panel = None if donors is None else ArrayGenotypes.of_haplotypes("the reference", sites, donors, is_phased=True)
-    target = ArrayGenotypes.of_haplotypes("the genotypes", sites, calls, is_phased=False)
-    with Runtime(threads, seed) as runtime:
-        study = _study(target, panel, _map(places, centimorgans), runtime)
-        work = PhaseWork(
-            study.target, study.panel, Phaser(passes, True, runtime.workers), Sources(), PhaseLimits(), runtime
-        )
-        parts = []
-        phasing = ContigPhasing(work, UNNAMED_CONTIG, study.scope.map_of(UNNAMED_CONTIG))
-        for batch, window, first in phasing.batches([WHOLE_CONTIG], [WHOLE_CONTIG]):
-            if window is None:
-                raise ValueError("one sample cannot be phased alone; give a reference")
-            parts.append(window.calls(batch, first).astype(np.int8))
-    return np.concatenate(parts).reshape(len(places), -1, 2)
+    is_array = not isinstance(genotypes, Variants)
+    if not isinstance(genotypes, Variants) and len(shape := as_alleles(genotypes).shape) != 3:
+        raise ValueError(f"genotypes must be [site, sample, 2], and not {list(shape)}")
+    target = as_variants(genotypes, positions)
+    if reference is not None and not isinstance(reference, Variants):
+        if not is_array:
+            raise ValueError("the genotypes are Variants, so the reference must be Variants too")
+        target, reference = _on_the_same_sites(target, reference)
+    families = _as_pedigree(pedigree, target.samples) if pedigree else None
+    options = PhaseOptions(ignore_phase=ignore_phase, keep_missing=keep_missing, passes=passes)
+    contigs = {}
+    tables = []
+    with running(threads, seed) as runtime:
+        study = study_of(target, runtime, reference, maps_of(target, genetic_map, centimorgans))
+        known = None if scaffold is None else Scaffold(store_genotypes(scaffold.source, runtime), study)
+        for contig in study.target.contigs:
+            parts = []
+            for batch in Phaser(study, contig, options, runtime, families, known).batches(study.scope.spans(contig)):
+                if not batch.window and (is_array or (reference is None and len(target.samples) == 1)):
+                    raise ValueError("one sample cannot be phased alone; give a reference")
+                parts.append(_without_phase_sets(batch))
+                tables.append(batch.confidence())
+            contigs[contig] = Genotypes.join(parts, len(target.samples))
+    phased = Variants.of(replace(target.source, contigs=contigs))
+    if is_array:
+        return phased.genotypes.astype(np.int8)
+    hundredths = np.concatenate(tables)
+    return PhasedVariants(phased, np.where(hundredths == NO_CONFIDENCE, np.nan, hundredths / np.float32(CERTAIN)))
 
 
-def _num_alleles(haplotypes: Int8) -> Int16:
-    return np.asarray(np.maximum(haplotypes.max(axis=1), 1) + 1, np.int16)
+def _on_the_same_sites(target: Variants, reference: ArrayLike) -> tuple[Variants, Variants]:
+    """Arrays number their alleles alike, so each site gets as many alleles as either array shows."""
+    haplotypes = as_haplotypes(reference, "the reference", len(target), np.iinfo(np.int8).max)
+    genotypes = target.source.contigs[UNNAMED_CONTIG]
+    num_alleles = np.maximum(genotypes.sites.num_alleles, haplotypes.max(axis=1).astype(np.int16) + np.int16(1))
+    sites = Sites.unnamed(target.positions, num_alleles)
+    widened = replace(target.source, contigs={UNNAMED_CONTIG: replace(genotypes, sites=sites)})
+    panel = ArrayGenotypes.of_haplotypes("the reference", sites, haplotypes, is_phased=True)
+    return Variants.of(widened), Variants.of(panel)
 
 
-def _map(positions: Int64, centimorgans: ArrayLike | None) -> ContigMap:
-    if centimorgans is None:
-        return ONE_CM_PER_MB
-    values = np.asarray(centimorgans, np.float64)
-    if values.shape != positions.shape or not np.all(np.isfinite(values)) or np.any(np.diff(values) < 0):
-        raise ValueError("centimorgans must have a value for each position, and never fall")
-    return ContigMap(positions.astype(np.float64), values) if len(values) > 1 else ONE_CM_PER_MB
+def _as_pedigree(pedigree: Mapping[Sample, tuple[Sample | None, Sample | None]], samples: list[str]) -> Pedigree:
+    numbers: dict[Sample, int] = {key: number for number, name in enumerate(samples) for key in (name, number)}
+    parents: dict[int, tuple[int | None, int | None]] = {}
+    for child, couple in pedigree.items():
+        if not isinstance(couple, tuple | list) or len(couple) != 2:
+            raise ValueError(f"the pedigree must give {child!r} a (father, mother), with None for an unknown parent")
+        for sample in child, *(parent for parent in couple if parent is not None):
+            if sample not in numbers:
+                raise ValueError(f"the pedigree names {sample!r}, which is no sample; write None for an unknown parent")
+        father, mother = (None if parent is None else numbers[parent] for parent in couple)
+        if parents.setdefault(numbers[child], (father, mother)) != (father, mother):
+            raise ValueError(f"the pedigree gives {child!r} two different pairs of parents")
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as fault:
+        raise ValueError(f"the pedigree makes {samples[fault.args[1][0]]} its own ancestor") from None
+    return Pedigree.of(parents)
 
 
-def _study(target: ArrayGenotypes, panel: ArrayGenotypes | None, genetic_map: ContigMap, runtime: Runtime) -> Study:
-    return read_study(target, Scope(maps=genetic_map), panel and ArrayReference(panel), runtime)
+def _without_phase_sets(batch: PhasedBatch) -> Genotypes:
+    """The result has one phase set. Sets that could not be joined, for want of donors, must not pass for one."""
+    genotypes = batch.genotypes()
+    if genotypes.phase_sets is None:
+        return genotypes
+    in_a_set = (genotypes.phase_sets != 0) & called_heterozygotes(genotypes.calls)
+    return replace(genotypes, unphased=genotypes.unphased | in_a_set)

@@ -1,4 +1,4 @@
-"""csd-phase."""
+"""The options of csd-phase."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,14 +19,14 @@ def run(
     ] = None,
     maps: groups.MapOptions,
     pedigree: Annotated[
-        Path | None, Option("--pedigree", metavar="FILE", help="A PLINK .fam, or columns of child, father and mother.")
+        Path | None, Option("--pedigree", metavar="FILE", help="A PLINK .fam, or a table of child, father and mother.")
     ] = None,
     scaffold: Annotated[
         Path | None,
         Option("--scaffold", metavar="FILE", help="Phased genotypes of these samples at some sites, as VCF or BCF."),
     ] = None,
     ignore_phase: Annotated[
-        bool, Option("--ignore-phase", help="Phase anew the genotypes that the target has phased already.")
+        bool, Option("--ignore-phase", help="Discard the phase that the target has already.")
     ] = False,
     keep_missing: Annotated[bool, Option("--keep-missing", help="Leave missing calls as they are.")] = False,
     confidence: Annotated[
@@ -34,7 +34,7 @@ def run(
     ] = False,
     passes: Annotated[
         int,
-        Option("--passes", metavar="N", min=1, max=MOST_PASSES, help="More are slower, and a little more accurate."),
+        Option("--passes", metavar="N", min=1, max=MOST_PASSES, help="More passes are slower and a bit more accurate."),
     ] = DEFAULT_PASSES,
     vcf: groups.VcfOutput,
     selection: groups.Selection,
@@ -42,12 +42,14 @@ def run(
 ) -> None:
     """Phase a cohort by itself, or any number of samples against a reference panel.
 
-    Missing calls are filled, and phase that is known already is kept. Every record and field survives: only GT
-    changes, with the counts that follow from it. All rates are fitted from the data.
+    Missing calls are filled, and phase that is known already is kept. Every record and field is copied: only
+    GT changes, with the counts that follow from it. All rates are fitted from the data.
     """
+    from csdtools.methods.phase.phaser import PhaseOptions
     from csdtools.pipelines.phase import PhaseJob, phase_files
 
     study = selection.of(target, maps, reference)
-    job = PhaseJob(study, vcf.options(), pedigree, scaffold, not ignore_phase, not keep_missing, confidence, passes)
+    settings = PhaseOptions(ignore_phase=ignore_phase, keep_missing=keep_missing, passes=passes)
+    job = PhaseJob(study, vcf.options(), settings, pedigree=pedigree, scaffold=scaffold, confidence=confidence)
     with execution.start() as runtime:
         phase_files(job, runtime)

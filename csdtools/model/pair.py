@@ -1,4 +1,4 @@
-"""A discretisation of the two-haplotype CSD (thesis 2.3.4). docs/methods.md says what it approximates.
+"""A discretisation of the two-haplotype CSD (thesis, section 2.3.4). docs/methods.md says what it approximates.
 
 Time is scaled as in times.py, so each lineage is absorbed at rate one, and the pair coalesces at rate 2/n. Seen from
 one lineage, which is absorbed at its own exponential time, the other has 2M classes: absorbed in one of the M
@@ -14,68 +14,75 @@ import numpy as np
 from csdtools.data.arrays import Float32, Float64, Int32
 from csdtools.model.times import TimeGrid
 
-APART, JOINED = 0, 1
-_NODES = 8  # of Gauss-Legendre quadrature, in each interval
+APART = 0
+JOINED = 1
+_NODES = 8  # Gauss-Legendre quadrature has this many nodes in each interval.
 
 
 @dataclass(frozen=True)
 class PairMoves:
     """Transition probabilities, by rate of recombination. A donor that is drawn anew comes from the donors' prior."""
 
-    stay: Float64  # [rate, APART, first's interval, second's] or [rate, JOINED, of coalescence, of absorption]
-    one: Float64  # [rate, the other's interval, from class, to class]: only this lineage recombines
-    shared: Float64  # [rate, interval of coalescence, from, to]: only the branch after the coalescence does
-    leave: Float64  # as stay: two branches or more do, and the pair is drawn anew
-    enter: Float64  # as stay: from this distribution
+    stay: Float64  # [rate, APART, first's interval, second's] or [rate, JOINED, coalescence, absorption]
+    one: Float64  # [rate, the other's interval, from class, to class]: only this lineage recombines.
+    shared: Float64  # [rate, interval of coalescence, from, to]: only the common branch recombines.
+    leave: Float64  # Indexed as `stay`: two branches or more recombine, and the pair is drawn anew.
+    enter: Float64  # Indexed as `stay`: the distribution from which the pair is then drawn.
 
 
 class PairTimes:
+    """The times of a pair on a grid, given the rate at which its two lineages coalesce."""
+
     def __init__(self, grid: TimeGrid, coalescence: float) -> None:
-        self._edges, self._coalescence = np.append(grid.starts, np.inf), coalescence
+        self._edges = np.append(grid.starts, np.inf)
+        self._coalescence = coalescence
         count = len(grid.starts)
         # The outer integral is over the other lineage's time, or that of coalescence; the inner over the crossover's.
         self._outer, weights = _quadrature(self._edges)
         self._weights = weights * (np.arange(len(weights)) // _NODES == np.arange(count)[:, None])  # [interval, node]
         cuts = np.sort(np.column_stack([np.tile(self._edges, (len(self._outer), 1)), self._outer]))
         self._inner, self._inner_weights = _quadrature(cuts)
-        classes = self._with_other() @ self._classes_after(np.zeros((len(self._outer), 1)))[:, 0]
+        classes = self._other_weights() @ self._classes_after(np.zeros((len(self._outer), 1)))[:, 0]
         self.prior = _by_kind(classes[None])[0]
 
-    def _with_other(self) -> Float64:
+    def _other_weights(self) -> Float64:
         return np.asarray(self._weights * np.exp(-self._outer))
 
     def _classes_after(self, times: Float64) -> Float64:
-        """[node, time, class]: the probability that a lineage ends in the class and after the time."""
-        other, rate = self._outer[:, None, None], 1 + self._coalescence
+        """Return the probability that a lineage ends in the class and after the time, as [node, time, class]."""
+        other = self._outer[:, None, None]
+        rate = 1 + self._coalescence
         bounds = np.maximum(times[..., None], self._edges)
         together = -np.diff(np.exp(-rate * np.minimum(bounds, other))) / rate
         alone = -np.diff(np.exp(-np.maximum(bounds, other))) * np.exp(-self._coalescence * other)
         return np.concatenate([together + alone, self._coalescence * together], axis=-1)
 
     def _shared_after(self, times: Float64) -> Float64:
-        """[node, time, interval]: the same for the branch that starts at a coalescence."""
+        """Return the probability that the common branch ends in the interval and after the time, for each node."""
         bounds = np.maximum(np.maximum(times, self._outer[:, None])[..., None], self._edges)
         return np.asarray(-np.diff(np.exp(self._outer[:, None, None] - bounds)))
 
-    def _with_coalescence(self) -> Float64:
+    def _coalescence_weights(self) -> Float64:
         return np.asarray(self._weights * self._coalescence * np.exp(-(2 + self._coalescence) * self._outer))
 
     def _flux(self, after: Float64, crossovers: Float64) -> Float64:
-        """[rate, node, from, to] on one branch, which breaks at a time and goes on from there as a free lineage."""
+        """Return [rate, node, from, to] for a branch that recombines, and goes on from there as a free lineage."""
         pairs = after[..., :, None] * after[..., None, :] / after.sum(axis=-1)[..., None, None]
         flat = np.swapaxes(crossovers * self._inner_weights, 0, 1) @ pairs.reshape(*pairs.shape[:2], -1)
         return np.asarray(np.swapaxes(flat, 0, 1).reshape(len(crossovers), -1, *pairs.shape[2:]))
 
     def moves(self, rates: Float64) -> PairMoves:
         rate = rates[:, None, None]
-        unbroken = np.exp(-rates[:, None] * self._outer)  # [rate, node]: a branch from zero to the node
-        own = self._flux(self._classes_after(self._inner), rate * np.exp(-rate * self._inner))
+        unbroken = np.exp(-rates[:, None] * self._outer)  # [rate, node]: no recombination before the node.
+        private_flux = self._flux(self._classes_after(self._inner), rate * np.exp(-rate * self._inner))
         since = self._inner - self._outer[:, None]
-        late = self._flux(self._shared_after(self._inner), rate * np.exp(-rate * since.clip(0)) * (since > 0))
-        one = np.einsum("bn,rn,rnst->rbst", self._with_other(), unbroken, own)
-        shared = np.einsum("cn,rn,rnst->rcst", self._with_coalescence(), unbroken**2, late)
-        several = _by_kind(np.einsum("bn,rn,rnst->rbs", self._with_other(), 1 - unbroken, own))
-        several[:, JOINED] += np.einsum("cn,rn,rnst->rcs", self._with_coalescence(), unbroken - unbroken**2, late)
+        common_flux = self._flux(self._shared_after(self._inner), rate * np.exp(-rate * since.clip(0)) * (since > 0))
+        one = np.einsum("bn,rn,rnst->rbst", self._other_weights(), unbroken, private_flux)
+        shared = np.einsum("cn,rn,rnst->rcst", self._coalescence_weights(), unbroken**2, common_flux)
+        several = _by_kind(np.einsum("bn,rn,rnst->rbs", self._other_weights(), 1 - unbroken, private_flux))
+        several[:, JOINED] += np.einsum(
+            "cn,rn,rnst->rcs", self._coalescence_weights(), unbroken - unbroken**2, common_flux
+        )
         count = len(self._weights)
         from_one = one.sum(axis=-1)
         moving = several + 2 * _by_kind(from_one)
@@ -91,7 +98,7 @@ class PairTimes:
         )
 
     def emissions(self, mutation: float) -> tuple[Float64, Float64]:
-        """For two alleles that mutate into each other, at each state's mean times.
+        """Return the emissions of apart and of joined states, at their mean times. Two alleles mutate into each other.
 
         Apart: [the donor's allele or the other, interval]. Joined: [both the donor's, both the other, one of each in
         a given order; interval of coalescence, of absorption].
@@ -102,23 +109,26 @@ class PairTimes:
 
         starts = np.maximum(self._outer[:, None], self._edges)
         beyond = np.exp(self._outer[:, None] - starts)
-        mass, moment = -np.diff(beyond), -np.diff(np.where(beyond > 0, starts - self._outer[:, None] + 1, 0) * beyond)
+        mass = -np.diff(beyond)
+        moment = -np.diff(np.where(beyond > 0, starts - self._outer[:, None] + 1, 0) * beyond)
         weights = self._weights * np.exp(-(2 + self._coalescence) * self._outer)
         total = np.maximum(weights @ mass, np.finfo(float).tiny)
-        private, common = changed(weights * self._outer @ mass / total), changed(weights @ moment / total)
-        same, both = (1 - private) ** 2, private**2
+        private = changed(weights * self._outer @ mass / total)
+        common = changed(weights @ moment / total)
+        same = (1 - private) ** 2
+        both = private**2
         joined = [(1 - common) * same + common * both, common * same + (1 - common) * both, private * (1 - private)]
-        apart = changed(self._with_other() @ self._outer / self._with_other().sum(axis=1))
+        apart = changed(self._other_weights() @ self._outer / self._other_weights().sum(axis=1))
         return np.stack([1 - apart, apart]), np.stack(joined)
 
 
 @dataclass(frozen=True)
 class PairChain:
-    """What the kernel needs."""
+    """The tables that the kernel reads."""
 
     prior: Float32
-    steps: Float32  # a row of PairMoves for each distinct rate
-    step_of: Int32  # [locus]: the row that leads to it
+    steps: Float32  # A row holds the PairMoves of one distinct rate.
+    step_of: Int32  # [locus]: the row of `steps` that leads to it.
     apart_emission: Float32
     joined_emission: Float32
 
@@ -136,7 +146,7 @@ class PairChain:
 
 
 def _by_kind(classes: Float64) -> Float64:
-    """[rate, the other's interval, class] as [rate, kind, ., .]. The apart states are the mean of the two views."""
+    """Rearrange [rate, the other's interval, class] like PairMoves.stay. Apart states average both lineages' views."""
     count = classes.shape[1]
     kinds = np.swapaxes(classes, 1, 2).reshape(-1, 2, count, count).copy()
     kinds[:, APART] = (kinds[:, APART] + np.swapaxes(kinds[:, APART], 1, 2)) / 2
@@ -144,9 +154,10 @@ def _by_kind(classes: Float64) -> Float64:
 
 
 def _quadrature(edges: Float64) -> tuple[Float64, Float64]:
-    """Nodes and weights in each piece between the edges, along the last axis. They are even in exp(-t/2)."""
+    """Return nodes and weights for each piece between the edges, along the last axis. The variable is exp(-t/2)."""
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-    upper, lower = np.exp(-edges[..., :-1, None] / 2), np.exp(-edges[..., 1:, None] / 2)
+    upper = np.exp(-edges[..., :-1, None] / 2)
+    lower = np.exp(-edges[..., 1:, None] / 2)
     points = lower + (upper - lower) * (1 - nodes) / 2
     shape = (*edges.shape[:-1], -1)
     return (-2 * np.log(points)).reshape(shape), (weights * (upper - lower) / points).reshape(shape)

@@ -25,7 +25,7 @@ def in_words(bits):
 def decode(kernel, chain, haplotypes, seen, unphased, panel, names=None):
     alleles, donors = np.zeros((2, len(seen), 8), np.uint32)
     alleles[:, :3], donors[:, :3] = in_words(panel).T, np.arange(3) if names is None else names
-    decoder = kernel.PairDecoder(chain, PADDED)
+    decoder = kernel.DiploidDecoder(chain, PADDED)
     return decoder.decode(in_words(haplotypes), in_words(seen), in_words(unphased), donors.view(np.int32), alleles)
 
 

@@ -20,6 +20,7 @@ from csdtools.data.bits import as_mask
 from csdtools.methods.phase.cohort import Cohort
 from csdtools.methods.phase.rates import PhasingRates
 from csdtools.methods.phase.sets import NO_SETS, PhaseSets
+from csdtools.model.one_interval import recombination_probability
 
 SEEDS = st.integers(0, 2**32)
 
@@ -55,7 +56,7 @@ class Case:
         in_use = np.arange(256) < np.repeat(widths, 32)[: self.markers, None]
         hidden = self.missing[0] | (self.counts == 1) | ((self.counts <= 2) & (haplotype == 0))
         emitted = in_use * np.where((alleles != haplotype[:, None]) & ~hidden[:, None], self.rates.mismatch, 1)
-        stay = np.append(0, 1 / (1.000001 + np.diff(self.rates.places)))
+        stay = np.append(0, 1 - recombination_probability(np.diff(self.rates.places)))
         jump = (1 - stay) * self.rates.share
         forward, entered, backward = np.zeros(emitted.shape), np.zeros(emitted.shape), np.ones(emitted.shape)
         for j in range(self.markers):

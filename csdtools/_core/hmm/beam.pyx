@@ -10,7 +10,7 @@ MEMORY links agree are merged, so all of them form a lattice:
           1 - 0 - 0 - 0
 
 The flow through the lattice gives each link's posterior, and a walk back through it draws a phasing. Most links are
-plain, so two or three paths are alive on average, and the cost is linear in the donors.
+clear, so two or three paths are alive on average, and the cost is linear in the donors.
 """
 
 from libc.math cimport log
@@ -30,10 +30,10 @@ cdef enum:
     MEMORY = 40
 
 cdef uint64_t REMEMBERED = (<uint64_t>1 << MEMORY) - 1
-cdef uint64_t ODD = <uint64_t>1 << 63  # beside the links: an odd number of switches since the last known heterozygote
-cdef float DOUBT = 0.02  # the chance of its other value at which a link is in doubt
+cdef uint64_t ODD = <uint64_t>1 << 63  # This marks an odd number of switches since the last known heterozygote.
+cdef float DOUBT = 0.02  # A link is in doubt if its less likely value has at least this chance.
 
-cdef struct Path:
+cdef struct BeamPath:
     double weight
     uint64_t links
     float sums[2]
@@ -44,13 +44,13 @@ cdef struct Candidate:
     float fits[2]
     int parent, node
 
-cdef struct Edge:
-    uint8_t parent, node, links  # the last two
-    float share  # of the node's weight
+cdef struct BeamEdge:
+    uint8_t parent, node, links  # Only the last two links are kept.
+    float share  # The part of the node's weight that comes by this edge.
 
 cdef struct Fork:
     int32_t marker, first_edge
-    float switched, switched_over_two  # posteriors of this link, and of it and the last fork's together
+    float switched, switched_over_two  # The posteriors of a switch here, and over this fork and the last together.
 
 
 cdef class Beam:
@@ -58,35 +58,46 @@ cdef class Beam:
 
     cdef Mosaics mosaics
     cdef const uint32_t[:, ::1] bits, missing, known, tied
-    cdef const uint32_t[::1] rare, single, cuts
+    cdef const uint32_t[::1] rare, singletons, cuts
     cdef const double[::1] places
     cdef float mismatch, share, cutoff
     cdef Locus[::1] loci
     cdef Fork[::1] forks
-    cdef Edge[::1] edges
+    cdef BeamEdge[::1] edges
     cdef uint8_t[::1] binding
     cdef uint32_t[::1] heterozygotes
-    cdef float[::1] ahead
+    cdef float[::1] betas
     cdef float[:, ::1] emitted
     cdef float[:, :, :, ::1] banks
-    cdef Path paths[MAX_PATHS]
+    cdef BeamPath paths[MAX_PATHS]
     cdef Py_ssize_t sample, words, locus_count, fork_count, alive
     cdef uint64_t random
 
     def __init__(self, cohort, Mosaics mosaics):
         cdef Py_ssize_t most = len(cohort.centimorgans) + 1
-        self.mosaics, self.words = mosaics, mosaics.words
-        self.bits, self.missing, self.known, self.tied = cohort.bits, cohort.missing, cohort.known, cohort.tied
-        self.rare, self.single = cohort.rare, cohort.single
-        self.loci, self.forks = np.empty(most, "i4,i4,i4,i4,i4,u4,f4,f4"), np.empty(most, "i4,i4,f4,f4")
+        self.mosaics = mosaics
+        self.words = mosaics.words
+        self.bits = cohort.bits
+        self.missing = cohort.missing
+        self.known = cohort.known
+        self.tied = cohort.tied
+        self.rare = cohort.rare
+        self.singletons = cohort.singletons
+        self.loci = np.empty(most, "i4,i4,i4,i4,i4,u4,f4,f4")
+        self.forks = np.empty(most, "i4,i4,f4,f4")
         self.edges = np.empty(most * MAX_PATHS, np.dtype("u1,u1,u1,f4", align=True))
-        self.binding, self.heterozygotes = np.empty(most, np.uint8), np.empty(self.words, np.uint32)
-        self.ahead, self.emitted = aligned(most * MAX_SLOTS), aligned((4, MAX_SLOTS))
+        self.binding = np.empty(most, np.uint8)
+        self.heterozygotes = np.empty(self.words, np.uint32)
+        self.betas = aligned(most * MAX_SLOTS)
+        self.emitted = aligned((4, MAX_SLOTS))
         self.banks = aligned((2, MAX_PATHS, 2, MAX_SLOTS))
 
     def use(self, rates, float cutoff):
         """Paths are dropped when they weigh less than `cutoff` times the best."""
-        self.places, self.cuts, self.mismatch, self.share = rates.places, rates.cuts, rates.mismatch, rates.share
+        self.places = rates.places
+        self.cuts = rates.cuts
+        self.mismatch = rates.mismatch
+        self.share = rates.share
         self.cutoff = cutoff
 
     def phase(self, uint64_t seed, uint32_t[:, ::1] out, uint16_t[:, ::1] votes):
@@ -98,7 +109,8 @@ cdef class Beam:
         """
         cdef double log_likelihood
         cdef uint16_t* counted = NULL if votes is None else &votes[0, 0]
-        self.sample, self.random = self.mosaics.sample, seed
+        self.sample = self.mosaics.sample
+        self.random = seed
         with nogil:
             mode = flush_denormals()
             self.find_loci()
@@ -110,71 +122,87 @@ cdef class Beam:
         return log_likelihood
 
     cdef void find_loci(self) noexcept nogil:
+        """Cut the markers into loci at the cuts of this pass, and so that no locus has an open link inside it."""
         cdef Py_ssize_t word, marker
         cdef uint32_t heterozygotes, events, cuts, bit
         cdef Locus* locus = &self.loci[0]
-        cdef bint met = False, last_known = False, forking
-        locus.first, locus.fork, locus.heterozygotes = 0, -1, 0
+        cdef bint started = False
+        cdef bint last_known = False
+        cdef bint forking
+        locus.first = 0
+        locus.fork = -1
+        locus.heterozygotes = 0
         for word in range(self.words):
             heterozygotes = self.bits[2 * self.sample, word] ^ self.bits[2 * self.sample + 1, word]
-            heterozygotes &= ~(self.missing[self.sample, word] | self.single[word])
+            heterozygotes &= ~(self.missing[self.sample, word] | self.singletons[word])
             cuts = self.cuts[word] | 1 if word else self.cuts[word] & ~1
-            self.heterozygotes[word], events = heterozygotes, heterozygotes | cuts
+            self.heterozygotes[word] = heterozygotes
+            events = heterozygotes | cuts
             while events:
                 bit = events & -events
-                marker, events = BLOCK * word + lowest_bit(events), events ^ bit
-                forking = met and heterozygotes & bit and not (last_known and self.tied[self.sample, word] & bit)
+                marker = BLOCK * word + lowest_bit(events)
+                events ^= bit
+                forking = started and heterozygotes & bit and not (last_known and self.tied[self.sample, word] & bit)
                 if cuts & bit or (forking and locus.heterozygotes):
                     locus.end = marker
                     locus += 1
-                    locus.first, locus.fork, locus.heterozygotes = marker, -1, 0
+                    locus.first = marker
+                    locus.fork = -1
+                    locus.heterozygotes = 0
                 if forking:
                     locus.fork = marker
                 if heterozygotes & bit:
                     locus.heterozygotes |= bit
-                    met, last_known = True, self.known[self.sample, word] & bit != 0
-        locus.end, self.locus_count = self.places.shape[0], locus - &self.loci[0] + 1
+                    started = True
+                    last_known = self.known[self.sample, word] & bit != 0
+        locus.end = self.places.shape[0]
+        self.locus_count = locus - &self.loci[0] + 1
         measure(&self.loci[0], self.locus_count, &self.places[0], &self.mosaics.widths[0], self.share)
 
     cdef inline void emit(self, const Locus* locus, int haplotype, uint32_t hidden, float* out) noexcept nogil:
         cdef Py_ssize_t word = locus.first // BLOCK
-        cdef uint32_t own = self.bits[2 * self.sample + haplotype, word]
+        cdef uint32_t target = self.bits[2 * self.sample + haplotype, word]
         # That a donor has a rare allele which the sample lacks says little: it is likely a recent mutation.
-        hidden |= self.missing[self.sample, word] | self.single[word] | self.rare[word] & ~own
+        hidden |= self.missing[self.sample, word] | self.singletons[word] | self.rare[word] & ~target
         hidden |= ~between(word, locus.first, locus.end)
-        emit(&self.mosaics.alleles[word, 0], locus.width, own, ~hidden, self.mismatch, out)
+        emit(&self.mosaics.alleles[word, 0], locus.width, target, ~hidden, self.mismatch, out)
 
     cdef void look_ahead(self) noexcept nogil:
-        """The backward pass. Also notes the loci after which the next known heterozygote is tied to the last."""
+        """Run the backward pass, and note the loci after which the next known heterozygote is tied to the last."""
         cdef Py_ssize_t j, slot
         cdef const Locus* locus = &self.loci[self.locus_count - 1]
         cdef uint32_t known
         cdef bint binding = False
         for slot in range(locus.width):
-            self.ahead[locus.at + slot] = 1
+            self.betas[locus.offset + slot] = 1
         for j in range(self.locus_count - 1, 0, -1):
             locus = &self.loci[j]
             self.emit(locus, 0, locus.heterozygotes, &self.emitted[0, 0])
-            step_back(locus, &self.emitted[0, 0], &self.ahead[0])
-            self.binding[j], known = binding, locus.heterozygotes & self.known[self.sample, locus.first // BLOCK]
+            step_back(locus, &self.emitted[0, 0], &self.betas[0])
+            self.binding[j] = binding
+            known = locus.heterozygotes & self.known[self.sample, locus.first // BLOCK]
             if known:
                 binding = known & -known & self.tied[self.sample, locus.first // BLOCK] != 0
 
     cdef double forward(self) noexcept nogil:
         cdef Py_ssize_t j, i, haplotype, bank = 0
         cdef const Locus* locus
-        cdef Path* path
+        cdef BeamPath* path
         cdef float* values
-        cdef double product = 1, log_likelihood = 0
-        self.alive, self.fork_count, self.forks[0].first_edge = 1, 0, 0
-        self.paths[0] = Path(1, 0, [1, 1])
+        cdef double product = 1
+        cdef double log_likelihood = 0
+        self.alive = 1
+        self.fork_count = 0
+        self.forks[0].first_edge = 0
+        self.paths[0] = BeamPath(1, 0, [1, 1])
         memset(&self.banks[0, 0, 0, 0], 0, 2 * MAX_SLOTS * sizeof(float))
         for j in range(self.locus_count):
             locus = &self.loci[j]
             for haplotype in range(2 if locus.heterozygotes else 1):
                 self.emit(locus, haplotype, 0, &self.emitted[haplotype, 0])
-            for i in range(2 * self.alive if j and locus.width > (locus - 1).width else 0):
-                widen(&self.banks[bank, i // 2, i % 2, 0], locus)
+            if j and locus.width > (locus - 1).width:
+                for i in range(2 * self.alive):
+                    widen(&self.banks[bank, i // 2, i % 2, 0], locus)
             if locus.fork >= 0:
                 self.branch(j, bank)
                 bank = 1 - bank
@@ -189,7 +217,8 @@ cdef class Beam:
                     )
             product *= self.normalise()
             if not 1e-200 < product < 1e200:
-                log_likelihood, product = log_likelihood + log(product), 1
+                log_likelihood = log_likelihood + log(product)
+                product = 1
         for i in range(self.alive):
             self.paths[i].weight *= <double>self.paths[i].sums[0] * self.paths[i].sums[1]
         return log_likelihood + log(product * self.normalise())
@@ -205,29 +234,33 @@ cdef class Beam:
         return total
 
     cdef inline void branch(self, Py_ssize_t j, Py_ssize_t bank) noexcept nogil:
-        """A child's haplotypes are numbered by their alleles at the fork, and scaled so that its weight is its fit."""
+        """Fork every path. A child's haplotypes are numbered by their alleles at the fork, and are scaled so that its
+        weight is its fit."""
         cdef Candidate candidates[2 * MAX_PATHS]
         cdef Candidate* survivors[2 * MAX_PATHS]
-        cdef Path children[MAX_PATHS]
+        cdef BeamPath children[MAX_PATHS]
         cdef const Locus* locus = &self.loci[j]
         cdef Fork* fork = &self.forks[self.fork_count]
-        cdef Edge* edges = &self.edges[fork.first_edge]
+        cdef BeamEdge* edges = &self.edges[fork.first_edge]
         cdef Py_ssize_t count, nodes = 0, i, node
         cdef const Candidate* candidate
-        cdef Path* child
+        cdef BeamPath* child
         count = prune(candidates, self.weigh(j, bank, candidates), self.cutoff, survivors)
         for i in range(count):
             node = 0
             while node < nodes and children[node].links != survivors[i].links:
                 node += 1
             if node == nodes:
-                children[node].links, children[node].weight, children[node].sums[0] = survivors[i].links, 0, 0
+                children[node].links = survivors[i].links
+                children[node].weight = 0
+                children[node].sums[0] = 0
                 nodes += 1
             children[node].weight += survivors[i].weight
             survivors[i].node = node
         for i in range(count):
-            candidate, child = survivors[i], &children[survivors[i].node]
-            edges[i] = Edge(candidate.parent, candidate.node, candidate.links & 3, candidate.weight / child.weight)
+            candidate = survivors[i]
+            child = &children[survivors[i].node]
+            edges[i] = BeamEdge(candidate.parent, candidate.node, candidate.links & 3, candidate.weight / child.weight)
             step_pair(
                 &self.banks[bank, candidate.parent, 0, 0], candidate.links & 1, self.paths[candidate.parent].sums,
                 [edges[i].share / candidate.fits[0], edges[i].share / candidate.fits[1]], locus, &self.emitted[0, 0],
@@ -235,33 +268,45 @@ cdef class Beam:
             )
         for i in range(nodes):
             self.paths[i] = children[i]
-        self.alive, fork.marker, fork[1].first_edge = nodes, locus.fork, fork.first_edge + count
+        self.alive = nodes
+        fork.marker = locus.fork
+        fork[1].first_edge = fork.first_edge + count
         self.fork_count += 1
 
     cdef inline Py_ssize_t weigh(self, Py_ssize_t j, Py_ssize_t bank, Candidate* candidates) noexcept nogil:
-        """List each path's forks, less those that would break a tie."""
+        """List each path's forks, except those that would break a known phase."""
         cdef const Locus* locus = &self.loci[j]
-        cdef Py_ssize_t second = MAX_SLOTS // LANES, count = 0, v, i, link, haplotype
+        cdef Py_ssize_t second = MAX_SLOTS // LANES
+        cdef Py_ssize_t count = 0
+        cdef Py_ssize_t v, i, link, haplotype
         cdef const floats* emitted = <const floats*>&self.emitted[0, 0]
-        cdef const floats* ahead = <const floats*>&self.ahead[locus.at]
+        cdef const floats* betas = <const floats*>&self.betas[locus.offset]
         cdef floats* future = <floats*>&self.emitted[2, 0]
         cdef const floats* values
-        cdef floats straight_0 = splat(0), straight_1 = splat(0), crossed_0, crossed_1
+        cdef floats straight_0 = splat(0)
+        cdef floats straight_1 = splat(0)
+        cdef floats crossed_0, crossed_1
         cdef float entered[2]
         cdef float kept[2][2]
         cdef bint tied = self.tied[self.sample, locus.fork // BLOCK] >> locus.fork % BLOCK & 1
         cdef bint known = self.known[self.sample, locus.fork // BLOCK] >> locus.fork % BLOCK & 1
         cdef uint64_t counted = ODD if self.binding[j] and not known else 0, odd
-        cdef const Path* path
+        cdef const BeamPath* path
         cdef Candidate* candidate
         for v in range(locus.width // LANES):
-            future[v], future[second + v] = emitted[v] * ahead[v], emitted[second + v] * ahead[v]
+            future[v] = emitted[v] * betas[v]
+            future[second + v] = emitted[second + v] * betas[v]
             straight_0 += future[v]
             straight_1 += future[second + v]
-        entered[0], entered[1] = locus.jump * lane_sum(straight_0), locus.jump * lane_sum(straight_1)
+        entered[0] = locus.jump * lane_sum(straight_0)
+        entered[1] = locus.jump * lane_sum(straight_1)
         for i in range(self.alive):
-            path, values = &self.paths[i], <const floats*>&self.banks[bank, i, 0, 0]
-            straight_0 = straight_1 = crossed_0 = crossed_1 = splat(0)
+            path = &self.paths[i]
+            values = <const floats*>&self.banks[bank, i, 0, 0]
+            straight_0 = splat(0)
+            straight_1 = splat(0)
+            crossed_0 = splat(0)
+            crossed_1 = splat(0)
             for v in range(locus.width // LANES):
                 straight_0 += values[v] * future[v]
                 crossed_1 += values[v] * future[second + v]
@@ -276,7 +321,8 @@ cdef class Beam:
                         locus.stay * kept[link][haplotype] + entered[haplotype] * path.sums[haplotype ^ link]
                     )
                 candidate.weight = path.weight * candidate.fits[0] * candidate.fits[1]
-                candidate.links, candidate.parent = (path.links << 1 | link) & REMEMBERED | odd & counted, i
+                candidate.links = (path.links << 1 | link) & REMEMBERED | odd & counted
+                candidate.parent = i
                 count += not (tied and odd)
         return count
 
@@ -288,15 +334,18 @@ cdef class Beam:
         cdef float flow, draw = uniform(&self.random)
         cdef Py_ssize_t i, f, node = 0
         cdef Fork* fork
-        cdef const Edge* edge
-        cdef const Edge* chosen = NULL
+        cdef const BeamEdge* edge
+        cdef const BeamEdge* chosen = NULL
         for i in range(self.alive):
-            later[i], node = self.paths[i].weight, i if draw >= 0 else node
+            later[i] = self.paths[i].weight
+            node = i if draw >= 0 else node
             draw -= later[i]
         memset(switches, 0, self.words * sizeof(uint32_t))
         for f in range(self.fork_count - 1, -1, -1):
-            fork, draw = &self.forks[f], uniform(&self.random)
-            fork.switched = fork.switched_over_two = 0
+            fork = &self.forks[f]
+            draw = uniform(&self.random)
+            fork.switched = 0
+            fork.switched_over_two = 0
             memset(earlier, 0, sizeof(both[0]))
             for i in range(fork.first_edge, fork[1].first_edge):
                 edge = &self.edges[i]
@@ -305,67 +354,91 @@ cdef class Beam:
                 fork.switched += flow * (edge.links & 1)
                 fork.switched_over_two += flow * ((edge.links ^ edge.links >> 1) & 1)
                 if edge.node == node and draw >= 0:
-                    chosen, draw = edge, draw - edge.share
-            later, earlier, node = earlier, later, chosen.parent
+                    chosen = edge
+                    draw = draw - edge.share
+            later, earlier = earlier, later
+            node = chosen.parent
             switches[fork.marker // BLOCK] |= <uint32_t>(chosen.links & 1) << fork.marker % BLOCK
 
     cdef void report(self, uint32_t* out, uint16_t* votes) noexcept nogil:
-        cdef const uint32_t* own = &self.bits[2 * self.sample, 0]
+        """Turn the drawn switches in `out` into haplotypes, mark the doubtful links, and add the votes."""
+        cdef const uint32_t* target = &self.bits[2 * self.sample, 0]
         cdef const Fork* fork = &self.forks[0]
         cdef Py_ssize_t word, words = self.words, i
-        cdef uint32_t turned = 0, left, bit
+        cdef uint32_t parity = 0, exchanged, remaining, bit
         cdef float switched, over_two, last_switched = 0
-        cdef bint allele, last = False, second_last = False, forked = False
+        cdef bint last = False
+        cdef bint second_last = False
+        cdef bint forked = False
+        cdef bint allele, at_fork
         self.forks[self.fork_count].marker = -1
         for word in range(words):
-            turned = out[word] ^ turned >> 31
-            for i in range(5):  # each bit becomes the parity of the switches up to it
-                turned ^= turned << (1 << i)
-            left = turned & (own[word] ^ own[words + word])
-            out[word], out[words + word], out[2 * words + word] = own[word] ^ left, own[words + word] ^ left, 0
-            left = self.heterozygotes[word]
-            while left:
-                bit = left & -left
-                switched, over_two, allele = 0, last_switched, own[word] & bit != 0
-                if BLOCK * word + lowest_bit(left) == fork.marker:
-                    switched, over_two = fork.switched, fork.switched_over_two if forked else fork.switched
+            parity = out[word] ^ parity >> 31
+            for i in range(5):  # Each bit becomes the parity of the switches up to it.
+                parity ^= parity << (1 << i)
+            exchanged = parity & (target[word] ^ target[words + word])
+            out[word] = target[word] ^ exchanged
+            out[words + word] = target[words + word] ^ exchanged
+            out[2 * words + word] = 0
+            remaining = self.heterozygotes[word]
+            while remaining:
+                bit = remaining & -remaining
+                switched = 0
+                over_two = last_switched
+                allele = target[word] & bit != 0
+                at_fork = BLOCK * word + lowest_bit(remaining) == fork.marker
+                if at_fork:
+                    switched = fork.switched
+                    over_two = fork.switched_over_two if forked else fork.switched
                     out[2 * words + word] |= bit if DOUBT < switched < 1 - DOUBT else 0
-                forked = BLOCK * word + lowest_bit(left) == fork.marker
+                forked = at_fork
                 if votes:
                     votes[0] += <int>(VOTE * (switched if allele != last else 1 - switched) + 0.5)
                     votes[1] += <int>(VOTE * (over_two if allele != second_last else 1 - over_two) + 0.5)
                     votes += 2
-                fork, left, last_switched, last, second_last = fork + forked, left ^ bit, switched, allele, last
+                fork += forked
+                remaining ^= bit
+                last_switched = switched
+                second_last = last
+                last = allele
 
 
 cdef inline void step_pair(
     const float* before, int crossed, const float* sums, const float* scales, const Locus* locus, const float* emitted,
     bint adding, float* after, float* new_sums,
 ) noexcept nogil:
-    """Write a path's next forward values, or add them to those in `after`. One loop for both hides the latency."""
+    """Write a path's next forward values, or add them to those in `after`. Sharing one loop hides latency."""
     cdef Py_ssize_t second = MAX_SLOTS // LANES, v
     cdef const floats* firsts = <const floats*>before + crossed * second
     cdef const floats* seconds = <const floats*>before + (1 - crossed) * second
     cdef const floats* first_emitted = <const floats*>emitted
     cdef const floats* second_emitted = first_emitted + (second if locus.heterozygotes else 0)
     cdef floats* out = <floats*>after
-    cdef floats kept_0 = splat(locus.stay * scales[0]), gained_0 = splat(locus.jump * sums[crossed] * scales[0])
-    cdef floats kept_1 = splat(locus.stay * scales[1]), gained_1 = splat(locus.jump * sums[1 - crossed] * scales[1])
-    cdef floats total_0 = splat(0), total_1 = splat(0), value_0, value_1
+    cdef floats kept_0 = splat(locus.stay * scales[0])
+    cdef floats gained_0 = splat(locus.jump * sums[crossed] * scales[0])
+    cdef floats kept_1 = splat(locus.stay * scales[1])
+    cdef floats gained_1 = splat(locus.jump * sums[1 - crossed] * scales[1])
+    cdef floats total_0 = splat(0)
+    cdef floats total_1 = splat(0)
+    cdef floats value_0, value_1
     for v in range(locus.width // LANES):
         value_0 = (kept_0 * firsts[v] + gained_0) * first_emitted[v]
         value_1 = (kept_1 * seconds[v] + gained_1) * second_emitted[v]
         if adding:
-            value_0, value_1 = value_0 + out[v], value_1 + out[second + v]
-        out[v], out[second + v] = value_0, value_1
-        total_0, total_1 = total_0 + value_0, total_1 + value_1
-    new_sums[0], new_sums[1] = lane_sum(total_0), lane_sum(total_1)
+            value_0 += out[v]
+            value_1 += out[second + v]
+        out[v] = value_0
+        out[second + v] = value_1
+        total_0 += value_0
+        total_1 += value_1
+    new_sums[0] = lane_sum(total_0)
+    new_sums[1] = lane_sum(total_1)
 
 
 cdef inline Py_ssize_t prune(
     Candidate* candidates, Py_ssize_t count, float cutoff, Candidate** survivors
 ) noexcept nogil:
-    """List the heavy candidates, raising the bar if there are too many. Returns their number."""
+    """List the heavy candidates, raising the cutoff if there are too many, and return their number."""
     cdef double best = 0, least
     cdef Py_ssize_t i, kept
     for i in range(count):

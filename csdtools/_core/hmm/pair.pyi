@@ -5,7 +5,7 @@ from csdtools.model.pair import PairChain
 
 DONORS: int
 
-class PairDecoder:
+class DiploidDecoder:
     def __init__(self, chain: PairChain, shares: Sequence[float]) -> None: ...
     def decode(
         self, haplotypes: UInt32, seen: UInt32, unphased: UInt32, donors: Int32, alleles: UInt32

@@ -1,4 +1,4 @@
-"""Follow a sample's two haplotypes, as they are phased, through its mosaics: whom they copy, and how faithfully."""
+"""Run forward-backward on a sample's two haplotypes as they are phased, to see whom they copy and how faithfully."""
 
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
@@ -17,35 +17,44 @@ cdef class Tracer:
 
     cdef Mosaics mosaics
     cdef const uint32_t[:, ::1] missing
-    cdef const uint32_t[::1] rare, single
+    cdef const uint32_t[::1] rare, singletons
     cdef const double[::1] places
     cdef float mismatch, share
     cdef Locus[::1] loci
-    cdef float[::1] ahead
+    cdef float[::1] betas
     cdef float[:, ::1] work
 
     def __init__(self, cohort, Mosaics mosaics):
-        self.mosaics, self.missing, self.rare, self.single = mosaics, cohort.missing, cohort.rare, cohort.single
-        self.ahead, self.work = aligned(len(cohort.centimorgans) * MAX_SLOTS), aligned((3, MAX_SLOTS))
+        self.mosaics = mosaics
+        self.missing = cohort.missing
+        self.rare = cohort.rare
+        self.singletons = cohort.singletons
+        self.betas = aligned(len(cohort.centimorgans) * MAX_SLOTS)
+        self.work = aligned((3, MAX_SLOTS))
 
     def use(self, rates):
-        self.places, self.mismatch, self.share = rates.places, rates.mismatch, rates.share
+        self.places = rates.places
+        self.mismatch = rates.mismatch
+        self.share = rates.share
         loci = np.zeros(len(rates.loci), "i4,i4,i4,i4,i4,u4,f4,f4")
-        loci["f0"], loci["f1"] = rates.loci, np.append(rates.loci[1:], len(rates.places))
+        loci["f0"] = rates.loci
+        loci["f1"] = np.append(rates.loci[1:], len(rates.places))
         self.loci = loci
 
     def trace(self, uint32_t[:, ::1] haplotypes, float[:, ::1] filled=None, float[:, :, ::1] copied=None):
         """Decode the sample whose mosaics were last built, and give its missing markers their likelier alleles.
-        Returns the expected numbers of recombinations and of mismatches.
+        Return the expected numbers of recombinations and of mismatches.
 
         filled[haplotype, i] is set to the probability of allele 1 at the sample's ith missing marker.
         copied[haplotype, word, slot] is set to the mean posterior of the slot in the word.
         """
         cdef Py_ssize_t haplotype
         cdef double events[2]
-        cdef bint filling = filled is not None and filled.shape[1], copying = copied is not None
+        cdef bint filling = filled is not None and filled.shape[1]
+        cdef bint copying = copied is not None
         with nogil:
-            mode, events = flush_denormals(), [0, 0]
+            mode = flush_denormals()
+            events = [0, 0]
             measure(&self.loci[0], self.loci.shape[0], &self.places[0], &self.mosaics.widths[0], self.share)
             for haplotype in range(2):
                 self.backward(&haplotypes[haplotype, 0])
@@ -58,23 +67,24 @@ cdef class Tracer:
 
     cdef inline void emit(self, const Locus* locus, const uint32_t* haplotype) noexcept nogil:
         cdef Py_ssize_t word = locus.first // BLOCK
-        cdef uint32_t own = haplotype[word], hidden = self.missing[self.mosaics.sample, word] | self.single[word]
-        hidden |= self.rare[word] & ~own | ~between(word, locus.first, locus.end)
-        emit(&self.mosaics.alleles[word, 0], locus.width, own, ~hidden, self.mismatch, &self.work[0, 0])
+        cdef uint32_t target = haplotype[word]
+        cdef uint32_t hidden = self.missing[self.mosaics.sample, word] | self.singletons[word]
+        hidden |= self.rare[word] & ~target | ~between(word, locus.first, locus.end)
+        emit(&self.mosaics.alleles[word, 0], locus.width, target, ~hidden, self.mismatch, &self.work[0, 0])
 
     cdef void backward(self, const uint32_t* haplotype) noexcept nogil:
         cdef Py_ssize_t last = self.loci.shape[0] - 1, j, slot
         for slot in range(self.loci[last].width):
-            self.ahead[self.loci[last].at + slot] = 1
+            self.betas[self.loci[last].offset + slot] = 1
         for j in range(last, 0, -1):
             self.emit(&self.loci[j], haplotype)
-            step_back(&self.loci[j], &self.work[0, 0], &self.ahead[0])
+            step_back(&self.loci[j], &self.work[0, 0], &self.betas[0])
 
     cdef void forward(self, uint32_t* haplotype, double* events, float* filled, float* copied) noexcept nogil:
         cdef const floats* emitted = <const floats*>&self.work[0, 0]
         cdef floats* values = <floats*>&self.work[1, 0]
         cdef floats* joint = <floats*>&self.work[2, 0]
-        cdef const floats* ahead
+        cdef const floats* betas
         cdef const words* alleles
         cdef const Locus* locus
         cdef floats kept, whole, entered, faithful, ones
@@ -85,21 +95,26 @@ cdef class Tracer:
         memset(values, 0, MAX_SLOTS * sizeof(float))
         for j in range(self.loci.shape[0]):
             locus = &self.loci[j]
-            word, vectors, ahead = locus.first // BLOCK, locus.width // LANES, <const floats*>&self.ahead[locus.at]
+            word = locus.first // BLOCK
+            vectors = locus.width // LANES
+            betas = <const floats*>&self.betas[locus.offset]
             self.emit(locus, haplotype)
             if j:
                 widen(<float*>values, locus)
-            kept, whole = splat(locus.stay / total), splat(0)
+            kept = splat(locus.stay / total)
+            whole = splat(0)
             for v in range(vectors):
                 values[v] = (kept * values[v] + splat(locus.jump)) * emitted[v]
                 whole += values[v]
             total = lane_sum(whole)
             gaps = self.missing[self.mosaics.sample, word] & between(word, locus.first, locus.end)
-            whole = entered = faithful = splat(0)
+            whole = splat(0)
+            entered = splat(0)
+            faithful = splat(0)
             for v in range(vectors):
-                joint[v] = values[v] * ahead[v]
+                joint[v] = values[v] * betas[v]
                 whole += joint[v]
-                entered += emitted[v] * ahead[v]
+                entered += emitted[v] * betas[v]
                 faithful += joint[v] * emitted[v]
             four_sums(whole, entered, faithful, faithful, sums)
             events[0] += locus.jump * sums[1] / sums[0] if j else 0
@@ -115,8 +130,10 @@ cdef class Tracer:
                 ones = splat(0)
                 for v in range(vectors):
                     ones += by_bit(alleles[v], lowest_bit(gaps), splat(0), joint[v])
-                chance, bit = lane_sum(ones) / sums[0], gaps & -gaps
-                haplotype[word], gaps = haplotype[word] | bit if chance > 0.5 else haplotype[word] & ~bit, gaps ^ bit
+                chance = lane_sum(ones) / sums[0]
+                bit = gaps & -gaps
+                haplotype[word] = haplotype[word] | bit if chance > 0.5 else haplotype[word] & ~bit
+                gaps ^= bit
                 if filled:
                     filled[0] = chance
                     filled += 1

@@ -9,63 +9,84 @@ from csdtools.data.arrays import Float64, Int32, Int64, UInt32, unpack_words
 from csdtools.data.bits import as_mask, rows_by_column, word_middles
 from csdtools.methods.phase.sets import PhaseSets
 
-_TWIN_CM, _TWIN_WORDS = 1.0, 4  # the least stretch over which two samples are taken to share both haplotypes
+# Two samples count as twins if they share both haplotypes over a stretch that is at least this long in both units.
+_TWIN_CM = 1.0
+_TWIN_WORDS = 4
 
 
-def rare_limit(size: int) -> int:
-    """The count up to which an allele's carriers are looked up, and it is not sorted on, among `size` haplotypes."""
-    return min(max(size // 500, 2), 24)
+def rare_limit(haplotypes: int) -> int:
+    """Alleles up to this count are rare: their carriers are looked up, and the PBWT does not sort on them."""
+    return min(max(haplotypes // 500, 2), 24)
 
 
 @dataclass(frozen=True)
 class Cohort:
-    bits: UInt32  # [haplotype, word]: the samples', and then the panel's
-    members: Int32  # the haplotypes that may be copied
-    missing: UInt32  # [sample, word]
-    known: UInt32  # heterozygotes that belong to a phase set
-    tied: UInt32  # and keep their phase to the one of them before
-    doubtful: UInt32  # heterozygotes whose link was in doubt in the last pass
-    rare: UInt32  # [word]
-    single: UInt32
+    bits: UInt32  # [haplotype, word]: the samples come first, and then the panel.
+    members: Int32  # The haplotypes that may be copied.
+    missing: UInt32  # [sample, word], as are the next three.
+    known: UInt32  # The heterozygotes that belong to a phase set.
+    tied: UInt32  # The known heterozygotes that must keep their phase to the known one before.
+    doubtful: UInt32  # The heterozygotes whose link was in doubt in the last pass.
+    rare: UInt32  # [word], as are the next two.
+    singletons: UInt32
     common: UInt32
     centimorgans: Float64
-    carrier_starts: Int64  # per marker; only rare ones list their carriers, and a sample's haplotypes go together
-    carriers: Int32
-    surroundings: Int32  # [word, side]: the word before which a search for twins stops
+    carrier_starts: Int64  # [marker]: where its list begins in `carriers`. Only rare markers have one.
+    carriers: Int32  # Both haplotypes of a sample that carries the allele are listed.
+    surroundings: Int32  # [word, side]: the word before which a search for twins stops.
 
     @classmethod
     def build(
         cls, bits: UInt32, members: Int32, missing: UInt32, counts: Int64, centimorgans: Float64, sets: PhaseSets
     ) -> Self:
-        """Gives the bits the phase of the sets."""
-        samples, markers = len(missing), len(counts)
+        """The bits are changed in place, to have the phase of the sets."""
+        size = 2 * len(missing)
         is_rare = counts <= rare_limit(len(members))
-        rare, single = as_mask(is_rare), as_mask(counts == 1)
         sets.write(bits)
-        known, tied = sets[counts[sets.markers] != 1].chains(samples, markers)
-        carrying = bits & (rare & ~single)
-        carrying[: 2 * samples] = np.repeat(carrying[: 2 * samples : 2] | carrying[1 : 2 * samples : 2], 2, axis=0)
-        words = np.arange(len(rare))
-        middles = word_middles(centimorgans)
-        before = np.minimum(np.searchsorted(middles, middles - _TWIN_CM) - 1, words - _TWIN_WORDS)
-        after = np.maximum(np.searchsorted(middles, middles + _TWIN_CM), words + _TWIN_WORDS)
-        # Where one side is cut short by the window's end, the other decides.
-        left, right = before >= -1, after <= len(words)
-        before, after = np.where(left | ~right, before, words), np.where(right | ~left, after, words)
-        surroundings = np.column_stack([before, after]).clip(-1, len(words)).astype(np.int32)
+        known, tied = sets[counts[sets.markers] != 1].chains(len(missing), len(counts))
+        carrying = bits & as_mask(is_rare & (counts != 1))
+        carrying[:size] = np.repeat(carrying[:size:2] | carrying[1:size:2], 2, axis=0)
+        carrier_starts, carriers = rows_by_column(carrying, len(counts))
         return cls(
-            *(bits, members, missing, known, tied, np.zeros_like(missing), rare, single, as_mask(~is_rare)),
-            *(centimorgans, *rows_by_column(carrying, markers), surroundings),
+            bits=bits,
+            members=members,
+            missing=missing,
+            known=known,
+            tied=tied,
+            doubtful=np.zeros_like(missing),
+            rare=as_mask(is_rare),
+            singletons=as_mask(counts == 1),
+            common=as_mask(~is_rare),
+            centimorgans=centimorgans,
+            carrier_starts=carrier_starts,
+            carriers=carriers,
+            surroundings=_twin_surroundings(centimorgans),
         )
 
     @property
     def samples(self) -> int:
         return len(self.missing)
 
+    def haplotypes(self, sample: int) -> UInt32:
+        return self.bits[2 * sample : 2 * sample + 2]
+
     def heterozygotes(self, samples: int | slice = slice(None)) -> UInt32:
-        """The called ones."""
-        own = self.bits[: 2 * self.samples]
-        return np.asarray((own[::2][samples] ^ own[1::2][samples]) & ~self.missing[samples])
+        """Missing calls are left out."""
+        target = self.bits[: 2 * self.samples]
+        return np.asarray((target[::2][samples] ^ target[1::2][samples]) & ~self.missing[samples])
 
     def markers_in(self, mask: UInt32) -> Int32:
         return np.flatnonzero(unpack_words(mask, len(self.centimorgans))).astype(np.int32)
+
+
+def _twin_surroundings(centimorgans: Float64) -> Int32:
+    middles = word_middles(centimorgans)
+    words = np.arange(len(middles))
+    before = np.minimum(np.searchsorted(middles, middles - _TWIN_CM) - 1, words - _TWIN_WORDS)
+    after = np.maximum(np.searchsorted(middles, middles + _TWIN_CM), words + _TWIN_WORDS)
+    # Where the window's end cuts one side short, only the other side is searched.
+    fits_left = before >= -1
+    fits_right = after <= len(words)
+    before = np.where(fits_left | ~fits_right, before, words)
+    after = np.where(fits_right | ~fits_left, after, words)
+    return np.column_stack([before, after]).clip(-1, len(words)).astype(np.int32)

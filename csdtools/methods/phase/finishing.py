@@ -1,11 +1,10 @@
-"""The last pass, with the phase settled at large: lone doubts, missing calls, and singletons.
+"""The last pass, which settles isolated doubtful heterozygotes, missing calls and singletons.
 
-No donor carries a singleton, so only time can tell: the mutation more likely lies on the longer branch. That is the
-work of the pair kernel.
+No donor carries a singleton, so only times can phase it: the mutation more likely lies on the longer branch. The
+two-haplotype CSD gives those times.
 """
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,98 +14,104 @@ from csdtools._core.pbwt.mosaics import SLOTS
 from csdtools.base.threads import per_thread
 from csdtools.data.arrays import Float32, Int32, Int64, UInt32
 from csdtools.data.bits import bits_at, count_by_row, turn_at, word_middles
+from csdtools.methods.phase.calls import PhaseConfidence
 from csdtools.methods.phase.cohort import Cohort
-from csdtools.methods.phase.passes import Passes, Tools
+from csdtools.methods.phase.passes import Passes, PhasingKernels
 from csdtools.methods.phase.rates import PhasingRates
 from csdtools.model.pair import PairChain, PairTimes
 from csdtools.model.times import TimeGrid
 
 GRID = TimeGrid.from_quantiles([0.2, 0.55, 0.9])
 _DONOR_SHARE = 1 / 16
-_RECOMBINATION = 1e-4, 8  # between words; the quadrature is accurate up to here
-_SURE, _ALIKE = 0.99, 0.1  # a lone doubt has two links that are less than sure, and about equally so
-_OF_VOTES, _OF_BACKGROUNDS = 0.55, 0.25  # the weights of two log odds that draw on the same donors
-
-
-class Confidence(NamedTuple):
-    """Of some of one sample's heterozygotes: the probability that the phase is right."""
-
-    markers: Int32
-    chances: Float32
+_RECOMBINATION_RANGE = 1e-4, 8  # The quadrature is accurate for these rates between words.
+# A heterozygote is an isolated doubt if both its links are less than sure, and their probabilities are alike.
+_SURE = 0.99
+_ALIKE = 0.1
+# The two log odds on such a heterozygote are discounted, since they draw on the same donors.
+_VOTES_WEIGHT = 0.55
+_BACKGROUNDS_WEIGHT = 0.25
 
 
 class Finishing:
     def __init__(self, passes: Passes, rates: PhasingRates) -> None:
-        self._passes, self._cohort, self._rates = passes, passes.cohort, rates
+        self._passes = passes
+        self._cohort = passes.cohort
+        self._rates = rates
         chain = cache(lambda: _pair_chain(passes.cohort, rates))
-        self._decoder = per_thread(lambda: pair.PairDecoder(chain(), [_DONOR_SHARE] * pair.DONORS))
+        self._decoder = per_thread(lambda: pair.DiploidDecoder(chain(), [_DONOR_SHARE] * pair.DONORS))
         self._copied = per_thread(lambda: np.empty((2, len(passes.cohort.rare), SLOTS), np.float32))
 
-    def finish(self, samples: Int64) -> dict[int, list[Confidence]]:
-        """Change the cohort, and return the confidence in each sample's heterozygotes."""
+    def finish(self, samples: Int64) -> PhaseConfidence:
+        """Give these samples their final haplotypes in the cohort."""
         cohort = self._cohort
-        links = {sample: Confidence(*self._passes.count_votes(sample)) for sample in samples.tolist()}
+        links = {sample: self._passes.count_votes(sample) for sample in samples.tolist()}
 
-        def settle(tools: Tools, sample: int) -> tuple[UInt32, list[Confidence]]:
-            haplotypes = cohort.bits[2 * sample : 2 * sample + 2].copy()
-            found = [self._judge_lone_doubts(tools, sample, haplotypes, links.pop(sample))]
-            unplaced = cohort.heterozygotes(sample) & cohort.single
-            if unplaced.any() or cohort.missing[sample].any():
-                found.append(self._fill(tools, sample, haplotypes, bool(unplaced.any())))
-            if unplaced.any():
-                found.append(self._place_singletons(tools, sample, haplotypes, unplaced))
-            return haplotypes, found
+        def settle(kernels: PhasingKernels, sample: int) -> tuple[UInt32, list[PhaseConfidence]]:
+            haplotypes = cohort.haplotypes(sample).copy()
+            confidence = [self._judge_isolated_doubts(kernels, sample, haplotypes, *links.pop(sample))]
+            singletons = cohort.heterozygotes(sample) & cohort.singletons
+            if singletons.any() or cohort.missing[sample].any():
+                confidence.append(self._fill(kernels, sample, haplotypes, note_donors=bool(singletons.any())))
+            if singletons.any():
+                confidence.append(self._phase_singletons(kernels, sample, haplotypes, singletons))
+            return haplotypes, confidence
 
-        results = dict(zip(samples.tolist(), self._passes.each(samples, self._rates, settle), strict=True))
-        for sample, (haplotypes, _) in results.items():
-            cohort.bits[2 * sample : 2 * sample + 2] = haplotypes
-        return {sample: found for sample, (_, found) in results.items()}
+        results = list(self._passes.each(samples, self._rates, settle))
+        for sample, (haplotypes, _) in zip(samples.tolist(), results, strict=True):
+            cohort.haplotypes(sample)[:] = haplotypes
+        return PhaseConfidence.join([part for _, confidence in results for part in confidence])
 
-    def _judge_lone_doubts(self, tools: Tools, sample: int, haplotypes: UInt32, links: Confidence) -> Confidence:
-        markers, chances = links.markers, links.chances.copy()
-        before, after = chances[1:-1], chances[2:]
-        lone = np.flatnonzero((np.maximum(before, after) < _SURE) & (np.abs(before - after) < _ALIKE)) + 1
-        lone = lone[np.diff(lone, prepend=-1) > 1]
-        lone = lone[~bits_at(self._cohort.known, np.array(sample), markers[lone].astype(np.int64))]
-        if len(lone):
-            by_votes = ((chances[lone] + chances[lone + 1]) / 2).clip(1 - _SURE)
-            odds = _OF_VOTES * np.log(by_votes / (1 - by_votes))
+    def _judge_isolated_doubts(
+        self, kernels: PhasingKernels, sample: int, haplotypes: UInt32, markers: Int32, support: Float32
+    ) -> PhaseConfidence:
+        """`support` is the share of the votes for each heterozygote's link to the one before."""
+        before = support[1:-1]
+        after = support[2:]
+        isolated = np.flatnonzero((np.maximum(before, after) < _SURE) & (np.abs(before - after) < _ALIKE)) + 1
+        isolated = isolated[np.diff(isolated, prepend=-1) > 1]
+        isolated = isolated[~bits_at(self._cohort.known, np.array(sample), markers[isolated].astype(np.int64))]
+        if len(isolated):
+            by_votes = ((support[isolated] + support[isolated + 1]) / 2).clip(1 - _SURE)
+            log_odds = _VOTES_WEIGHT * np.log(by_votes / (1 - by_votes))
             left, right = self._passes.orders
-            odds += _OF_BACKGROUNDS * background_odds(tools.mosaics, left, right, markers[lone])
-            _turn(haplotypes, markers[lone[odds < 0]])
-            chances[lone] = chances[lone + 1] = 1 / (1 + np.exp(-np.abs(odds)))
-        return Confidence(markers[chances < 1], chances[chances < 1])
+            log_odds += _BACKGROUNDS_WEIGHT * background_odds(kernels.mosaics, left, right, markers[isolated])
+            _exchange_alleles(haplotypes, markers[isolated[log_odds < 0]])
+            support[isolated] = 1 / (1 + np.exp(-np.abs(log_odds)))
+            support[isolated + 1] = support[isolated]
+        return PhaseConfidence.of_sample(sample, markers, support)
 
-    def _fill(self, tools: Tools, sample: int, haplotypes: UInt32, note_donors: bool) -> Confidence:
+    def _fill(self, kernels: PhasingKernels, sample: int, haplotypes: UInt32, note_donors: bool) -> PhaseConfidence:
         gaps = self._cohort.markers_in(self._cohort.missing[sample])
         filled = np.empty((2, len(gaps)), np.float32)
-        tools.tracer.trace(haplotypes, filled, self._copied() if note_donors else None)
+        kernels.tracer.trace(haplotypes, filled, self._copied() if note_donors else None)
         heterozygous = (filled[0] > 0.5) != (filled[1] > 0.5)
         orders = (filled * (1 - filled[::-1]))[:, heterozygous]
-        return Confidence(gaps[heterozygous], orders.max(axis=0) / orders.sum(axis=0))
+        return PhaseConfidence.of_sample(sample, gaps[heterozygous], orders.max(axis=0) / orders.sum(axis=0))
 
-    def _place_singletons(self, tools: Tools, sample: int, haplotypes: UInt32, unplaced: UInt32) -> Confidence:
+    def _phase_singletons(
+        self, kernels: PhasingKernels, sample: int, haplotypes: UInt32, singletons: UInt32
+    ) -> PhaseConfidence:
         cohort = self._cohort
-        widths, donors, alleles = tools.mosaics.tables()
+        widths, donors, alleles = kernels.mosaics.tables()
         slots = pair.likeliest_donors(self._copied(), widths)
-        # The donors' own singletons may be on either of their haplotypes.
-        seen = (cohort.rare | cohort.common) & ~(cohort.missing[sample] | cohort.single) | unplaced
-        chosen = np.take_along_axis(donors, slots, axis=1), np.take_along_axis(alleles, slots, axis=1)
-        _, as_given = self._decoder().decode(haplotypes, seen, unplaced, *chosen)
-        markers = cohort.markers_in(unplaced)
-        _turn(haplotypes, markers[as_given < 0.5])
-        return Confidence(markers, np.maximum(as_given, 1 - as_given))
+        donors = np.take_along_axis(donors, slots, axis=1)
+        alleles = np.take_along_axis(alleles, slots, axis=1)
+        # The donors' own singletons are hidden, since they may be on either of their haplotypes.
+        seen = (cohort.rare | cohort.common) & ~(cohort.missing[sample] | cohort.singletons) | singletons
+        _, as_given = self._decoder().decode(haplotypes, seen, singletons, donors, alleles)
+        markers = cohort.markers_in(singletons)
+        _exchange_alleles(haplotypes, markers[as_given < 0.5])
+        return PhaseConfidence.of_sample(sample, markers, np.maximum(as_given, 1 - as_given))
 
 
 def _pair_chain(cohort: Cohort, rates: PhasingRates) -> PairChain:
-    places = rates.places
-    middles = word_middles(places)
-    recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION)
-    rounded = 2 ** (np.round(2 * np.log2(recombination)) / 2)  # so that few tables are needed
-    singletons = count_by_row(cohort.heterozygotes() & cohort.single).mean() / 2
-    mutation = singletons / len(places) + rates.mismatch / 4
+    middles = word_middles(rates.places)
+    recombination = np.diff(middles, prepend=middles[0]).clip(*_RECOMBINATION_RANGE)
+    rounded = 2 ** (np.round(2 * np.log2(recombination)) / 2)  # Each distinct rate needs a table of its own.
+    singletons = count_by_row(cohort.heterozygotes() & cohort.singletons).mean() / 2
+    mutation = singletons / len(rates.places) + rates.mismatch / 4
     return PairChain.build(PairTimes(GRID, 2 / len(cohort.members)), rounded, mutation)
 
 
-def _turn(haplotypes: UInt32, markers: Int32) -> None:
+def _exchange_alleles(haplotypes: UInt32, markers: Int32) -> None:
     turn_at(haplotypes, np.array(0), markers.astype(np.int64))

@@ -1,12 +1,13 @@
 """Gather what is known of the phase before phasing: from parents, a scaffold, and the target's own calls."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.data.arrays import Bool, Int64
+from csdtools.data.arrays import Bool, Int16, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.markers import MarkerMap
@@ -14,103 +15,109 @@ from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
-from csdtools.methods.phase.calls import known_phase
-from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
+from csdtools.methods.phase.sets import ORDERED, PhaseSets
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.matching import match_sites
 from csdtools.qc.overlap import LEAST_SHARED
+from csdtools.qc.study import Study
 
-_PROBED = 64
-_OF_SCAFFOLD, _OF_TARGET = 1 << 33, 1 << 34  # added to the labels of their sets
+_BATCHES_CHECKED = 64
+# These are added to values of PS, so that sets from different sources have different labels.
+_SCAFFOLD_LABELS = 1 << 33
+_TARGET_LABELS = 1 << 34
 
 
 class Scaffold:
     """Phased genotypes of some of the target's samples, at some of its sites."""
 
-    def __init__(self, file: GenotypeStore, target: GenotypeStore, names: ContigNames) -> None:
-        places = {name: place for place, name in enumerate(file.samples)}
-        self._file, self._places = file, np.array([places.get(name, -1) for name in target.samples])
-        if self._places.max() < 0:
-            raise InputError(f"{file.name} has no sample of {target.name}: it has {name_some(file.samples)}")
-        own = ContigNames(file.contigs)
-        self._contigs = {name: found for name in target.contigs if (found := own.find(name, names))}
+    def __init__(self, store: GenotypeStore, study: Study) -> None:
+        target = study.target
+        columns = {name: column for column, name in enumerate(store.samples)}
+        self._store = store
+        self._columns = np.array([columns.get(name, -1) for name in target.samples])
+        if self._columns.max() < 0:
+            raise InputError(f"{store.name} has no sample of {target.name}: it has {name_some(store.samples)}")
+        names = ContigNames(store.contigs)
+        self._contigs = {name: match for name in target.contigs if (match := names.find(name, study.scope.names))}
         if not self._contigs:
-            raise InputError(f"{file.name} has no chromosome of {target.name}: it has {name_some(file.contigs)}")
+            raise InputError(f"{store.name} has no chromosome of {target.name}: it has {name_some(store.contigs)}")
         self._check(target)
 
     def _check(self, target: GenotypeStore) -> None:
         """Refuse a scaffold that would add nothing. Its first batches on each contig are enough to tell."""
-        sites = shared = phased = 0
-        for name, own in self._contigs.items():
-            for batch in islice(
-                self._file.batches(own, Span(*target.contigs[name].positions[[0, -1]].tolist())), _PROBED
-            ):
-                theirs = target.sites(name, Span(*batch.sites.positions[[0, -1]].tolist()))
-                sites += min(len(batch.sites), max(len(theirs), 1))
-                shared += len(match_sites(batch.sites, theirs).links)
-                phased += int(np.count_nonzero(_phased_heterozygotes(batch)))
-        if shared <= LEAST_SHARED * sites:
+        comparable = 0
+        shared = 0
+        has_phase = False
+        for contig, spelling in self._contigs.items():
+            batches = self._store.batches(spelling, _span_of(target.contigs[contig].positions))
+            for batch in islice(batches, _BATCHES_CHECKED):
+                target_sites = target.sites(contig, _span_of(batch.sites.positions))
+                comparable += min(len(batch.sites), max(len(target_sites), 1))
+                shared += len(match_sites(batch.sites, target_sites).links)
+                has_phase |= bool(_phased_heterozygotes(batch).any())
+        if shared <= LEAST_SHARED * comparable:
             raise InputError(
-                f"{self._file.name} shares hardly any sites with {target.name}; check that both use one genome build"
+                f"{self._store.name} shares hardly any sites with {target.name}; check that both use one genome build"
             )
-        if not phased:
-            raise InputError(f"{self._file.name} has no phased heterozygotes, so it is no scaffold; phase it first")
+        if not has_phase:
+            raise InputError(f"{self._store.name} has no phased heterozygotes, so it is no scaffold; phase it first")
 
     def sets(self, contig: str, batch: Genotypes, marker_map: MarkerMap, first_marker: int) -> list[PhaseSets]:
-        """Where its genotypes are the batch's."""
+        """Return the scaffold's phase wherever its genotypes agree with those of a batch of the target."""
         if contig not in self._contigs:
             return []
         sets = []
-        for own in self._file.batches(self._contigs[contig], Span(*batch.sites.positions[[0, -1]].tolist())):
-            seen = HarmonisedCalls.translate(own, batch.sites, match_sites(own.sites, batch.sites))
-            pairs = np.full((*batch.unphased.shape, 2), MISSING, np.int16)
-            pairs[seen.typed_sites] = seen.calls.reshape(*seen.unphased.shape, 2)[:, self._places]
-            theirs = batch.calls.reshape(pairs.shape)
-            phased = ((pairs == theirs).all(axis=2) | (pairs[..., ::-1] == theirs).all(axis=2)) & (self._places >= 0)
-            phased[seen.typed_sites] &= ~own.unphased[seen.typed_origins][:, self._places]
+        target_pairs = batch.calls.reshape(*batch.unphased.shape, 2)
+        for scaffold in self._store.batches(self._contigs[contig], _span_of(batch.sites.positions)):
+            matched = HarmonisedCalls.translate(scaffold, batch.sites, match_sites(scaffold.sites, batch.sites))
+            pairs = np.full_like(target_pairs, MISSING)
+            pairs[matched.typed_sites] = matched.calls.reshape(*matched.unphased.shape, 2)[:, self._columns]
+            agrees = (pairs == target_pairs).all(axis=2) | (pairs[..., ::-1] == target_pairs).all(axis=2)
+            phased = agrees & (self._columns >= 0)
+            phased[matched.typed_sites] &= ~scaffold.unphased[matched.typed_origins][:, self._columns]
             labels = np.zeros(phased.shape, np.int64)
-            labels[seen.typed_sites] = _labels(own, _OF_SCAFFOLD)[seen.typed_origins][:, self._places]
-            sets.append(known_phase(marker_map, pairs.reshape(len(pairs), -1), phased, labels, first_marker))
+            labels[matched.typed_sites] = _labels(scaffold, _SCAFFOLD_LABELS)[matched.typed_origins][:, self._columns]
+            sets.append(_as_sets(marker_map, pairs.reshape(len(pairs), -1), phased, labels, first_marker))
         return sets
 
 
 @dataclass(frozen=True)
-class Sources:
-    pedigree: Pedigree | None = None
-    scaffold: Scaffold | None = None
-    own_phase: bool = True
-
-
 class KnownPhase:
-    """Of one window. Parents count for more than a scaffold, and that for more than the target."""
+    """The known phase of one window. Parents overrule a scaffold, and a scaffold overrules the target."""
 
-    def __init__(self, sources: Sources, contig: str) -> None:
-        self._sources, self._contig = sources, contig
-        self._by_parents, self._by_scaffold, self._by_target = [NO_SETS], [NO_SETS], [NO_SETS]
+    contig: str
+    pedigree: Pedigree | None
+    scaffold: Scaffold | None
+    ignore_phase: bool
+    _by_source: dict[str, list[PhaseSets]] = field(default_factory=lambda: defaultdict(list))
 
     def add(self, batch: Genotypes, marker_map: MarkerMap, first_marker: int) -> None:
-        if self._sources.pedigree:
-            calls, known = self._sources.pedigree.phase(batch.calls)
-            self._by_parents.append(known_phase(marker_map, calls, known, np.array(ORDERED), first_marker))
-        if self._sources.scaffold:
-            self._by_scaffold += self._sources.scaffold.sets(self._contig, batch, marker_map, first_marker)
-        if self._sources.own_phase and (phased := _phased_heterozygotes(batch)).any():
-            self._by_target.append(
-                known_phase(marker_map, batch.calls, phased, _labels(batch, _OF_TARGET), first_marker)
-            )
+        if self.pedigree:
+            calls, known = self.pedigree.phase(batch.calls)
+            self._by_source["parents"].append(_as_sets(marker_map, calls, known, np.array(ORDERED), first_marker))
+        if self.scaffold:
+            self._by_source["scaffold"] += self.scaffold.sets(self.contig, batch, marker_map, first_marker)
+        if not self.ignore_phase and (phased := _phased_heterozygotes(batch)).any():
+            labels = _labels(batch, _TARGET_LABELS)
+            self._by_source["target"].append(_as_sets(marker_map, batch.calls, phased, labels, first_marker))
 
     def counts(self, first_marker: int, end_marker: int) -> dict[str, int]:
-        sources = {"parents": self._by_parents, "scaffold": self._by_scaffold, "target": self._by_target}
         return {
-            f"heterozygotes_with_phase_from_{name}": sum(
-                int(np.count_nonzero((first_marker <= part.markers) & (part.markers < end_marker))) for part in parts
+            f"heterozygotes_with_phase_from_{source}": sum(
+                int(np.count_nonzero((first_marker <= part.markers) & (part.markers < end_marker)))
+                for part in self._by_source[source]
             )
-            for name, parts in sources.items()
+            for source in ("parents", "scaffold", "target")
         }
 
     def sets(self) -> PhaseSets:
-        given = PhaseSets.join(self._by_parents).over(PhaseSets.join(self._by_scaffold), _OF_SCAFFOLD)
-        return given.over(PhaseSets.join(self._by_target), _OF_TARGET)
+        sets = PhaseSets.join(self._by_source["parents"])
+        sets = sets.over(PhaseSets.join(self._by_source["scaffold"]), _SCAFFOLD_LABELS)
+        return sets.over(PhaseSets.join(self._by_source["target"]), _TARGET_LABELS)
+
+
+def _span_of(positions: Int64) -> Span:
+    return Span(int(positions[0]), int(positions[-1]))
 
 
 def _phased_heterozygotes(batch: Genotypes) -> Bool:
@@ -118,7 +125,19 @@ def _phased_heterozygotes(batch: Genotypes) -> Bool:
 
 
 def _labels(batch: Genotypes, offset: int) -> Int64:
-    """As VCF has it, the phased genotypes that have no PS are one set."""
+    """Label each call with its phase set. As VCF specifies, the phased genotypes without PS make one set."""
     if batch.phase_sets is None:
         return np.broadcast_to(np.int64(ORDERED), batch.unphased.shape)
     return np.where(batch.phase_sets, batch.phase_sets.view(np.uint32).astype(np.int64) + offset, ORDERED)
+
+
+def _as_sets(marker_map: MarkerMap, calls: Int16, phased: Bool, labels: Int64, first_marker: int) -> PhaseSets:
+    """List the heterozygotes among the `phased` calls. Their labels are given for each call, or once for all."""
+    markers, samples = np.nonzero(phased[marker_map.sites])
+    sites = marker_map.sites[markers]
+    alleles = marker_map.alleles[markers]
+    first = calls[sites, 2 * samples]
+    second = calls[sites, 2 * samples + 1]
+    labels = np.broadcast_to(labels, phased.shape)[sites, samples]
+    sets = PhaseSets(samples, markers + first_marker, first == alleles, labels)
+    return sets[((first == alleles) != (second == alleles)) & (first >= 0) & (second >= 0)]

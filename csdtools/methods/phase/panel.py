@@ -16,44 +16,54 @@ from csdtools.qc.matching import SiteLink
 
 @dataclass(frozen=True)
 class PanelPiece:
-    """What one run of the panel has."""
+    """The markers that one chunk of the panel shares with the target."""
 
-    linked: Int64  # all the markers that it shares with the target
-    markers: Int64  # those of them that can tell haplotypes apart, which are the columns below
+    linked: Int64  # All the shared markers.
+    markers: Int64  # The shared markers that can tell haplotypes apart. They are the columns of the arrays below.
     alleles: UInt32  # [haplotype, markers' bits]
     unknown: UInt32 | None
-    counts: Int64  # of allele 1
-    present: Bool
+    counts: Int64  # [marker]: the number of haplotypes with allele 1.
+    present: Bool  # [haplotype]: false for one that the chunk lacks, such as the second of a haploid sample.
 
     @classmethod
-    def gather(cls, run: Haplotypes, links: list[SiteLink], marker_map: MarkerMap, calls: MarkerCalls) -> Self:
-        found = dict(pair for link in links for pair in _rows_of(link, run, int(marker_map.first[link.target_site])))
-        rows = np.array(sorted(found), np.int64)
-        linked, inverted = np.array([found[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
-        present, carriers = int(run.present.sum()), run.carrier_counts[rows].astype(np.int64)
-        own_carriers = np.where(inverted, calls.called[linked] - calls.counts[linked], calls.counts[linked])
-        unseen = (own_carriers == 0) & (calls.called[linked] == len(calls.alleles))
+    def gather(cls, chunk: Haplotypes, links: list[SiteLink], marker_map: MarkerMap, calls: MarkerCalls) -> Self:
+        by_row = {
+            row: (marker, is_inverted)
+            for link in links
+            for row, marker, is_inverted in _rows_of(link, chunk, int(marker_map.first[link.target_site]))
+        }
+        rows = np.array(sorted(by_row), np.int64)
+        linked, inverted = np.array([by_row[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
+        present = int(chunk.present.sum())
+        carriers = chunk.carrier_counts[rows].astype(np.int64)
+        target_carriers = np.where(inverted, calls.called[linked] - calls.counts[linked], calls.counts[linked])
+        unseen = (target_carriers == 0) & (calls.called[linked] == len(calls.alleles))
+        # A rare allele that no sample of the target can have says nothing about whom they copy.
         kept = ~unseen | (carriers > rare_limit(present + len(calls.alleles)))
-        rows, inverted, columns = rows[kept], inverted[kept] > 0, np.arange(np.count_nonzero(kept))
-        alleles, unknown = empty_bits(run.size, len(rows)), empty_bits(run.size, len(rows))
-        run.copy_rows(rows, columns, alleles)
-        run.copy_uncalled(run.row_sites[rows], columns, ~run.present, unknown)
+        rows = rows[kept]
+        inverted = inverted[kept] > 0
+        columns = np.arange(np.count_nonzero(kept))
+        alleles = empty_bits(chunk.size, len(rows))
+        unknown = empty_bits(chunk.size, len(rows))
+        chunk.copy_rows(rows, columns, alleles)
+        chunk.copy_uncalled(chunk.row_sites[rows], columns, ~chunk.present, unknown)
         alleles ^= as_mask(inverted)
         counts = np.where(inverted, present - carriers[kept], carriers[kept])
-        return cls(linked, linked[kept], alleles, unknown if unknown.any() else None, counts, run.present)
+        return cls(linked, linked[kept], alleles, unknown if unknown.any() else None, counts, chunk.present)
 
 
-def _rows_of(link: SiteLink, run: Haplotypes, first_marker: int) -> list[tuple[int, tuple[int, bool]]]:
-    """The store's rows for a target record's ALTs, each with its marker and whether it lists the other allele.
+def _rows_of(link: SiteLink, chunk: Haplotypes, first_marker: int) -> list[tuple[int, int, bool]]:
+    """List the panel's row for each ALT of a target record, with its marker and whether the row is inverted.
 
-    The commonest allele has no row, so that of the target's REF stands in for it.
+    The panel's commonest allele has no row. If that is the ALT, the row of the target's REF is inverted to give it.
     """
     ref, *alts = link.translation
-    major, first_row = int(run.major[link.panel_site]), int(run.first_row[link.panel_site])
-    if alts in ([], [ref]):  # no ALT of its own
+    major = int(chunk.major[link.panel_site])
+    first_row = int(chunk.first_row[link.panel_site])
+    if alts in ([], [ref]):  # The record has no ALT of its own.
         alts = [0 if ref else link.alts_seen[0]]
     return [
-        (first_row + ((ref if alt == major else alt) or major) - 1, (first_marker + i, alt == major))
+        (first_row + ((ref if alt == major else alt) or major) - 1, first_marker + i, alt == major)
         for i, alt in enumerate(alts)
         if alt in link.alts_seen or (alt == 0 and ref in link.alts_seen)
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple
+from itertools import batched
 
 import numpy as np
 
@@ -15,102 +15,118 @@ from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float32, Int32, Int64, UInt32, offsets
 from csdtools.data.bits import count_by_row
 from csdtools.methods.phase.cohort import Cohort
-from csdtools.methods.phase.rates import Fit, PhasingRates
+from csdtools.methods.phase.rates import PhasingFit, PhasingRates
 
-_NEIGHBOURS, _NEIGHBOURS_IN_DOUBT = 2, (4, 16)  # on each side
-_SPARSE = 0.025  # recombinations per heterozygote
-_ROUGH, _FINE = 1e-2, 1e-3  # the weight at which a path is dropped, before and during the voting
-_PILOT = 48  # samples from which a pass learns the rates
-_BATCH = 32
-
-
-class Tools(NamedTuple):
-    """One thread's working memory."""
-
-    mosaics: Mosaics
-    beam: beam.Beam
-    tracer: tracing.Tracer
+_NEIGHBOURS = 2  # This many PBWT neighbours are taken on each side of a haplotype.
+_NEIGHBOURS_IN_DOUBT = 4, 16  # The fewest and the most that are taken at a doubtful link.
+_SPARSE = 0.025  # Markers count as sparse above this many recombinations per heterozygote.
+_ROUGH_CUTOFF = 1e-2  # Before the voting, the beam drops paths that are this much lighter than the best.
+_FINE_CUTOFF = 1e-3
+_PILOT_SAMPLES = 48  # A pass learns the rates from this many samples.
+_MOST_PER_TASK = 32
 
 
-def _make_tools(cohort: Cohort, in_doubt: int) -> Tools:
-    mosaics = Mosaics(cohort, _NEIGHBOURS, in_doubt)
-    return Tools(mosaics, beam.Beam(cohort, mosaics), tracing.Tracer(cohort, mosaics))
+class PhasingKernels:
+    """One thread's kernels, with their working memory."""
+
+    def __init__(self, cohort: Cohort, neighbours_in_doubt: int) -> None:
+        self.mosaics = Mosaics(cohort, _NEIGHBOURS, neighbours_in_doubt)
+        self.beam = beam.Beam(cohort, self.mosaics)
+        self.tracer = tracing.Tracer(cohort, self.mosaics)
 
 
 class Passes:
     def __init__(self, cohort: Cohort, active: Int64, random: np.random.Generator, workers: Workers) -> None:
         """Only the `active` samples have anything to be phased or filled."""
-        self.cohort, self._active, self._random, self._workers = cohort, active, random, workers
-        counts = count_by_row(cohort.heterozygotes() & ~cohort.single)
-        self.fit = Fit.start(cohort.centimorgans, float(counts[active].mean()))
-        self._vote_starts = offsets(counts)
-        self._votes, self._voting_passes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16), 0
+        self.cohort = cohort
+        self._active = active
+        self._random = random
+        self._workers = workers
+        heterozygotes = count_by_row(cohort.heterozygotes() & ~cohort.singletons)
+        self.fit = PhasingFit.start(cohort.centimorgans, float(heterozygotes[active].mean()))
+        self._vote_starts = offsets(heterozygotes)
+        self._votes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16)
+        self._voting_passes = 0
         self._has_missing = count_by_row(cohort.missing) > 0
-        self.orders: list[Orders] = []  # from the left and from the right, in the last pass
-        # It must not refer to self, or each window's memory would wait for the collector of cycles.
-        self._tools = lru_cache(1)(lambda in_doubt: per_thread(partial(_make_tools, cohort, in_doubt)))
+        self.orders: list[Orders] = []  # The last pass's PBWT from the left, and that from the right.
+        # This must not refer to self, or each window's memory would wait for the collector of cycles.
+        self._kernels = lru_cache(1)(lambda neighbours: per_thread(partial(PhasingKernels, cohort, neighbours)))
 
     def _neighbours_in_doubt(self) -> int:
-        """More among many haplotypes, and where markers are so sparse that the nearest say little."""
+        """More are needed among many haplotypes, and where markers are so sparse that the nearest say little."""
         sparseness = self.fit.recombinations / (self.fit.heterozygotes + 1) / _SPARSE
         return int(np.clip(len(self.cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
 
     def guess(self, panel_unknown: UInt32, fixed: UInt32) -> None:
         cohort = self.cohort
-        incomplete = len(panel_unknown) or self._has_missing.any()
-        unknown = np.concatenate([np.repeat(cohort.missing, 2 * bool(incomplete), axis=0), panel_unknown])
+        unknown = panel_unknown
+        if len(panel_unknown) or self._has_missing.any():
+            unknown = np.concatenate([np.repeat(cohort.missing, 2, axis=0), panel_unknown])
         free = cohort.heterozygotes() & ~fixed
         guess_phase(cohort.bits, free, unknown, self._random.permutation(cohort.members), cohort.common)
 
     def draw(self, voting: bool, learning: bool) -> None:
-        """One pass. All samples see the others as they were before it, so threads cannot change the result."""
-        cohort, rates = self.cohort, self.fit.rates(self._random)
-        seeds = self._random.integers(2**63, size=cohort.samples).tolist()
-        pilot = set(self._random.permutation(self._active)[: _PILOT * learning].tolist())
-        drawn = np.empty((cohort.samples, 3, len(cohort.rare)), np.uint32)
-
-        def phase(tools: Tools, sample: int) -> tuple[float, float]:
-            tools.beam.phase(seeds[sample], drawn[sample], self._votes[self._vote_starts[sample] :] if voting else None)
-            events = tools.tracer.trace(drawn[sample]) if sample in pilot or self._has_missing[sample] else (0, 0)
-            return events if sample in pilot else (0, 0)
-
-        recombinations, mismatches = np.sum(list(self.each(self._active, rates, phase, voting)), axis=0)
+        """Run one pass. All samples see the others as they were before it, so threads cannot change the result."""
+        cohort = self.cohort
         active = self._active
-        cohort.bits[2 * active], cohort.bits[2 * active + 1] = drawn[active, 0], drawn[active, 1]
+        rates = self.fit.rates(self._random)
+        seeds = self._random.integers(2**63, size=cohort.samples).tolist()
+        pilot = set(self._random.permutation(active)[: _PILOT_SAMPLES if learning else 0].tolist())
+        drawn = np.empty((cohort.samples, 3, len(cohort.rare)), np.uint32)  # Two haplotypes, and the doubtful links.
+
+        def phase(kernels: PhasingKernels, sample: int) -> tuple[float, float]:
+            votes = self._votes[self._vote_starts[sample] :] if voting else None
+            kernels.beam.phase(seeds[sample], drawn[sample], votes)
+            if sample in pilot:
+                return kernels.tracer.trace(drawn[sample])
+            if self._has_missing[sample]:
+                kernels.tracer.trace(drawn[sample])  # Tracing also fills the missing calls.
+            return 0, 0
+
+        events = list(self.each(active, rates, phase, _FINE_CUTOFF if voting else _ROUGH_CUTOFF))
+        cohort.bits[2 * active] = drawn[active, 0]
+        cohort.bits[2 * active + 1] = drawn[active, 1]
         cohort.doubtful[active] = drawn[active, 2]
         self._voting_passes += voting
         if learning:
+            recombinations, mismatches = np.sum(events, axis=0)
             self.fit = self.fit.updated(rates, recombinations, mismatches, 2 * len(pilot))
 
     def count_votes(self, sample: int) -> tuple[Int32, Float32]:
-        """Give a sample the phase of its votes. Returns its heterozygotes, and the probability of each one's link."""
-        cohort, votes = self.cohort, self._votes[slice(*self._vote_starts[sample : sample + 2])]
-        haplotypes, heterozygotes = cohort.bits[2 * sample : 2 * sample + 2], cohort.heterozygotes(sample)
-        known, tied = cohort.known[sample], cohort.tied[sample]
-        return follow_votes(haplotypes, heterozygotes & ~cohort.single, known, tied, votes, self._voting_passes)
+        """Give a sample the phase of its votes. Return its heterozygotes, and the probability of each one's link."""
+        cohort = self.cohort
+        votes = self._votes[self._vote_starts[sample] : self._vote_starts[sample + 1]]
+        voted_on = cohort.heterozygotes(sample) & ~cohort.singletons
+        return follow_votes(
+            cohort.haplotypes(sample), voted_on, cohort.known[sample], cohort.tied[sample], votes, self._voting_passes
+        )
 
     def each[Result](
-        self, samples: Int64, rates: PhasingRates, work: Callable[[Tools, int], Result], fine: bool = True
+        self,
+        samples: Int64,
+        rates: PhasingRates,
+        work: Callable[[PhasingKernels, int], Result],
+        cutoff: float = _FINE_CUTOFF,
     ) -> Iterator[Result]:
         """Do some work on each sample, with its donors chosen by the present phase."""
-        cohort, members = self.cohort, self._random.permutation(self.cohort.members)
-
-        def sort(from_right: bool) -> Orders:
-            return Orders(cohort.bits, members, 2 * cohort.samples, cohort.common, rates.stretch_ends, from_right)
-
-        self.orders.clear()
+        cohort = self.cohort
+        members = self._random.permutation(cohort.members)
+        sort = partial(Orders, cohort.bits, members, 2 * cohort.samples, cohort.common, rates.stretch_ends)
+        self.orders.clear()  # The old orders are freed before the new ones take their memory.
         self.orders += self._workers.map(sort, (False, True))
-        (left, right), own_tools = self.orders, self._tools(self._neighbours_in_doubt())
+        left, right = self.orders
+        thread_kernels = self._kernels(self._neighbours_in_doubt())
 
-        def do_batch(start: int) -> list[Result]:
-            tools, results = own_tools(), []
-            tools.beam.use(rates, _FINE if fine else _ROUGH)
-            tools.tracer.use(rates)
-            for sample in samples[start : start + size].tolist():
-                tools.mosaics.build(left, right, sample)
-                results.append(work(tools, sample))
+        def run_task(task: tuple[int, ...]) -> list[Result]:
+            kernels = thread_kernels()
+            kernels.beam.use(rates, cutoff)
+            kernels.tracer.use(rates)
+            results = []
+            for sample in task:
+                kernels.mosaics.build(left, right, sample)
+                results.append(work(kernels, sample))
             return results
 
-        size = int(np.clip(len(samples) // (8 * self._workers.count), 1, _BATCH))
-        for results in self._workers.map(do_batch, range(0, len(samples), size)):
+        size = int(np.clip(len(samples) // (8 * self._workers.count), 1, _MOST_PER_TASK))
+        for results in self._workers.map(run_task, batched(samples.tolist(), size, strict=False)):
             yield from results

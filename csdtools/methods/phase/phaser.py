@@ -1,91 +1,164 @@
-"""Phase one window.
+"""The entry point of phasing: a study goes in, and phased batches of records come out, a window at a time."""
 
-With a panel, the markers that it shares are phased first. The target's own are then phased among the samples alone,
-with the first as their scaffold, since the panel can say nothing of them.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
-from csdtools.base.threads import Workers
-from csdtools.data.arrays import Int64
-from csdtools.data.bits import as_mask
-from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
-from csdtools.methods.phase.finishing import Finishing
+from csdtools.base.choices import DEFAULT_PASSES
+from csdtools.base.runtime import Runtime
+from csdtools.data.bits import as_mask, transposed
+from csdtools.data.markers import MarkerMap, Packed
+from csdtools.data.panel import PanelChunk
+from csdtools.data.pedigree import Pedigree
+from csdtools.data.sites import Sites
+from csdtools.data.spans import Span, overlapping
+from csdtools.data.windows import Window
+from csdtools.methods.phase.calls import MarkerCalls
+from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
+from csdtools.methods.phase.known_phase import KnownPhase, Scaffold
 from csdtools.methods.phase.panel import PanelPiece
-from csdtools.methods.phase.passes import Passes
-from csdtools.methods.phase.rates import Fit
-from csdtools.methods.phase.sets import ORDERED, PhaseSets
-from csdtools.methods.phase.stage import Stage
-
-_FIRST_STAGE = -1  # the label of its phase, in the second
-_SETTLING = 0.2, 0.35  # the part of the passes that do not vote: if most donors are phased already, and if not
-
-
-@dataclass(frozen=True)
-class Phased:
-    doubts: PhaseConfidence
-    fit: Fit | None
+from csdtools.methods.phase.results import PhasedBatch, PhasedWindow
+from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
+from csdtools.methods.phase.stages import StagedPhasing
+from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
+from csdtools.qc.matching import MatchOutcome, match_sites
+from csdtools.qc.study import Study
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class PhaseOptions:
+    ignore_phase: bool = False
+    keep_missing: bool = False
+    passes: int = DEFAULT_PASSES
+    limits: PhaseLimits = field(default_factory=PhaseLimits)
+
+
+@dataclass
 class Phaser:
-    passes: int
-    filling: bool
-    workers: Workers
+    """Phases one contig of a study."""
 
-    def phase(
-        self,
-        calls: MarkerCalls,
-        panel: list[PanelPiece],
-        sets: PhaseSets,
-        random: np.random.Generator,
-        advance: Callable[[int], None],
-    ) -> Phased:
-        """Phase and fill the calls in place, and tell `advance` as each pass is done."""
-        minor = np.minimum(calls.counts, calls.called - calls.counts)
-        calls.alleles[:] |= np.repeat(calls.missing, 2, axis=0) & as_mask(2 * calls.counts > calls.called)
-        shared, own = np.zeros(len(minor), bool), minor > 0
-        for piece in panel:
-            shared[piece.markers], own[piece.linked] = True, False
-        if not shared.any():
-            return self._stage(calls, np.flatnonzero(own), [], sets, self.passes, random, advance)
-        first = shared | (own & (minor == 1))
-        phased = self._stage(calls, np.flatnonzero(first), panel, sets, self.passes, random, advance)
-        if not (later := own & ~first).any():
-            return phased
-        calls = replace(calls, missing=calls.missing & as_mask(later))
-        settled = calls.phase_at(as_mask(first), _FIRST_STAGE)
-        is_ordered = np.isin(settled.samples, sets.samples[first[sets.markers] & (sets.labels == ORDERED)])
-        sets = replace(settled, labels=np.where(is_ordered, ORDERED, settled.labels)).over(sets)
-        few = np.count_nonzero(later) < np.count_nonzero(first) // 4
-        markers, passes = np.flatnonzero(later | (first & (minor > 0))), min(self.passes, 4) if few else self.passes
-        doubts = self._stage(calls, markers, [], sets, passes, random, lambda _: None).doubts
-        return Phased(PhaseConfidence.join([phased.doubts, doubts[later[doubts.markers]]]), phased.fit)
+    study: Study
+    contig: str
+    options: PhaseOptions
+    runtime: Runtime
+    pedigree: Pedigree | None = None
+    scaffold: Scaffold | None = None
+    match_outcomes: Counter[MatchOutcome] = field(default_factory=Counter)  # These count the sites phased so far.
+    _fit_reported: bool = False
 
-    def _stage(
-        self,
-        calls: MarkerCalls,
-        markers: Int64,
-        panel: list[PanelPiece],
-        sets: PhaseSets,
-        count: int,
-        random: np.random.Generator,
-        advance: Callable[[int], None],
-    ) -> Phased:
-        phased = Phased(PhaseConfidence.join([]), None)
-        if not len(markers):
-            return phased
-        stage = Stage(calls, markers, panel, sets)
-        if len(active := stage.unsettled(self.filling)):
-            passes = Passes(stage.cohort, active, random, self.workers)
-            stage.guess(passes)
-            settling = round(count * _SETTLING[4 * len(active) > len(stage.cohort.members)])
-            for done in range(count):
-                passes.draw(voting=done >= settling, learning=done <= settling)
-                advance(1)
-            phased = Phased(stage.doubts(Finishing(passes, passes.fit.rates(random)).finish(active)), passes.fit)
-        stage.write_back()
-        return phased
+    def batches(self, wanted: list[Span], with_originals: bool = False) -> Iterator[PhasedBatch]:
+        """Phase all that the study reaches on the contig, and yield the records that lie in the wanted spans."""
+        target = self.study.target
+        for reach in self.study.reaches(self.contig):
+            windows = self._plan(reach)
+            seam = NO_SETS
+            for window, following in zip_longest(windows, windows[1:]):
+                sites = target.sites(self.contig, window.reach)
+                marker_map = MarkerMap(sites)
+                phased, seam = self._phase(window, following, sites, marker_map, seam)
+                for overlap in overlapping(wanted, window.core):
+                    span = overlap.within(window.core)
+                    site = sites.between(*span).start
+                    for batch in target.batches(self.contig, span, with_originals):
+                        yield PhasedBatch(batch, phased, int(marker_map.first[site]), self.pedigree)
+                        site += len(batch.sites)
+
+    def _plan(self, reach: Span) -> list[Window]:
+        study = self.study
+        stored = study.target.contigs[self.contig]
+        part = slice(*np.searchsorted(stored.positions, [reach.first, reach.last + 1]))
+        positions = stored.positions[part]
+        if not len(positions):
+            return []
+        samples = len(study.target.samples) + (len(study.panel.panel.samples) if study.panel else 0)
+        centimorgans = study.scope.map_of(self.contig).at(positions)
+        return plan_phasing(positions, stored.heterozygosities[part], centimorgans, 2 * samples, self.options.limits)
+
+    def _phase(
+        self, window: Window, following: Window | None, sites: Sites, marker_map: MarkerMap, seam: PhaseSets
+    ) -> tuple[PhasedWindow | None, PhaseSets]:
+        """Phase a window whose left flank has the phase in `seam`. Return it, and the seam for the following window."""
+        runtime = self.runtime
+        stored = self.study.target.contigs[self.contig]
+        place = f"{self.contig}:{window.core.first}-{window.core.last}"
+        advance = runtime.stage(f"phasing {place}", self.options.passes)
+        packed, known = self._read(window.reach)
+        centimorgans = self.study.scope.map_of(self.contig).at(sites.positions)[marker_map.sites]
+        calls = MarkerCalls.from_packed(packed, len(self.study.target.samples), centimorgans)
+        missing = packed.missing
+        del packed  # Its carriers are as large as the calls, and are not needed again.
+        panel = self._panel_pieces(window, sites, marker_map, calls)
+        if not panel and np.count_nonzero(stored.ploidy.is_called) < 2:
+            return None, NO_SETS
+
+        filling = not self.options.keep_missing
+        random = np.random.default_rng([runtime.seed, window.core.first])
+        phasing = StagedPhasing(self.options.passes, filling, random, runtime.workers)
+        confidence, fit = phasing.phase(calls, panel, seam.over(known.sets()), advance)
+        core = sites.between(*window.core)
+        runtime.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]), windows_phased=1)
+        length = float(np.ptp(centimorgans))
+        if fit and length and not self._fit_reported:  # A line for each window would swamp the summary.
+            self._fit_reported = True
+            generations = round(50 * fit.recombinations / length, 1)
+            runtime.summary.fits.append(
+                {"phasing": place, "generations": generations, "mismatch": round(fit.mismatch, 5)}
+            )
+
+        carriers = transposed(calls.alleles, len(marker_map))
+        separate_exclusive_alts(carriers, missing, sites, marker_map)
+        phased = PhasedWindow(
+            carriers, confidence, stored.ploidy.is_called & filling, stored.ploidy, stored.usual_ploidy
+        )
+        if not following:
+            return phased, NO_SETS
+        flank = sites.between(following.reach.first, window.core.last)
+        first, end = marker_map.first[[flank.start, flank.stop]]
+        markers = np.arange(len(marker_map))
+        seam = calls.phase_at(as_mask((markers >= first) & (markers < end)), ORDERED)
+        return phased, replace(seam, markers=seam.markers - first)
+
+    def _read(self, span: Span) -> tuple[Packed, KnownPhase]:
+        known = KnownPhase(self.contig, self.pedigree, self.scaffold, self.options.ignore_phase)
+        parts = []
+        first_marker = 0
+        for batch in self.study.target.batches(self.contig, span):
+            marker_map = MarkerMap(batch.sites)
+            known.add(batch, marker_map, first_marker)
+            parts.append(marker_map.pack(batch.calls))
+            first_marker += len(marker_map)
+        return Packed(*(np.concatenate(rows) for rows in zip(*parts, strict=True))), known
+
+    def _panel_pieces(
+        self, window: Window, sites: Sites, marker_map: MarkerMap, calls: MarkerCalls
+    ) -> list[PanelPiece]:
+        matched = self.study.panel
+        if not matched:
+            return []
+
+        def gather(chunk: PanelChunk) -> tuple[PanelPiece | None, list[MatchOutcome]]:
+            part = sites.between(chunk.first, chunk.last)
+            if part.start == part.stop:
+                return None, []
+            target_sites = sites[part]
+            panel_sites = matched.panel.sites(chunk)
+            matches = match_sites(target_sites, panel_sites)
+            outcomes = list(matches.fates[target_sites.between(*window.core)])
+            links = [
+                link._replace(target_site=link.target_site + part.start)
+                for link in matches.links
+                if not (link.strand_ambiguous and matched.shows_flips)
+            ]
+            if not links:
+                return None, outcomes
+            return PanelPiece.gather(matched.panel.haplotypes(chunk, panel_sites), links, marker_map, calls), outcomes
+
+        pieces = []
+        for piece, outcomes in self.runtime.workers.map(gather, overlapping(matched.chunks(self.contig), window.reach)):
+            self.match_outcomes.update(outcomes)
+            if piece:
+                pieces.append(piece)
+        return pieces

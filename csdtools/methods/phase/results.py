@@ -1,6 +1,7 @@
-"""A phased window, given back as calls for one batch of records at a time."""
+"""Turn a phased window back into calls, for one batch of records at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,47 +11,86 @@ from csdtools.data.markers import MarkerMap
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sites import Genotypes
-from csdtools.methods.phase.calls import PhaseConfidence
+from csdtools.methods.phase.calls import CERTAIN, PhaseConfidence, called_heterozygotes
 
-CERTAIN, NO_CONFIDENCE = 100, 255
+NO_CONFIDENCE = 255
 
 
 @dataclass(frozen=True)
 class PhasedWindow:
     carriers: UInt32  # [marker, haplotypes' bits]
-    doubts: PhaseConfidence
-    fillable: Bool  # per sample
+    confidence: PhaseConfidence
+    fillable: Bool  # [sample]
     ploidy: PloidyTrack
     usual_ploidy: UInt8
+
+
+@dataclass(frozen=True)
+class PhasedBatch:
+    """The results are unpacked only when they are asked for, so that several threads can share that work."""
+
+    original: Genotypes
+    window: PhasedWindow | None  # It is None if there were no other haplotypes to phase the records against.
+    first_marker: int
     pedigree: Pedigree | None
 
-    def calls(self, batch: Genotypes, first_marker: int) -> Int16:
-        """Phased and filled. What stays missing is as it was."""
-        marker_map, original = MarkerMap(batch.sites), batch.calls
-        calls = marker_map.unpack(self.carriers[first_marker : first_marker + len(marker_map)], original.shape[1])
-        calls[batch.sites.num_alleles == 1] = 0
+    @cached_property
+    def calls(self) -> Int16:
+        """The phased and filled calls. Those that stay missing are written as they were."""
+        window = self.window
+        sites = self.original.sites
+        original = self.original.calls
+        if not window:
+            return original
+        marker_map = MarkerMap(sites)
+        carriers = window.carriers[self.first_marker : self.first_marker + len(marker_map)]
+        calls = marker_map.unpack(carriers, original.shape[1])
+        calls[sites.num_alleles == 1] = 0
         if original.min() >= 0:
             return calls
-        calls[:, 1::2][self.ploidy.along(batch.sites.positions, original, self.usual_ploidy) == 1] = ABSENT
+        calls[:, 1::2][window.ploidy.along(sites.positions, original, window.usual_ploidy) == 1] = ABSENT
         gaps = (original[:, ::2] < 0) | (original[:, 1::2] == MISSING)
-        pairs, before = calls.reshape(*gaps.shape, 2), original.reshape(*gaps.shape, 2)
-        called = before[gaps].max(axis=1)  # the one allele of ./1
+        pairs = calls.reshape(*gaps.shape, 2)
+        original_pairs = original.reshape(pairs.shape)
+        called = original_pairs[gaps].max(axis=1)  # A call such as ./1 must keep its one allele.
         lost = (called >= 0) & (pairs[gaps] != called[:, None]).all(axis=1)
-        sites, samples = np.argwhere(gaps)[lost].T
-        pairs[sites, samples, before[sites, samples].argmax(axis=1)] = called[lost]
-        np.copyto(pairs, before, where=(gaps & ~self.fillable)[..., None])
+        rows, samples = np.argwhere(gaps)[lost].T
+        pairs[rows, samples, original_pairs[rows, samples].argmax(axis=1)] = called[lost]
+        np.copyto(pairs, original_pairs, where=(gaps & ~window.fillable)[..., None])
         if self.pedigree:
             self.pedigree.mend(original, calls)
         return calls
 
-    def confidence(self, batch: Genotypes, first_marker: int, calls: Int16) -> UInt8:
-        """[site, sample], in hundredths. Only heterozygotes have one."""
-        marker_map = MarkerMap(batch.sites)
-        doubts = self.doubts[
-            slice(*np.searchsorted(self.doubts.markers, first_marker + np.array([0, len(marker_map)])))
-        ]
-        table = np.full(batch.unphased.shape, CERTAIN, np.uint8)
-        np.minimum.at(table, (marker_map.sites[doubts.markers - first_marker], doubts.samples), doubts.hundredths)
-        first, second = calls[:, ::2], calls[:, 1::2]
-        table[(first == second) | (first < 0) | (second < 0)] = NO_CONFIDENCE
+    def genotypes(self) -> Genotypes:
+        if not self.window:
+            return self.original
+        is_incomplete = (self.calls[:, ::2] < 0) | (self.calls[:, 1::2] < 0)
+        return replace(
+            self.original, calls=self.calls, unphased=self.original.unphased & is_incomplete, phase_sets=None
+        )
+
+    def confidence(self) -> UInt8:
+        """Return [site, sample] in hundredths. All but the heterozygotes that were phased have NO_CONFIDENCE."""
+        table = np.full(self.original.unphased.shape, NO_CONFIDENCE, np.uint8)
+        if self.window:
+            marker_map = MarkerMap(self.original.sites)
+            bounds = [self.first_marker, self.first_marker + len(marker_map)]
+            unsure = self.window.confidence[slice(*np.searchsorted(self.window.confidence.markers, bounds))]
+            hundredths = np.full_like(table, CERTAIN)
+            sites = marker_map.sites[unsure.markers - self.first_marker]
+            np.minimum.at(hundredths, (sites, unsure.samples), unsure.hundredths)
+            np.copyto(table, hundredths, where=called_heterozygotes(self.calls))
         return table
+
+    def counts(self, ignore_phase: bool) -> dict[str, int]:
+        """Count what was done, under the keys of the summary."""
+        original = self.original.calls
+        unphased = int(np.count_nonzero(self.original.unphased_heterozygotes()))
+        counts = {"records": len(original)}
+        if self.pedigree:
+            counts["mendel_errors"] = int(np.count_nonzero(self.pedigree.errors(original)))
+        if not self.window:
+            return counts | {"heterozygotes_left_unphased_for_want_of_donors": unphased}
+        phased = int(np.count_nonzero(called_heterozygotes(original))) if ignore_phase else unphased
+        filled = int(np.count_nonzero(self.calls >= 0) - np.count_nonzero(original >= 0))
+        return counts | {"heterozygotes_phased": phased, "missing_alleles_filled": filled}

@@ -10,16 +10,16 @@ import numpy as np
 from csdtools.data.arrays import Bool, Float64, Int64, UInt32
 from csdtools.data.bits import bits_at, empty_bits, flip_at, turn_at
 
-ORDERED = 0  # the label of the set that also says which haplotype comes first
+ORDERED = 0  # The set with this label also says which haplotype comes first.
 
 
 @dataclass(frozen=True)
 class PhaseSets:
-    """Heterozygotes, by sample and then marker. Those of a sample that share a label keep their relative phase."""
+    """Heterozygotes, sorted by sample and marker. Those of a sample that share a label keep their relative phase."""
 
     samples: Int64
     markers: Int64
-    first: Bool  # the allele on the first haplotype
+    first: Bool  # The allele on the first haplotype.
     labels: Int64
 
     def __len__(self) -> int:
@@ -45,7 +45,7 @@ class PhaseSets:
 
     @cached_property
     def _by_set(self) -> tuple[Int64, Int64]:
-        """An order that brings each set together, and in that order each heterozygote's set, numbered from zero."""
+        """An order that brings each set together, and the number of each heterozygote's set in that order."""
         order = np.lexsort((self.labels, self.samples))
         starts = (np.diff(self.samples[order], prepend=-1) != 0) | (np.diff(self.labels[order], prepend=0) != 0)
         return order, np.cumsum(starts) - 1
@@ -53,66 +53,75 @@ class PhaseSets:
     def holds(self, samples: Int64, markers: Int64) -> Bool:
         return np.isin(samples << 32 | markers, self._keys)
 
-    def among(self, markers: Int64, turned: Bool) -> Self:
-        """Those at some ascending markers, which are numbered anew. Alleles are exchanged where `turned`."""
+    def among(self, markers: Int64, inverted: Bool) -> Self:
+        """Keep only these ascending markers, and number them anew. The alleles of `inverted` markers are exchanged."""
         part = self[np.isin(self.markers, markers, kind="table")] if len(self) else self
         places = np.searchsorted(markers, part.markers)
-        return type(self)(part.samples, places, part.first ^ turned[places], part.labels)
+        return type(self)(part.samples, places, part.first ^ inverted[places], part.labels)
 
-    def over(self, lesser: Self, spare_label: int = ORDERED) -> Self:
-        """Both, with these winning where they differ.
+    def over(self, weaker: Self, spare_label: int = ORDERED) -> Self:
+        """Combine these sets with weaker ones. Where the two disagree, these win.
 
-        Each of the lesser's heterozygotes joins the set of the nearest that its own set shares with these. An ordered
-        set that shares none takes the `spare_label` if the sample has another, since their orders are unrelated.
+        Each heterozygote of a weaker set joins the set of the nearest heterozygote that its set shares with these. A
+        weaker ordered set that shares none gets `spare_label` if the sample has an ordered set here too, since the two
+        orders are unrelated.
         """
-        if not len(self) or not len(lesser):
-            return self if len(self) else lesser
-        order, sets = lesser._by_set
-        own = lesser[order]
-        match = np.searchsorted(self._keys, own._keys).clip(max=len(self) - 1)
-        shared, places = self._keys[match] == own._keys, np.arange(len(own))
+        if not len(self) or not len(weaker):
+            return self if len(self) else weaker
+        order, sets = weaker._by_set
+        weaker = weaker[order]
+        match = np.searchsorted(self._keys, weaker._keys).clip(max=len(self) - 1)
+        shared = self._keys[match] == weaker._keys
+        places = np.arange(len(weaker))
         before = np.maximum.accumulate(np.where(shared, places, 0))
-        after = np.minimum.accumulate(np.where(shared, places, len(own) - 1)[::-1])[::-1]
+        after = np.minimum.accumulate(np.where(shared, places, len(weaker) - 1)[::-1])[::-1]
         nearest = np.where(shared[before] & (sets[before] == sets), before, after)
         joins = shared[nearest] & (sets[nearest] == sets)
-        rival = (own.labels == ORDERED) & np.isin(own.samples, self.samples[self.labels == ORDERED])
-        labels = np.where(joins, self.labels[match[nearest]], np.where(rival, spare_label, own.labels))
-        first = own.first ^ (joins & (self.first[match[nearest]] ^ own.first[nearest]))
-        return self.join([self, type(self)(own.samples, own.markers, first, labels)[~shared]])
+        second_order = (weaker.labels == ORDERED) & np.isin(weaker.samples, self.samples[self.labels == ORDERED])
+        labels = np.where(joins, self.labels[match[nearest]], np.where(second_order, spare_label, weaker.labels))
+        first = weaker.first ^ (joins & (self.first[match[nearest]] ^ weaker.first[nearest]))
+        return self.join([self, type(self)(weaker.samples, weaker.markers, first, labels)[~shared]])
 
     def chains(self, samples: int, markers: int) -> tuple[UInt32, UInt32]:
-        """The sets that the HMM can follow, which are those that do not interleave: the bits of their heterozygotes,
-        and of those among them that are tied to the one before."""
-        known, tied = empty_bits(samples, markers), empty_bits(samples, markers)
+        """Choose the sets that the HMM can follow, which are those that do not interleave. Ordered sets go first.
+
+        Return the bits of their heterozygotes, and of those among them that are tied to the one before.
+        """
+        known = empty_bits(samples, markers)
+        tied = empty_bits(samples, markers)
         if len(self):
             order, sets = self._by_set
-            keys, opens = self._keys[order], np.diff(sets, prepend=-1) > 0
-            starts, ends = keys[opens], keys[np.append(opens[1:], True)]
+            keys = self._keys[order]
+            opens = np.diff(sets, prepend=-1) > 0
+            starts = keys[opens]
+            ends = keys[np.append(opens[1:], True)]
             ordered = self.labels[order][opens] == ORDERED
             last_ordered = np.searchsorted(starts[ordered], ends, side="right")
-            rivals = np.flatnonzero(~ordered & (np.append(-1, ends[ordered])[last_ordered] < starts))
-            rivals = rivals[np.argsort(starts[rivals])]
+            candidates = np.flatnonzero(~ordered & (np.append(-1, ends[ordered])[last_ordered] < starts))
+            candidates = candidates[np.argsort(starts[candidates])]
             followed = ordered.copy()
-            followed[rivals] = starts[rivals] > np.maximum.accumulate(np.append(-1, ends[rivals]))[:-1]
-            for bits, chosen in (known, order[followed[sets]]), (tied, order[followed[sets] & ~opens]):
-                flip_at(bits, self.samples[chosen], self.markers[chosen])
+            followed[candidates] = starts[candidates] > np.maximum.accumulate(np.append(-1, ends[candidates]))[:-1]
+            in_chain = order[followed[sets]]
+            flip_at(known, self.samples[in_chain], self.markers[in_chain])
+            after_first = order[followed[sets] & ~opens]
+            flip_at(tied, self.samples[after_first], self.markers[after_first])
         return known, tied
 
     def write(self, alleles: UInt32) -> None:
         """Give the haplotypes this phase, in the order given."""
-        self._turn(alleles, bits_at(alleles, 2 * self.samples, self.markers) != self.first)
+        self._exchange_alleles(alleles, bits_at(alleles, 2 * self.samples, self.markers) != self.first)
 
     def impose(self, alleles: UInt32, weights: Float64) -> None:
-        """Make every set hold, each in the order that most of it has now. `weights` are the markers' votes."""
+        """Make every set hold, in the order that most of it has now. Each marker votes with its weight."""
         order, sets = self._by_set
-        own = self[order]
-        differs = bits_at(alleles, 2 * own.samples, own.markers) != own.first
-        turned = (np.bincount(sets, weights[own.markers] * (2 * differs - 1)) > 0)[sets]
-        own._turn(alleles, differs != turned)
-        swapped = 2 * np.unique(own.samples[turned & (own.labels == ORDERED)])
+        grouped = self[order]
+        differs = bits_at(alleles, 2 * grouped.samples, grouped.markers) != grouped.first
+        is_reversed = (np.bincount(sets, weights[grouped.markers] * (2 * differs - 1)) > 0)[sets]
+        grouped._exchange_alleles(alleles, differs != is_reversed)
+        swapped = 2 * np.unique(grouped.samples[is_reversed & (grouped.labels == ORDERED)])
         alleles[swapped], alleles[swapped + 1] = alleles[swapped + 1], alleles[swapped]
 
-    def _turn(self, alleles: UInt32, chosen: Bool) -> None:
+    def _exchange_alleles(self, alleles: UInt32, chosen: Bool) -> None:
         turn_at(alleles, self.samples[chosen], self.markers[chosen])
 
 

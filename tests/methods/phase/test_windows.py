@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from csdtools.base.choices import OutputType
 from csdtools.base.runtime import Runtime
 from csdtools.io.vcf.writer import VcfOptions
+from csdtools.methods.phase.phaser import PhaseOptions
 from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
 from csdtools.pipelines.inputs import StudyFiles
 from csdtools.pipelines.phase import PhaseJob, phase_files
@@ -16,7 +17,7 @@ def test_windows_hold_each_site_once_and_stay_within_their_limits(seed):
     rng = np.random.default_rng(seed)
     positions = np.sort(rng.integers(1, 10 ** rng.integers(3, 9), rng.integers(1, 100_000)))
     heterozygosities = (rng.random(len(positions)) ** rng.integers(1, 30) / 2).astype(np.float32)
-    windows = list(plan_phasing(positions, heterozygosities, positions / 1e6, 20_000, PhaseLimits()))
+    windows = plan_phasing(positions, heterozygosities, positions / 1e6, 20_000, PhaseLimits())
     cores = [(positions >= core.first) & (positions <= core.last) for core, _ in windows]
     assert np.all(np.sum(cores, axis=0) == 1)
     for (core, reach), inside in zip(windows, cores, strict=True):
@@ -31,7 +32,9 @@ def test_seams_add_no_switch_errors(tmp_path, panel, truth):
     errors = {}
     for limits in PhaseLimits(), PhaseLimits(heterozygotes=(60, 60), flank_heterozygotes=(64, 100)):
         with Runtime() as runtime:
-            phase_files(PhaseJob(StudyFiles(path, panel, DATA / "chr1.map"), output, limits=limits), runtime)
+            phase_files(
+                PhaseJob(StudyFiles(path, panel, DATA / "chr1.map"), output, PhaseOptions(limits=limits)), runtime
+            )
         result = Vcf.read(output.path)
         errors[runtime.summary.counts["windows_phased"]] = switches(result.haplotypes(), truth.haplotypes())[0].sum()
     one, many = errors
@@ -52,7 +55,9 @@ def test_parents_and_phase_sets_hold_across_seams_and_at_sites_that_the_panel_la
         VcfOptions(tmp_path / "out.vcf", OutputType.VCF),
         PhaseLimits(heterozygotes=(20, 20), flank_heterozygotes=(15, 20)),
     )
-    job = PhaseJob(StudyFiles(study.write(tmp_path / "in.vcf"), panel), output, tmp_path / "trio", limits=limits)
+    job = PhaseJob(
+        StudyFiles(study.write(tmp_path / "in.vcf"), panel), output, PhaseOptions(limits=limits), tmp_path / "trio"
+    )
     with Runtime() as runtime:
         phase_files(job, runtime)
     assert runtime.summary.counts["windows_phased"] >= 4
