@@ -104,7 +104,9 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     if is_array:
         return phased.genotypes.astype(np.int8)
     hundredths = np.concatenate(tables)
-    return PhasedVariants(phased, np.where(hundredths == NO_CONFIDENCE, np.nan, hundredths / np.float32(CERTAIN)))
+    confidence = np.divide(hundredths, CERTAIN, dtype=np.float32)
+    confidence[hundredths == NO_CONFIDENCE] = np.nan
+    return PhasedVariants(phased, confidence)
 
 
 def _on_the_same_sites(target: Variants, reference: ArrayLike) -> tuple[Variants, Variants]:

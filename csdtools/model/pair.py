@@ -138,9 +138,9 @@ class PairChain:
         rates, step_of = np.unique(recombination, return_inverse=True)
         moves = times.moves(rates)
         tables = moves.stay, moves.one, moves.shared, moves.leave, moves.enter
-        steps = np.concatenate([table.reshape(len(rates), -1) for table in tables], axis=1)
+        rows = np.concatenate([table.reshape(len(rates), -1) for table in tables], axis=1)
         prior, steps, apart, joined = (
-            np.ascontiguousarray(table, np.float32) for table in (times.prior, steps, *times.emissions(mutation))
+            np.ascontiguousarray(table, np.float32) for table in (times.prior, rows, *times.emissions(mutation))
         )
         return cls(prior, steps, step_of.astype(np.int32), apart, joined)
 

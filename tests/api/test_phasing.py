@@ -30,7 +30,8 @@ def test_genotypes_and_confidence_are_those_of_the_command(runner, target, tmp_p
         passes=4,
         keep_missing=keep_missing,
     )
-    np.testing.assert_array_equal(result.genotypes, expected.haplotypes())
+    written = [["./." if first < 0 else f"{first}|{second}" for first, second in site] for site in result.genotypes]
+    assert written == [row.genotypes for row in expected.rows]
     np.testing.assert_allclose(result.confidence, confidence_of(expected), atol=1e-6)
     assert np.all((result.genotypes[::9, 3] == -1) == keep_missing)
     assert result.confidence.dtype == np.float32

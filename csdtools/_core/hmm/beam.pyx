@@ -242,7 +242,7 @@ cdef class Beam:
         cdef const Locus* locus = &self.loci[j]
         cdef Fork* fork = &self.forks[self.fork_count]
         cdef BeamEdge* edges = &self.edges[fork.first_edge]
-        cdef Py_ssize_t count, nodes = 0, i, node
+        cdef Py_ssize_t count, i, node, nodes = 0
         cdef const Candidate* candidate
         cdef BeamPath* child
         count = prune(candidates, self.weigh(j, bank, candidates), self.cutoff, survivors)
@@ -364,7 +364,7 @@ cdef class Beam:
         """Turn the drawn switches in `out` into haplotypes, mark the doubtful links, and add the votes."""
         cdef const uint32_t* target = &self.bits[2 * self.sample, 0]
         cdef const Fork* fork = &self.forks[0]
-        cdef Py_ssize_t word, words = self.words, i
+        cdef Py_ssize_t word, i, words = self.words
         cdef uint32_t parity = 0, exchanged, remaining, bit
         cdef float switched, over_two, last_switched = 0
         cdef bint last = False

@@ -128,7 +128,7 @@ cdef class DiploidDecoder:
         cdef float kept[K]
         cdef float joined_sums[M][M]
         cdef float leaving = 0, entering
-        cdef octet total, row, shares = eight(self.share)[0], carried
+        cdef octet total, row, carried, shares = eight(self.share)[0]
         cdef Py_ssize_t a, b, k, mover, source, target
         for k in range(K):
             kept[k] = self.donors[word, k] == self.donors[word - 1, k]

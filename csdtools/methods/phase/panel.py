@@ -33,15 +33,15 @@ class PanelPiece:
             for row, marker, is_inverted in _rows_of(link, chunk, int(marker_map.first[link.target_site]))
         }
         rows = np.array(sorted(by_row), np.int64)
-        linked, inverted = np.array([by_row[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
+        linked, inversions = np.array([by_row[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
         present = int(chunk.present.sum())
         carriers = chunk.carrier_counts[rows].astype(np.int64)
-        target_carriers = np.where(inverted, calls.called[linked] - calls.counts[linked], calls.counts[linked])
+        target_carriers = np.where(inversions, calls.called[linked] - calls.counts[linked], calls.counts[linked])
         unseen = (target_carriers == 0) & (calls.called[linked] == len(calls.alleles))
         # A rare allele that no sample of the target can have says nothing about whom they copy.
         kept = ~unseen | (carriers > rare_limit(present + len(calls.alleles)))
         rows = rows[kept]
-        inverted = inverted[kept] > 0
+        inverted = inversions[kept] > 0
         columns = np.arange(np.count_nonzero(kept))
         alleles = empty_bits(chunk.size, len(rows))
         unknown = empty_bits(chunk.size, len(rows))
