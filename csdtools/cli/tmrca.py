@@ -32,7 +32,7 @@ def run(
         Option(
             "--pairs",
             metavar="within|all|FILE",
-            help="The two haplotypes of each sample; all pairs of haplotypes; or the pairs that a file lists.",
+            help="Pair the two haplotypes of each sample, all haplotypes, or those that a file lists.",
         ),
     ] = "within",
     report_kind: Annotated[
@@ -45,7 +45,11 @@ def run(
     ] = TmrcaReport.TIMES,
     younger_than: Annotated[
         float | None,
-        Option("--younger-than", metavar="TIME", help="In the output's unit. A scan gains the share of such pairs."),
+        Option(
+            "--younger-than",
+            metavar="TIME",
+            help="A time in the output's unit. A scan then also gives the share of pairs that are younger.",
+        ),
     ] = None,
     step: options.Step = 10_000,
     ancestral: options.Ancestral = False,
@@ -62,18 +66,27 @@ def run(
     The table of times has #chrom, pos, sample1, hap1, sample2, hap2 and tmrca, and a 95% interval from lower to upper.
     θ, ρ and the distribution of times are fitted to the data. Samples are phased only if a pair joins two of them.
     """
-    from csdtools.inference.pairwise.regions import Dating
-    from csdtools.pipelines.absorption import estimate_absorptions
-    from csdtools.pipelines.tmrca import ALL, WITHIN, TmrcaJob, estimate_times
+    from csdtools.inference.pairwise.study import TimeSettings
+    from csdtools.methods.coalescence.pair_times import ALL, WITHIN
+    from csdtools.pipelines.tmrca import TmrcaJob, write_absorption_times, write_pair_times
 
     options.check_mutation_rate(mutation_rate)
     options.check_range("--younger-than", younger_than, 1e-9, 1e15)
     if reference and (pairs != WITHIN or report_kind is not TmrcaReport.TIMES or younger_than or plot or ancestral):
         raise UsageError("--reference takes none of --pairs, --report, --younger-than, --plot and --ancestral")
     listed = None if pairs in (WITHIN, ALL) else Path(pairs)
-    execution.invocation.inputs += [listed] if listed else []
+    if listed:
+        execution.invocation.inputs.append(listed)
     with execution.start() as runtime:
-        study = selection.of(target, maps, reference)
-        dating = Dating(coverage.read(), mutation_rate, step)
-        job = TmrcaJob(study, ancestral, dating, output, listed or pairs, report_kind, younger_than, plot)
-        estimate_absorptions(study, dating, output, runtime) if reference else estimate_times(job, runtime)
+        job = TmrcaJob(
+            files=selection.of(target, maps, reference),
+            settings=TimeSettings(coverage.read(), mutation_rate, step),
+            ancestral=ancestral,
+            output=output,
+            pairs=listed or pairs,
+            report=report_kind,
+            younger_than=younger_than,
+            plot=plot,
+        )
+        write = write_absorption_times if reference else write_pair_times
+        write(job, runtime)

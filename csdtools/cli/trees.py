@@ -20,11 +20,14 @@ def run(
     at: Annotated[
         str | None,
         Option(
-            "--at", metavar="LIST", help="Only at these: chr:pos, or the steps in chr:start-end, with commas between."
+            "--at",
+            metavar="LIST",
+            help="Give trees only at each chr:pos, or at the steps in each chr:start-end, with commas between.",
         ),
     ] = None,
     method: Annotated[
-        TreeMethod, Option("--method", help="Which pseudo-posterior. pairwise is nearer the truth, and faster.")
+        TreeMethod,
+        Option("--method", help="The pseudo-posterior to use. The pairwise one is nearer the truth, and faster."),
     ] = TreeMethod.PAIRWISE,
     draws: Annotated[
         int | None,
@@ -44,13 +47,18 @@ def run(
     SAMPLE.1 and SAMPLE.2 and whose root is named for its position. Unphased samples are phased first.
     """
     from csdtools.data.regions import Regions
-    from csdtools.inference.pairwise.regions import Dating
-    from csdtools.pipelines.trees import TreesJob, estimate_trees
+    from csdtools.inference.pairwise.study import TimeSettings
+    from csdtools.pipelines.trees import TreesJob, write_trees
 
     options.check_mutation_rate(mutation_rate)
     with execution.start() as runtime:
-        dating = Dating(coverage.read(), mutation_rate, step)
         job = TreesJob(
-            selection.of(target, maps), ancestral, dating, output, method, draws, Regions(at) if at else None
+            files=selection.of(target, maps),
+            settings=TimeSettings(coverage.read(), mutation_rate, step),
+            ancestral=ancestral,
+            output=output,
+            method=method,
+            draws=draws,
+            at=Regions(at) if at else None,
         )
-        estimate_trees(job, runtime)
+        write_trees(job, runtime)

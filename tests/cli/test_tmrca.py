@@ -7,7 +7,8 @@ import pytest
 from tests.running import Runner
 from tests.vcf_text import DATA
 
-MU, LENGTH = ("--mutation-rate", 1.25e-8), 2_000_000
+MU = ("--mutation-rate", 1.25e-8)
+LENGTH = 2_000_000
 
 
 def table(runner, vcf, *options):
@@ -31,7 +32,8 @@ def truth_of(rows, trees):
 
 
 def assert_right(rows, trees, least_r2=0.7):
-    estimate, truth = column(rows, "tmrca"), truth_of(rows, trees)
+    estimate = column(rows, "tmrca")
+    truth = truth_of(rows, trees)
     assert np.corrcoef(np.log([estimate, truth]))[0, 1] ** 2 > least_r2
     assert abs(np.log(estimate / truth).mean()) < 0.15
     assert 0.9 < np.mean((column(rows, "lower") <= truth) & (truth <= column(rows, "upper"))) < 0.99
@@ -46,13 +48,14 @@ def test_all_pairs_are_near_the_truth_in_order_and_the_same_on_threads(runner, s
     assert list(every[0]) == ["#chrom", "pos", "sample1", "hap1", "sample2", "hap2", "tmrca", "lower", "upper"]
     assert np.array_equal(column(every, "pos"), np.repeat(np.arange(10_000, LENGTH, 10_000), 66))
     assert_right(every, trees)
-    monkeypatch.setattr("csdtools.inference.pairwise.regions._VALUES_AT_ONCE", 1500)
+    monkeypatch.setattr("csdtools.inference.pairwise.decoding._VALUES_AT_ONCE", 1500)
     monkeypatch.setattr("csdtools.inference.pairwise.decoding._POSTERIORS_AT_ONCE", 199 * 7 * 50)
     assert table(runner, sample, *MU, "--pairs", "all", "--threads", 3) == every
 
 
 def test_within_samples_phase_is_not_needed_and_units_are_named(runner, sample, trees):
-    rows, unscaled = table(runner, sample, *MU), table(runner, sample)
+    rows = table(runner, sample, *MU)
+    unscaled = table(runner, sample)
     assert_right(rows, trees)
     assert table(runner, sample.unphased(), *MU) == rows
     np.testing.assert_allclose(column(rows, "tmrca") / column(unscaled, "tmrca_coalescent"), 20_000, rtol=0.15)
@@ -98,13 +101,15 @@ def test_a_mask_and_missing_calls_do_not_make_times_younger(runner, sample, tree
 
 
 def test_the_scan_and_the_segments_agree_with_the_truth(runner, sample, trees, every):
-    options, truth = (*MU, "--pairs", "all", "--younger-than", 2000), truth_of(every, trees).reshape(-1, 66)
+    options = (*MU, "--pairs", "all", "--younger-than", 2000)
+    truth = truth_of(every, trees).reshape(-1, 66)
     scan = table(runner, sample, *options, "--report", "scan", "--plot", runner.folder / "scan.svg")
     for name, true in ("mean_tmrca", truth.mean(axis=1)), ("share_younger", (truth < 2000).mean(axis=1)):
         assert np.corrcoef(column(scan, name), true)[0, 1] > 0.7
         assert column(scan, name).mean() == pytest.approx(true.mean(), rel=0.2)
     assert "</svg>" in (runner.folder / "scan.svg").read_text()
-    claimed, places = np.zeros(truth.shape, bool), [pair_of(row) for row in every[:66]]
+    claimed = np.zeros(truth.shape, bool)
+    places = [pair_of(row) for row in every[:66]]
     for row in table(runner, sample, *options, "--report", "segments"):
         assert float(row["tmrca"]) <= 2000
         claimed[int(row["start"]) // 10_000 : int(row["end"]) // 10_000, places.index(pair_of(row))] = True

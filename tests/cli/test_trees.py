@@ -26,13 +26,15 @@ def log_times(sequence, positions):
     [([], 0.75), (["--draws", 1], 0.5), (["--method", "leave-one-out"], 0.65)],
 )
 def test_a_tree_sequence_is_near_the_truth_and_names_its_samples(runner, sample, trees, options, least_r2):
-    found, positions = written(runner, sample, "out.trees", *options), range(9_999, 1_990_000, 10_000)
+    found = written(runner, sample, "out.trees", *options)
+    positions = range(9_999, 1_990_000, 10_000)
     assert (found.num_trees, found.time_units, found.metadata) == (200, "generations", {"contig": "7"})
     assert (found.node(5).metadata, found.individual(found.node(5).individual).metadata) == (
         {"name": "S2", "hap": 2},
         {"name": "S2"},
     )
-    estimate, truth = log_times(found, positions), log_times(trees, positions)
+    estimate = log_times(found, positions)
+    truth = log_times(trees, positions)
     assert np.corrcoef(estimate, truth)[0, 1] ** 2 > least_r2
     assert abs(np.mean(estimate - truth)) < 0.2
     assert written(runner, sample, "again.trees", *options, "--threads", 3).equals(found)
@@ -41,7 +43,8 @@ def test_a_tree_sequence_is_near_the_truth_and_names_its_samples(runner, sample,
 def test_newick_has_the_same_trees_at_chosen_positions_and_names_stay_text(runner, sample):
     named = replace(sample, samples=["o'b:(1);", "a_b", *sample.samples[2:]])
     at = "--at", "chr7:123,456,7:500000-520000,7:510000"
-    lines, sequence = written(runner, named, "out.nwk", *at).splitlines(), written(runner, named, "out.trees", *at)
+    lines = written(runner, named, "out.nwk", *at).splitlines()
+    sequence = written(runner, named, "out.trees", *at)
     assert [line.rpartition(")")[2] for line in lines] == [f"'7:{own}';" for own in (123456, 500000, 510000, 520000)]
     assert all(name in lines[0] for name in ("'o''b:(1);.2':", "'a_b.1':", "S5.2:"))
     lengths = re.findall(r":(\d+\.\d+)", lines[1])
@@ -57,7 +60,7 @@ def test_a_tree_needs_only_its_surroundings(runner, sample, monkeypatch):
         return np.array(re.findall(r":(\d+\.\d+)", text), float)
 
     whole = lengths()
-    monkeypatch.setattr("csdtools.inference.pairwise.track._REACH", 300)
+    monkeypatch.setattr("csdtools.inference.pairwise.hmm_tables._REACH", 300)
     np.testing.assert_allclose(np.sort(lengths()), np.sort(whole), rtol=0.01, atol=1)
 
 

@@ -1,10 +1,10 @@
 from csdtools.data.arrays import Float32, Float64, Int32
-from csdtools.inference.pairwise.track import Track
+from csdtools.inference.pairwise.hmm_tables import PairHmmTables
 
 INTERVALS: int
 
-class PairDecoder:
-    def __init__(self, track: Track, wanted: Int32) -> None: ...
+class CoalescenceDecoder:
+    def __init__(self, tables: PairHmmTables, wanted: Int32) -> None: ...
     def decode(self, pairs: Int32, posteriors: Float32) -> float: ...
 
 def describe(posteriors: Float32, log_means: Float64, log_edges: Float64) -> Float32: ...

@@ -1,8 +1,8 @@
-"""The posterior of the time at which two haplotypes meet. genealogy/track.py makes the tables.
+"""The posterior of the time at which two haplotypes coalesce. inference/pairwise/hmm_tables.py makes the tables.
 
-A step crosses a cell of some bases. Its emission is that of a pair with the commoner allele at every site, mended at
-the few sites where either haplotype has the other or is not called. The chain is reversible, so one step serves both
-directions.
+A step crosses a cell of some bases. Its emission is that of a pair with the major allele at every site, corrected at
+the few sites where either haplotype has the minor allele or is not called. The chain is reversible, so one step
+serves both directions.
 """
 
 from libc.math cimport log
@@ -14,7 +14,7 @@ from csdtools._core.simd.buffers import aligned
 from csdtools._core.simd.machine cimport *
 
 cdef enum:
-    M = 16  # intervals, which fill two octets
+    M = 16  # The intervals of time fill two vectors of eight floats.
 
 INTERVALS = M
 
@@ -53,27 +53,34 @@ cdef inline Values moved(const float* values, const octet* move, float scale) no
     return result
 
 
-cdef class PairDecoder:
-    """Working memory for one pair at a time. Each thread needs its own."""
+cdef class CoalescenceDecoder:
+    """Decodes one pair at a time. It holds working memory, so each thread needs its own."""
 
     cdef const uint32_t[:, ::1] alleles, missing
-    cdef const int32_t[::1] site_cells, move_of, wanted
-    cdef const int32_t[::1] classes
-    cdef const float[:, ::1] usual
-    cdef const float[:, :, ::1] mendings, moves
+    cdef const int32_t[::1] site_cells, classes, move_of, wanted
+    cdef const float[:, ::1] baseline
+    cdef const float[:, :, ::1] corrections, moves
     cdef const float[::1] prior
     cdef float[:, ::1] emitted
     cdef float per_prior[M]
 
-    def __init__(self, track, const int32_t[::1] wanted):
-        """`wanted` are the cells whose posteriors are asked for; they do not fall."""
-        self.alleles, self.missing, self.site_cells = track.alleles, track.missing, track.site_cells
-        self.classes, self.usual, self.mendings = track.classes, track.usual, track.mendings
-        self.moves, self.move_of, self.prior, self.wanted = track.moves, track.move_of, track.prior, wanted
-        cells = np.concatenate([[0], wanted, [self.usual.shape[0] - 1]])
-        if np.any(np.diff(cells) < 0) or track.usual.shape != (len(track.move_of), M):
-            raise ValueError("the cells must lie on the track, in order")
-        self.emitted, self.per_prior = aligned((self.usual.shape[0], M)), list(1 / track.prior)
+    def __init__(self, tables, const int32_t[::1] wanted):
+        """`wanted` are the cells whose posteriors are asked for, in order."""
+        self.alleles = tables.alleles
+        self.missing = tables.missing
+        self.site_cells = tables.site_cells
+        self.classes = tables.classes
+        self.baseline = tables.baseline
+        self.corrections = tables.corrections
+        self.moves = tables.moves
+        self.move_of = tables.move_of
+        self.prior = tables.prior
+        self.wanted = wanted
+        cells = np.concatenate([[0], wanted, [self.baseline.shape[0] - 1]])
+        if np.any(np.diff(cells) < 0) or tables.baseline.shape != (len(tables.move_of), M):
+            raise ValueError("the cells must lie in the region, in order")
+        self.emitted = aligned((self.baseline.shape[0], M))
+        self.per_prior = list(1 / tables.prior)
 
     def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors):
         """Fill [pair, wanted cell, interval], and return the sum of the log-likelihoods."""
@@ -96,38 +103,51 @@ cdef class PairDecoder:
     cdef void emit(self, Py_ssize_t first, Py_ssize_t second) noexcept nogil:
         cdef Values* emitted = <Values*>&self.emitted[0, 0]
         cdef Py_ssize_t i, word, site, kind
-        cdef uint32_t one, other, unknown = 0, left
+        cdef uint32_t one, other, left
+        cdef uint32_t unknown = 0
         cdef int bit
-        for i in range(self.usual.shape[0]):
-            emitted[i] = (<const Values*>&self.usual[0, 0])[i]
+        for i in range(self.baseline.shape[0]):
+            emitted[i] = (<const Values*>&self.baseline[0, 0])[i]
         for word in range(self.alleles.shape[1]):
-            one, other = self.alleles[first, word], self.alleles[second, word]
+            one = self.alleles[first, word]
+            other = self.alleles[second, word]
             if self.missing is not None:
                 unknown = self.missing[first, word] | self.missing[second, word]
-            left, one, other = one | other | unknown, one & ~unknown, other & ~unknown
+            left = one | other | unknown
+            one &= ~unknown
+            other &= ~unknown
             while left:
-                bit, left = lowest_bit(left), left & (left - 1)
-                site, kind = BLOCK * word + bit, (one >> bit & 1) + (other >> bit & 1)
+                bit = lowest_bit(left)
+                left &= left - 1
+                site = BLOCK * word + bit
+                kind = (one >> bit & 1) + (other >> bit & 1)
                 i = self.site_cells[site]
-                emitted[i] = times(emitted[i], &self.mendings[self.classes[site], kind, 0])
+                emitted[i] = times(emitted[i], &self.corrections[self.classes[site], kind, 0])
 
     cdef double forward(self, Values* out) noexcept nogil:
         cdef Values values = (<const Values*>&self.prior[0])[0]
-        cdef Py_ssize_t cell, place = 0
-        cdef double product = 1, log_likelihood = 0
+        cdef Py_ssize_t cell
+        cdef Py_ssize_t place = 0
+        cdef double product = 1
+        cdef double log_likelihood = 0
         cdef float total = 1
-        for cell in range(self.usual.shape[0]):
+        for cell in range(self.baseline.shape[0]):
             values = self.step(values, cell, cell, &total)
             product *= total
             if not 1e-200 < product < 1e200:
-                log_likelihood, product = log_likelihood + log(product), 1
+                log_likelihood += log(product)
+                product = 1
             while place < self.wanted.shape[0] and self.wanted[place] == cell:
-                out[place], place = values, place + 1
+                out[place] = values
+                place += 1
         return log_likelihood + log(product)
 
     cdef void backward(self, Values* out) noexcept nogil:
-        cdef Values values = (<const Values*>&self.prior[0])[0], joint
-        cdef Py_ssize_t cell, last = self.usual.shape[0] - 1, place = self.wanted.shape[0] - 1
+        cdef Values values = (<const Values*>&self.prior[0])[0]
+        cdef Values joint
+        cdef Py_ssize_t cell
+        cdef Py_ssize_t last = self.baseline.shape[0] - 1
+        cdef Py_ssize_t place = self.wanted.shape[0] - 1
         cdef float total = 1
         for cell in range(last, -1, -1):
             if place < 0:
@@ -135,7 +155,8 @@ cdef class PairDecoder:
             while place >= 0 and self.wanted[place] == cell:
                 joint = times(moved(<float*>&values, self.move(min(cell + 1, last)), 1 / total), self.per_prior)
                 joint = times(times_scalar(out[place], 1 / total_of(out[place])), <float*>&joint)
-                out[place], place = times_scalar(joint, 1 / total_of(joint)), place - 1
+                out[place] = times_scalar(joint, 1 / total_of(joint))
+                place -= 1
             values = self.step(values, cell, min(cell + 1, last), &total)
 
     cdef inline const octet* move(self, Py_ssize_t gap) noexcept nogil:
@@ -147,25 +168,27 @@ cdef class PairDecoder:
         values = times(prior, &self.emitted[cell, 0])
         total[0] = total_of(values)
         if not 1e-30 < total[0] < 1e30:
-            values, total[0] = prior, 1
+            values = prior
+            total[0] = 1
         return values
 
 
 def describe(const float[:, ::1] posteriors, const double[::1] log_means, const double[::1] log_edges):
-    """[row, 3]: the mean of the log of time, and its quantiles at 2.5 and 97.5%, taking it as even in an interval."""
+    """Return [row, 3]: the mean log time and its quantiles at 2.5 and 97.5%. It is uniform within an interval."""
     if (posteriors.shape[1], log_means.shape[0], log_edges.shape[0]) != (M, M, M + 1):
         raise ValueError("there must be a value for each interval")
-    found_array = np.zeros((posteriors.shape[0], 3), np.float32)
-    cdef float[:, ::1] found = found_array
+    cdef float[:, ::1] logs = np.zeros((posteriors.shape[0], 3), np.float32)
     cdef Py_ssize_t row, i, side
     cdef double left
     with nogil:
         for row in range(posteriors.shape[0]):
             for i in range(M):
-                found[row, 0] += posteriors[row, i] * log_means[i]
+                logs[row, 0] += posteriors[row, i] * log_means[i]
             for side in range(2):
-                i, left = 0, 0.025 + 0.95 * side
+                i = 0
+                left = 0.025 + 0.95 * side
                 while i < M - 1 and left > posteriors[row, i]:
-                    i, left = i + 1, left - posteriors[row, i]
-                found[row, 1 + side] = log_edges[i] + (log_edges[i + 1] - log_edges[i]) * left / posteriors[row, i]
-    return found_array
+                    left -= posteriors[row, i]
+                    i += 1
+                logs[row, 1 + side] = log_edges[i] + (log_edges[i + 1] - log_edges[i]) * left / posteriors[row, i]
+    return np.asarray(logs)

@@ -1,4 +1,4 @@
-"""Draw trees from the pseudo-posteriors of thesis 4.4. Trees are as in clades.pyx."""
+"""Draw trees from the pseudo-posteriors (thesis, section 4.4). Trees are laid out as in clades.pyx."""
 
 from libc.math cimport INFINITY, exp, expm1, ilogb, log, log1p
 from libc.stdint cimport int32_t, uint32_t
@@ -8,25 +8,28 @@ import numpy as np
 from csdtools._core.simd.machine cimport BLOCK, between, count_bits
 
 cdef enum:
-    M = 16  # intervals
-    COUNTED = 48  # differences in a cell; more say no more
+    M = 16  # This is the number of intervals of time.
+    COUNTED = 48  # Differences in a cell beyond this many tell nothing more.
 
 
-cdef class Sampler:
-    """The process of 4.4.1: lineages merge at rates that are even within an interval, until the next merge."""
+cdef class TreeSampler:
+    """Lineages merge at rates that are constant until the next interval or merge (thesis, section 4.4.1)."""
 
     cdef Py_ssize_t leaves, lineages, interval
     cdef double now
     cdef double edges[M + 1]
     cdef double prior_rates[M]
     cdef int32_t[::1] sizes, clade_of
-    cdef double[::1] totals  # of each lineage's rates
-    cdef double[:, ::1] rates  # [from, to]; a pair merges at the mean of its two
+    cdef double[::1] totals  # This is the sum of each lineage's rates.
+    cdef double[:, ::1] rates  # These are [from, to], and a pair merges at the mean of its two rates.
 
-    def __init__(self, Py_ssize_t leaves, starts, prior_rates):
-        self.leaves, self.edges, self.prior_rates = leaves, [*starts, INFINITY], list(prior_rates)
+    def __init__(self, Py_ssize_t leaves, prior):
+        self.leaves = leaves
+        self.edges = [*prior.grid.starts, INFINITY]
+        self.prior_rates = list(prior.rates)
         self.sizes, self.clade_of = np.empty((2, leaves), np.int32)
-        self.totals, self.rates = np.empty(leaves), np.zeros((leaves, leaves))
+        self.totals = np.empty(leaves)
+        self.rates = np.zeros((leaves, leaves))
 
     cdef void update(self, Py_ssize_t merged, double uniform) noexcept nogil:
         """Fill the rates, after a merge into one of the lineages or else, if that is -1, in a new interval."""
@@ -36,74 +39,91 @@ cdef class Sampler:
         for i in range(self.leaves):
             if self.clade_of[i] == gone:
                 self.clade_of[i] = kept
-        self.sizes[kept], self.sizes[gone], self.lineages = self.sizes[kept] + self.sizes[gone], 0, self.lineages - 1
+        self.sizes[kept] += self.sizes[gone]
+        self.sizes[gone] = 0
+        self.lineages -= 1
 
     cdef Py_ssize_t pick(self, const double* weights, double left, Py_ssize_t never) noexcept nogil:
-        cdef Py_ssize_t i, chosen = 0
+        cdef Py_ssize_t i
+        cdef Py_ssize_t chosen = 0
         for i in range(self.leaves):
             if self.sizes[i] and i != never:
-                chosen, left = i, left - weights[i]
+                chosen = i
+                left -= weights[i]
                 if left < 0:
                     break
         return chosen
 
     cdef tuple draw(self, random):
-        merges_array, times_array = np.empty((self.leaves - 1, 2), np.int32), np.empty(self.leaves - 1)
-        cdef int32_t[:, ::1] merges = merges_array
-        cdef double[::1] times = times_array
+        cdef int32_t[:, ::1] merges = np.empty((self.leaves - 1, 2), np.int32)
+        cdef double[::1] times = np.empty(self.leaves - 1)
         cdef const double[:, ::1] uniforms = random.random((self.leaves + M, 4))
-        cdef Py_ssize_t step = 0, merged = -1, i, j, done
-        cdef double total, own
+        cdef Py_ssize_t step = 0
+        cdef Py_ssize_t merged = -1
+        cdef Py_ssize_t i, j, done
+        cdef double total, outflow
         with nogil:
-            self.lineages, self.interval, self.now = self.leaves, 0, 0
+            self.lineages = self.leaves
+            self.interval = 0
+            self.now = 0
             for i in range(self.leaves):
-                self.sizes[i], self.clade_of[i] = 1, i
+                self.sizes[i] = 1
+                self.clade_of[i] = i
             while self.lineages > 1:
                 self.update(merged, uniforms[step, 3])
                 total = 1e-300
                 for i in range(self.leaves):
                     if self.sizes[i]:
-                        own = 0
+                        outflow = 0
                         for j in range(self.leaves):
-                            own += self.rates[i, j] if self.sizes[j] and j != i else 0
-                        self.totals[i], total = own, total + own
+                            outflow += self.rates[i, j] if self.sizes[j] and j != i else 0
+                        self.totals[i] = outflow
+                        total += outflow
                 self.now -= 2 * log1p(-uniforms[step, 0]) / total
                 if self.interval < M - 1 and self.now >= self.edges[self.interval + 1]:
-                    self.now, self.interval, merged = self.edges[self.interval + 1], self.interval + 1, -1
+                    self.interval += 1
+                    self.now = self.edges[self.interval]
+                    merged = -1
                 else:
                     i = self.pick(&self.totals[0], uniforms[step, 1] * total, -1)
                     j = self.pick(&self.rates[i, 0], uniforms[step, 2] * self.totals[i], i)
-                    merged, done = min(i, j), self.leaves - self.lineages
-                    merges[done, 0], merges[done, 1], times[done] = merged, max(i, j), self.now
+                    merged = min(i, j)
+                    done = self.leaves - self.lineages
+                    merges[done, 0] = merged
+                    merges[done, 1] = max(i, j)
+                    times[done] = self.now
                     self.merge(merged, max(i, j))
                 step += 1
-        return merges_array, times_array
+        return np.asarray(merges), np.asarray(times)
 
 
-cdef class Pairwise(Sampler):
-    """4.4.3. Each thread needs its own."""
+cdef class PairwiseSampler(TreeSampler):
+    """Takes its rates from the posteriors of all pairs (thesis, section 4.4.3). Each thread needs its own."""
 
-    cdef float[:, :, ::1] passing  # [lineage, lineage, interval]: the mean chance of getting through it, once in it
+    cdef float[:, :, ::1] passing  # [lineage, lineage, interval] is the mean chance of outlasting the interval.
 
     def sample(self, const float[:, ::1] posteriors, random):
-        """From [pair, interval]."""
+        """Draw a tree from posteriors given as [pair, interval]."""
         if posteriors.shape[0] != self.leaves * (self.leaves - 1) // 2 or posteriors.shape[1] != M:
             raise ValueError("there must be a posterior for each pair")
         self.passing = np.zeros((self.leaves, self.leaves, M), np.float32)
-        cdef Py_ssize_t i, j, p, pair = 0
+        cdef Py_ssize_t i, j, p
+        cdef Py_ssize_t pair = 0
         cdef double later
         with nogil:
             for i in range(self.leaves):
                 for j in range(i + 1, self.leaves):
                     later = 1e-30
                     for p in range(M - 1, -1, -1):
-                        self.passing[i, j, p] = self.passing[j, i, p] = later / (later + posteriors[pair, p])
+                        self.passing[i, j, p] = later / (later + posteriors[pair, p])
+                        self.passing[j, i, p] = self.passing[i, j, p]
                         later += posteriors[pair, p]
                     pair += 1
         return self.draw(random)
 
     cdef void update(self, Py_ssize_t merged, double uniform) noexcept nogil:
-        cdef Py_ssize_t i, j, p = self.interval
+        cdef Py_ssize_t i, j
+        cdef Py_ssize_t p = self.interval
         cdef double width = self.edges[p + 1] - self.edges[p]
         for i in range(max(merged, 0), self.leaves if merged < 0 else merged + 1):
             for j in range(i if merged < 0 else self.leaves):
@@ -118,43 +138,54 @@ cdef class Pairwise(Sampler):
             for p in range(self.interval, M * (self.sizes[i] > 0)):
                 self.passing[kept, i, p] = (1 - share) * self.passing[kept, i, p] + share * self.passing[gone, i, p]
                 self.passing[i, kept, p] = self.passing[kept, i, p]
-        Sampler.merge(self, kept, gone)
+        TreeSampler.merge(self, kept, gone)
 
 
-cdef class LeaveOneOut(Sampler):
-    """4.4.4. A member of each lineage is decoded near the position, given the merges so far. Each thread needs its own.
+cdef class LeaveOneOutSampler(TreeSampler):
+    """Decodes a member of each lineage near the position, given the merges so far (thesis, section 4.4.4).
 
-    That is done again when the lineage grows, and when the time of the next merge has doubled.
+    That is done again when the lineage grows or the time of the next merge has doubled. Each thread needs its own.
     """
 
     cdef const uint32_t[:, ::1] alleles, missing
     cdef const int32_t[:, ::1] first_sites
     cdef const double[:, ::1] thetas, rhos
-    cdef double[:, :, ::1] likelihoods, sides  # [lineage or side, donor, interval]
+    cdef readonly double[:, :, ::1] likelihoods  # [lineage, donor, interval]
+    cdef double[:, :, ::1] sides  # [side of the position, donor, interval]
     cdef double[::1] weights
     cdef double prior[M]
     cdef double means[M]
     cdef Py_ssize_t level, least_level
 
-    def __init__(self, alleles, missing, starts, prior_rates, least_level):
-        Sampler.__init__(self, len(alleles), starts, prior_rates)
-        self.alleles, self.missing, self.least_level = alleles, missing, least_level
+    def __init__(self, alleles, missing, prior, least_level):
+        TreeSampler.__init__(self, len(alleles), prior)
+        self.alleles = alleles
+        self.missing = missing
+        self.least_level = least_level
         self.weights = np.empty(self.leaves)
-        self.likelihoods, self.sides = np.empty((self.leaves, self.leaves, M)), np.empty((2, self.leaves, M))
+        self.likelihoods = np.empty((self.leaves, self.leaves, M))
+        self.sides = np.empty((2, self.leaves, M))
 
     def sample(self, first_sites, thetas, rhos, random):
-        """[level, cell] for an odd number of cells around the position: the first site of each, and then the end; its
-        θ; and the ρ from its middle to that of the next towards the position. Level l is for times of 2 ** (least + l).
+        """Draw a tree. The arrays are [level, cell], for an odd number of cells around the position.
+
+        They give each cell's first site (and then the end), its θ, and the ρ from its middle to that of the next cell
+        towards the position. Level l serves times near 2 ** (least_level + l).
         """
         is_beyond = first_sites.max() > BLOCK * self.alleles.shape[1]
         if is_beyond or not first_sites[:, 1:].shape == thetas.shape == rhos.shape:
             raise ValueError("the cells must agree with each other, and with the sites")
-        self.first_sites, self.thetas, self.rhos, self.level = first_sites, thetas, rhos, -1
+        self.first_sites = first_sites
+        self.thetas = thetas
+        self.rhos = rhos
+        self.level = -1
         return self.draw(random)
 
     cdef void update(self, Py_ssize_t merged, double uniform) noexcept nogil:
-        cdef Py_ssize_t i, j, p, level, current = self.interval
-        cdef double others = self.lineages - 1, later, rate
+        cdef Py_ssize_t i, j, p, level
+        cdef Py_ssize_t current = self.interval
+        cdef double others = self.lineages - 1
+        cdef double later, rate
         cdef double sums[M]
         self.condition_prior()
         level = ilogb(self.now + 1 / (others * self.prior_rates[current])) - self.least_level
@@ -191,18 +222,21 @@ cdef class LeaveOneOut(Sampler):
         return leaf
 
     cdef void condition_prior(self) noexcept nogil:
-        """Absorption into any other lineage, from now on."""
+        """Compute `CoalescentPrior.absorption` for the present time, inline because it changes at every step."""
         cdef Py_ssize_t p
-        cdef double left = 1, start, width, rate
+        cdef double left = 1
+        cdef double start, width, rate
         for p in range(M):
-            start, rate = max(self.edges[p], self.now), (self.lineages - 1) * self.prior_rates[p]
+            start = max(self.edges[p], self.now)
+            rate = (self.lineages - 1) * self.prior_rates[p]
             width = max(self.edges[p + 1] - start, 1e-12)
             self.prior[p] = -left * expm1(-rate * width) * (p >= self.interval)
             self.means[p] = start + (1 / rate if rate * width > 50 else max(1 / rate - width / expm1(rate * width), 0))
             left *= exp(-rate * width) if p >= self.interval else 1
 
     cdef void decode(self, Py_ssize_t lineage, Py_ssize_t query, Py_ssize_t level) noexcept nogil:
-        cdef Py_ssize_t middle = self.thetas.shape[1] // 2, side, step, cell, j, p
+        cdef Py_ssize_t middle = self.thetas.shape[1] // 2
+        cdef Py_ssize_t side, step, cell, j, p
         self.sides[:, :, :] = 1
         for side in range(2):
             for step in range(middle):
@@ -215,15 +249,18 @@ cdef class LeaveOneOut(Sampler):
                 self.likelihoods[lineage, j, p] = min(self.sides[0, j, p] * self.sides[1, j, p], 1e100) + 1e-200
 
     cdef void emit(self, double* values, Py_ssize_t query, Py_ssize_t level, Py_ssize_t cell) noexcept nogil:
-        cdef Py_ssize_t first = self.first_sites[level, cell], end = self.first_sites[level, cell + 1]
-        cdef Py_ssize_t j, p, word, differing, known, tabled = 0
+        cdef Py_ssize_t first = self.first_sites[level, cell]
+        cdef Py_ssize_t end = self.first_sites[level, cell + 1]
+        cdef Py_ssize_t j, p, word, differing, known
+        cdef Py_ssize_t tabled = 0
         cdef double emissions[COUNTED + 1][M]
         cdef double theta = self.thetas[level, cell]
         cdef uint32_t seen
         for p in range(M):
             emissions[0][p] = exp(-theta * self.means[p])
         for j in range(self.leaves):
-            differing = known = 0
+            differing = 0
+            known = 0
             for word in range(first // BLOCK, (end + BLOCK - 1) // BLOCK if end > first else 0):
                 seen = between(word, first, end)
                 if self.missing is not None:
@@ -241,23 +278,28 @@ cdef class LeaveOneOut(Sampler):
                 values[M * j + p] *= emissions[differing][p]
 
     cdef void move(self, double* values, Py_ssize_t lineage, double rho) noexcept nogil:
-        """After a recombination the time does not depend on what it was. Values are scaled to a mean of one."""
+        """Apply the model's `renewal_moves` without forming the matrix, and scale the values to a mean of one."""
         cdef Py_ssize_t j, p
         cdef double sums[M]
         cdef double breaks[M]
         cdef double stays[M]
-        cdef double total = 1e-200, entering = 0, flow = 1e-300
+        cdef double total = 1e-200
+        cdef double entering = 0
+        cdef double flow = 1e-300
         for p in range(M):
-            sums[p], breaks[p] = 0, -expm1(-rho * self.means[p])
+            sums[p] = 0
+            breaks[p] = -expm1(-rho * self.means[p])
         for j in range(self.leaves):
             if self.clade_of[j] != lineage:
                 for p in range(M):
                     sums[p] += self.weights[j] * values[M * j + p]
         for p in range(M):
             total += self.prior[p] * sums[p]
-            entering, flow = entering + self.prior[p] * breaks[p] * sums[p], flow + self.prior[p] * breaks[p]
+            entering += self.prior[p] * breaks[p] * sums[p]
+            flow += self.prior[p] * breaks[p]
         for p in range(M):
-            stays[p], breaks[p] = (1 - breaks[p]) / total, breaks[p] * (entering / flow + 1e-200) / total
+            stays[p] = (1 - breaks[p]) / total
+            breaks[p] = breaks[p] * (entering / flow + 1e-200) / total
         for j in range(self.leaves):
             for p in range(M):
                 values[M * j + p] = min(stays[p] * values[M * j + p] + breaks[p], 1e50)

@@ -1,17 +1,19 @@
-"""Posterior times of many pairs, and what is made of them."""
+"""Decode the coalescence times of many pairs, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from csdtools._core.hmm import coalescence
-from csdtools._core.trees.clades import average_linkage, pair_heights
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers, per_thread
-from csdtools.data.arrays import Float32, Float64, Int32, Int64
-from csdtools.inference.pairwise.track import Track
+from csdtools.data.arrays import Float32, Int32, Int64
+from csdtools.inference.pairwise.hmm_tables import PairHmmTables
 from csdtools.model.coalescent_prior import CoalescentPrior
 
-_POSTERIORS_AT_ONCE, _CELLS_AT_ONCE = 2**16, 2**21
+_POSTERIORS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**21
+_VALUES_AT_ONCE = 2**19
 
 
 def all_pairs(haplotypes: Int64) -> Int32:
@@ -19,36 +21,41 @@ def all_pairs(haplotypes: Int64) -> Int32:
 
 
 def decode[Result](
-    track: Track, wanted: Int32, pairs: Int32, workers: Workers, digest: Callable[[Float32], Result]
+    tables: PairHmmTables, wanted: Int32, pairs: Int32, workers: Workers, reduce: Callable[[Float32], Result]
 ) -> Iterator[tuple[Int32, float, Result]]:
-    """For some pairs at a time: they, their log-likelihood, and the digest of [pair, wanted cell, interval]."""
-    decoder = per_thread(lambda: coalescence.PairDecoder(track, wanted))
-    size = max(min(_POSTERIORS_AT_ONCE // len(wanted), _CELLS_AT_ONCE // len(track.usual)), 1)
+    """Yield each batch of pairs, its log-likelihood, and what `reduce` makes of [pair, wanted cell, interval]."""
+    decoder = per_thread(lambda: coalescence.CoalescenceDecoder(tables, wanted))
+    size = max(min(_POSTERIORS_AT_ONCE // len(wanted), _CELLS_AT_ONCE // len(tables.baseline)), 1)
 
     def work(first: int) -> tuple[Int32, float, Result]:
-        some = pairs[first : first + size]
-        posteriors = np.empty((len(some), len(wanted), coalescence.INTERVALS), np.float32)
-        return some, decoder().decode(some, posteriors), digest(posteriors)
+        batch = pairs[first : first + size]
+        posteriors = np.empty((len(batch), len(wanted), coalescence.INTERVALS), np.float32)
+        return batch, decoder().decode(batch, posteriors), reduce(posteriors)
 
     return workers.map(work, range(0, len(pairs), size))
 
 
-def log_times(posteriors: Float32, clock: CoalescentPrior) -> Float32:
-    """With the estimate, and the ends of its 95% interval, in place of the intervals of time."""
+def log_times(posteriors: Float32, prior: CoalescentPrior) -> Float32:
+    """Replace the last axis by the logs of the estimate and of the two ends of its 95% interval."""
     rows = posteriors.reshape(-1, posteriors.shape[-1])
-    return coalescence.describe(rows, clock.log_means, clock.log_edges).reshape(*posteriors.shape[:-1], 3)
+    return coalescence.describe(rows, prior.log_means, prior.log_edges).reshape(*posteriors.shape[:-1], 3)
 
 
-def sharpen(logs: Float32) -> None:
-    """Move [position, each of all pairs, 3] halfway to the mean over pairs that join the same two clades (4.4.3)."""
-    logs += (pair_heights(*average_linkage(logs[..., 0])) - logs[..., 0])[..., None] / 2
-
-
-def young_segments(posteriors: Float32, clock: CoalescentPrior, time: float) -> tuple[Int64, Int64, Int64, Float64]:
-    """Where a pair is likelier than not to be younger: the pair, the first position and the end, and the log time."""
-    is_young = posteriors @ clock.below(time).astype(np.float32) > 0.5
-    pairs, edges = np.nonzero(np.diff(is_young, prepend=False, append=False))
-    pairs, firsts, ends = pairs[::2], edges[::2], edges[1::2]
-    logs = np.minimum(posteriors[is_young] @ clock.log_means, np.log(time))
-    sums = np.append(0, np.cumsum(logs))[np.append(0, np.cumsum(ends - firsts))]
-    return pairs, firsts, ends, np.diff(sums) / (ends - firsts)
+def by_position(batches: Iterable[Float32], runtime: Runtime) -> Iterator[tuple[slice, Float32]]:
+    """Turn batches of [pair, position, value] into blocks of [position, pair, value], by way of temporary storage."""
+    with runtime.scratch() as file:
+        widths = []
+        for batch in batches:
+            file.write(batch.swapaxes(0, 1).tobytes())
+            width, positions, values = batch.shape
+            widths.append(width)
+        size = max(_VALUES_AT_ONCE // (values * sum(widths)), 1)
+        row_bytes = values * np.float32().itemsize
+        pairs_before = np.cumsum([0, *widths[:-1]]).tolist()
+        for first in range(0, positions, size):
+            count = min(size, positions - first)
+            parts = []
+            for width, before in zip(widths, pairs_before, strict=True):
+                file.seek(row_bytes * (before * positions + first * width))
+                parts.append(np.frombuffer(file.read(row_bytes * count * width), np.float32).reshape(count, width, -1))
+            yield slice(first, first + count), np.concatenate(parts, axis=1)

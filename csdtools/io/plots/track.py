@@ -14,24 +14,26 @@ from csdtools.io.text.lines import one_line
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_STEPS, _MOST_PANELS = 2500, 24
+_MOST_STEPS = 2500
+_MOST_PANELS = 24
 
 
 class TrackPlot:
     def __init__(self, legend: Sequence[str]) -> None:
-        """It names the band, the line and any marks."""
+        """The legend names the band, the line and any marks."""
         self._pieces: dict[str, list[tuple[Float64, Float64, list[float]]]] = {}
-        self._legend, self._quantity = legend, ""
+        self._legend = legend
+        self._quantity = ""
 
     def add(self, contig: str, knots: Int64, curves: Float64, marks: list[float], quantity: str) -> None:
-        """`curves` are the line, and the lower and upper edges of the band. Long ones are averaged over windows."""
+        """`curves` are the line, and the lower and upper edges of the band. Long curves are averaged over windows."""
         kept = np.unique(np.linspace(0, len(knots) - 1, _MOST_STEPS).astype(int))
         means = np.add.reduceat(curves * np.diff(knots), kept[:-1], axis=1) / np.diff(knots[kept])
         self._pieces.setdefault(contig, []).append((knots[kept] / 1e6, means, [place / 1e6 for place in marks]))
         self._quantity = quantity
 
     def draw(self, figure: Figure) -> None:
-        lengths = {name: sum(np.ptp(edges) for edges, _, _ in own) for name, own in self._pieces.items()}
+        lengths = {name: sum(np.ptp(edges) for edges, _, _ in pieces) for name, pieces in self._pieces.items()}
         longest = sorted(lengths, key=lambda name: -lengths[name])[:_MOST_PANELS]
         shown = [name for name in self._pieces if name in longest]
         figure.set_size_inches(12, 0.6 + 2.4 * len(shown))
@@ -50,5 +52,6 @@ class TrackPlot:
 @contextmanager
 def open_plot(path: Path, *legend: str) -> Iterator[TrackPlot]:
     with open_figure(path) as figure:
-        yield (plot := TrackPlot(legend))
+        plot = TrackPlot(legend)
+        yield plot
         plot.draw(figure)

@@ -1,4 +1,4 @@
-"""Newick's names, and gene trees."""
+"""Quote names for Newick, and write gene trees in it."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ def label(text: str) -> str:
 
 
 def gene_tree_text(parents: Sequence[int], homes: Sequence[int], names: Sequence[str]) -> str:
-    """Each vertex comes after its parent, one mutation from it. Lengths are in mutations."""
+    """Write a tree in which each vertex comes after its parent, one mutation from it. Lengths are in mutations."""
     below: list[list[tuple[str, int]]] = [[] for _ in parents]
     for name, home in zip(names, homes, strict=True):
         below[home].append((label(name), 0))

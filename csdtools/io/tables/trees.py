@@ -1,93 +1,68 @@
-"""Local trees as Newick, or as a tree sequence. tskit writes both."""
+"""Convert local trees to Newick, or to a tree sequence. tskit does the formatting, and no file is opened here."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tskit
 
-from csdtools.data.arrays import Float64, Int32, Int64
-from csdtools.io.outputs import open_output
+from csdtools.data.arrays import Int64
+from csdtools.data.trees import TreeBatch
 from csdtools.io.tables.newick import label
-from csdtools.io.tables.table import Table, open_table
 
-_SHORTEST = 1e-4  # of a branch, over the time of its child; tskit allows none of no length
-
-
-class TreeFile(Protocol):
-    def add(self, contig: str, spans: Int64, haplotypes: Int64, merges: Int32, times: Float64) -> None:
-        """`spans` is [tree, 3]: its position, and the first position and the end of the stretch that it stands for."""
+_SHORTEST = 1e-4  # tskit allows no branch of length zero, so each is at least this share of the time of its child.
 
 
-def _add_trees(tables: tskit.TableCollection, spans: Int64, leaves: Int64, merges: Int32, times: Float64) -> None:
-    """`spans` is [tree, 2], and `leaves` are nodes."""
-    count, size = times.shape
-    rows, parents = np.arange(count)[:, None], len(tables.nodes) + np.arange(times.size).reshape(count, size)
-    nodes, heights = np.tile(leaves, (count, 1)), np.zeros((count, size + 1))
-    children, raised = np.empty_like(merges), np.empty_like(times)
-    for step, clades in enumerate(merges.swapaxes(0, 1)):
-        children[:, step] = nodes[rows, clades]
-        raised[:, step] = np.maximum(times[:, step], heights[rows, clades].max(axis=1) * (1 + _SHORTEST) + 1e-12)
-        nodes[rows, clades[:, :1]], heights[rows, clades[:, :1]] = parents[:, step, None], raised[:, step, None]
-    tables.nodes.append_columns(flags=np.zeros(times.size, np.uint32), time=raised.ravel())
+def _add_trees(tables: tskit.TableCollection, batch: TreeBatch, spans: Int64, leaves: Int64) -> None:
+    """`spans` is [tree, 2] in the coordinates of the tables, and `leaves` are nodes of theirs."""
+    count, size = batch.times.shape
+    rows = np.arange(count)[:, None]
+    parents = len(tables.nodes) + np.arange(count * size).reshape(count, size)
+    roots = np.tile(leaves, (count, 1))  # Each clade's root so far is kept at the place of its first leaf.
+    heights = np.zeros((count, size + 1))
+    children = np.empty_like(batch.merges)
+    times = np.empty_like(batch.times)
+    for step, clades in enumerate(batch.merges.swapaxes(0, 1)):
+        children[:, step] = roots[rows, clades]
+        times[:, step] = np.maximum(batch.times[:, step], heights[rows, clades].max(axis=1) * (1 + _SHORTEST) + 1e-12)
+        roots[rows, clades[:, :1]] = parents[:, step, None]
+        heights[rows, clades[:, :1]] = times[:, step, None]
+    tables.nodes.append_columns(flags=np.zeros(times.size, np.uint32), time=times.ravel())
     left, right = spans.T.repeat(2 * size, axis=1).astype(float)
     tables.edges.append_columns(left, right, parents.repeat(2).astype(np.int32), children.ravel())
 
 
-class _Newick:
-    def __init__(self, table: Table, samples: Sequence[str], in_generations: bool) -> None:
-        self._table, self._decimals = table, 4 if in_generations else 8
-        self._labels = [label(f"{name}.{hap}") for name in samples for hap in (1, 2)]
-
-    def add(self, contig: str, spans: Int64, haplotypes: Int64, merges: Int32, times: Float64) -> None:
-        tables = tskit.TableCollection(len(spans))
-        tables.nodes.set_columns(flags=np.full(len(haplotypes), tskit.NODE_IS_SAMPLE, np.uint32), time=0.0 * haplotypes)
-        _add_trees(tables, np.add.outer(np.arange(len(spans)), [0, 1]), np.arange(len(haplotypes)), merges, times)
-        tables.sort()
-        labels = {node: self._labels[haplotype] for node, haplotype in enumerate(haplotypes.tolist())}
-        lines = (
-            tree.as_newick(precision=self._decimals, node_labels=labels | {tree.root: label(f"{contig}:{position}")})
-            for tree, position in zip(tables.tree_sequence().trees(), spans[:, 0].tolist(), strict=True)
-        )
-        self._table.write_text("".join(line + "\n" for line in lines))
+def as_newick(batch: TreeBatch, samples: Sequence[str], in_generations: bool) -> list[str]:
+    count = len(batch.positions)
+    leaves = len(batch.haplotypes)
+    tables = tskit.TableCollection(count)
+    tables.nodes.set_columns(flags=np.full(leaves, tskit.NODE_IS_SAMPLE, np.uint32), time=np.zeros(leaves))
+    _add_trees(tables, batch, np.add.outer(np.arange(count), [0, 1]), np.arange(leaves))
+    tables.sort()
+    labels = dict(enumerate(label(f"{samples[leaf // 2]}.{leaf % 2 + 1}") for leaf in batch.haplotypes.tolist()))
+    decimals = 4 if in_generations else 8
+    return [
+        tree.as_newick(precision=decimals, node_labels=labels | {tree.root: label(f"{batch.contig}:{position}")})
+        for tree, position in zip(tables.tree_sequence().trees(), batch.positions.tolist(), strict=True)
+    ]
 
 
-class _Sequence:
-    """Of one contig. Its coordinates start from zero, so a base is at its position less one."""
-
-    def __init__(self, samples: Sequence[str], in_generations: bool) -> None:
-        self.tables = tables = tskit.TableCollection(1)
-        tables.time_units = "generations" if in_generations else "coalescent units"
-        tables.metadata_schema = tables.individuals.metadata_schema = tskit.MetadataSchema.permissive_json()
-        tables.nodes.metadata_schema = tskit.MetadataSchema.permissive_json()
-        self._samples, self._nodes = samples, dict[int, int]()
-        for name in samples:
-            tables.individuals.add_row(metadata={"name": name})
-
-    def add(self, contig: str, spans: Int64, haplotypes: Int64, merges: Int32, times: Float64) -> None:
-        tables = self.tables
-        tables.metadata, tables.sequence_length = {"contig": contig}, max(spans[-1, 2] - 1, 1)
-        for haplotype in haplotypes.tolist():
-            if haplotype not in self._nodes:
+def as_tree_sequence(batches: Iterable[TreeBatch], samples: Sequence[str], in_generations: bool) -> tskit.TreeSequence:
+    """Join the trees of one contig. The coordinates start from zero, so a base is at its position less one."""
+    tables = tskit.TableCollection(1)
+    tables.time_units = "generations" if in_generations else "coalescent units"
+    for described in tables, tables.individuals, tables.nodes:
+        described.metadata_schema = tskit.MetadataSchema.permissive_json()
+    for name in samples:
+        tables.individuals.add_row(metadata={"name": name})
+    nodes: dict[int, int] = {}
+    for batch in batches:
+        tables.metadata = {"contig": batch.contig}
+        tables.sequence_length = max(batch.spans[-1, 1] - 1, 1)
+        for haplotype in batch.haplotypes.tolist():
+            if haplotype not in nodes:
                 sample, hap = divmod(haplotype, 2)
-                named = {"name": self._samples[sample], "hap": hap + 1}
-                self._nodes[haplotype] = tables.nodes.add_row(tskit.NODE_IS_SAMPLE, individual=sample, metadata=named)
-        _add_trees(tables, spans[:, 1:] - 1, np.array([self._nodes[own] for own in haplotypes.tolist()]), merges, times)
-
-
-def is_tree_sequence(path: Path) -> bool:
-    return path.suffix.lower() == ".trees"
-
-
-@contextmanager
-def open_trees(path: Path, samples: Sequence[str], in_generations: bool) -> Iterator[TreeFile]:
-    if is_tree_sequence(path):
-        with open_output(path) as output:
-            yield (sequence := _Sequence(samples, in_generations))
-            sequence.tables.sort()
-            sequence.tables.tree_sequence().dump(output.file)
-    else:
-        with open_table(path) as table:
-            yield _Newick(table, samples, in_generations)
+                metadata = {"name": samples[sample], "hap": hap + 1}
+                nodes[haplotype] = tables.nodes.add_row(tskit.NODE_IS_SAMPLE, individual=sample, metadata=metadata)
+        _add_trees(tables, batch, batch.spans - 1, np.array([nodes[leaf] for leaf in batch.haplotypes.tolist()]))
+    tables.sort()
+    return tables.tree_sequence()

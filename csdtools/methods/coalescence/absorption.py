@@ -1,67 +1,157 @@
-"""When, and into which donors, haplotypes are absorbed by a panel: the SMC's posterior at chosen sites (3.3.3)."""
+"""When, and into which donors, a panel absorbs haplotypes: the SMC's posterior at chosen sites (thesis, 3.3.3)."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Protocol
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from csdtools._core.hmm import coalescence, forward
+from csdtools.base.errors import InputError
+from csdtools.base.runtime import Runtime
+from csdtools.base.spool import Spool
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Float64, Int32, Int64
+from csdtools.data.haplotypes import MISSING
 from csdtools.inference.csd.chains import ChainCsd
-from csdtools.inference.csd.terms import ScaledRates, SiteBlock
+from csdtools.inference.csd.composite import HaplotypeRoles
+from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
+from csdtools.inference.csd.terms import Partitioner, ScaledRates, SiteBlock, SiteBlockSpool
+from csdtools.inference.pairwise.decoding import by_position
+from csdtools.inference.pairwise.study import TimeSettings
+from csdtools.model.coalescent_prior import mean_waits
 from csdtools.model.family import SequentiallyMarkov
 from csdtools.model.mutation import Mutation
 from csdtools.model.tables import ForwardTables
 from csdtools.model.times import TimeGrid
+from csdtools.qc.linked import LinkedRegion, LinkedStudy
+from csdtools.qc.study import Study
 
-CLOSEST = 3  # donors that are named
-_VALUES_AT_ONCE = 2**24  # that wait at the edges of windows
+CLOSEST = 3  # This many donors are named.
+_VALUES_AT_ONCE = 2**24  # No more values than this wait at the edges of windows.
 _GRID = TimeGrid(np.append(0, np.geomspace(0.03, 100, coalescence.INTERVALS - 1)))
 _LOG_EDGES = np.log([0.003, *_GRID.starts[1:], _GRID.starts[-1] + 4])
-_LOG_MEANS = np.log(_GRID.starts + 1 - np.append(np.diff(_GRID.starts) / np.expm1(np.diff(_GRID.starts)), 0))
+_LOG_MEANS = np.log(_GRID.starts + mean_waits(_GRID))
 CSD = ChainCsd(SequentiallyMarkov(_GRID), Mutation())
 
 
-class Windows(Protocol):
-    def __len__(self) -> int: ...
+class AbsorptionBlock(NamedTuple):
+    contig: str
+    positions: Int64
+    haplotypes: Int32
+    logs: Float32  # [position, haplotype, 3] has the logs of the time and of the ends of its 95% interval.
+    donors: Int32  # [position, haplotype, rank] is a haplotype of the panel, or -1 if it has too few.
+    probabilities: Float32
 
-    def __getitem__(self, number: int) -> SiteBlock: ...
+
+class _PanelRegion(NamedTuple):
+    contig: str
+    positions: Int64
+    windows: SiteBlockSpool
+    wanted: list[Int64]  # These are the positions, as sites of each window.
+    roles: HaplotypeRoles
+    watterson: float
+
+
+def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> Iterator[AbsorptionBlock]:
+    """Fit θ and ρ, and decode each haplotype of a phased study against its panel."""
+    assert study.panel
+    linked = LinkedStudy(study, settings.coverage, runtime.summary)
+    linked.require_sequence("times")
+    runtime.stage("building partitions, and fitting θ and ρ")
+    file = runtime.scratch()
+    panel_size = 2 * len(study.panel.panel.samples)
+    every = (_read(linked, run, settings.positions(*run.span), file, panel_size) for run in linked.runs)
+    regions = [part for part in every if len(part.positions) and len(part.roles.queries) and len(part.roles.panel)]
+    variation = sum(region.watterson for region in regions)
+    if not variation:
+        raise InputError(
+            f"{linked.name} and the reference share no region that varies and has a multiple of {settings.step:,}; "
+            "check both, or give a smaller --step"
+        )
+    theta = variation / sum(region.windows.loci for region in regions)
+    longest = max(regions, key=lambda region: region.windows.sites)
+    middle = longest.windows[len(longest.windows) // 2]
+    rho, _ = likeliest_rho(CSD, [(middle, longest.roles)], theta, runtime.workers)
+    runtime.summary.fits.append({"theta": float(f"{theta:.3g}"), "effective_rho": float(f"{rho:.3g}")})
+    runtime.summary.counts["samples"] = len(linked.samples)
+    unit = theta / (2 * settings.mutation_rate) if settings.mutation_rate else 1
+    for contig, positions, windows, wanted, roles, _ in regions:
+        runtime.stage(f"decoding {contig}")
+        batches = absorptions(windows, wanted, roles.queries, roles.panel, ScaledRates(theta, rho), runtime.workers)
+        for block, values in by_position(batches, runtime):
+            logs, donors, shares = np.split(values, [3, 3 + CLOSEST], axis=2)
+            yield AbsorptionBlock(
+                contig, positions[block], roles.queries, logs + np.log(unit), donors.astype(np.int32), shares.clip(0)
+            )
+
+
+def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[bytes], panel_size: int) -> _PanelRegion:
+    """Cut a region into windows, in which the positions to report are sites too."""
+    windows = SiteBlockSpool(file)
+    wanted = []
+    watterson = 0.0
+    partitioner = Partitioner(study.layout(run), CSD.intervals)
+    unphased = np.zeros_like(study.unphased)
+    in_panel = np.zeros(panel_size, bool)
+    in_target = np.zeros(0, bool)
+    most = partitioner.most_sites(panel_size + 2 * len(unphased))
+    for piece in study.pieces(replace(run, variants=np.union1d(run.variants, positions)), most, unphased):
+        hidden = run.unobserved.contains(piece.positions)
+        piece.target[hidden] = MISSING
+        watterson += watterson_sum(piece.panel[~hidden])
+        windows.add(partitioner.window(piece.positions, piece.panel, piece.target))
+        wanted.append(np.flatnonzero(np.isin(piece.positions, positions)))
+        in_panel |= piece.panel.max(axis=0) >= 0
+        in_target = piece.exists
+    queries, donors = (np.flatnonzero(exists).astype(np.int32) for exists in (in_target, in_panel))
+    roles = HaplotypeRoles(queries, donors, panel_size, unphased.repeat(2))
+    return _PanelRegion(run.contig, positions, windows, wanted, roles, watterson)
 
 
 def absorptions(
-    windows: Windows, wanted: Sequence[Int64], queries: Int32, donors: Int32, rates: ScaledRates, workers: Workers
+    windows: Spool[SiteBlock],
+    wanted: Sequence[Int64],
+    queries: Int32,
+    donors: Int32,
+    rates: ScaledRates,
+    workers: Workers,
 ) -> Iterator[Float32]:
-    """For some queries at a time, [query, site, value] at each window's `wanted` sites. The values are the log of the
-    time in coalescent units and of its interval's ends, the closest donors, and their probabilities."""
+    """Yield [query, site, value] at each window's `wanted` sites, for a batch of queries at a time.
+
+    The values are the logs of the coalescent time and its interval's ends, the closest donors, and their probabilities.
+    """
     size = max(_VALUES_AT_ONCE // (len(windows) * len(donors) * CSD.intervals), workers.count)
     for first in range(0, len(queries), size):
-        some = queries[first : first + size].tolist()
-        behind: list[list[Float64 | None]] = [[None] * len(some)]
+        batch = queries[first : first + size].tolist()
+        behind: list[list[Float64 | None]] = [[None] * len(batch)]
         for number in range(len(windows) - 1, 0, -1):
-            crossing = _Crossing(windows[number], donors, rates)
-            behind.append(list(workers.map(crossing.back, zip(some, behind[-1], strict=True))))
-        ahead: Sequence[Float64 | None] = [None] * len(some)
-        found = []
+            passes = _WindowPasses(windows[number], donors, rates)
+            behind.append(list(workers.map(passes.back, zip(batch, behind[-1], strict=True))))
+        ahead: Sequence[Float64 | None] = [None] * len(batch)
+        parts = []
         for number, sites in enumerate(wanted):
-            decode = partial(_Crossing(windows[number], donors, rates).decode, sites=sites.tolist())
-            ahead, values = zip(*workers.map(decode, zip(some, ahead, behind.pop(), strict=True)), strict=True)
-            found.append(values)
-        yield np.concatenate(found, axis=1)
+            decode = partial(_WindowPasses(windows[number], donors, rates).decode, sites=sites.tolist())
+            ahead, values = zip(*workers.map(decode, zip(batch, ahead, behind.pop(), strict=True)), strict=True)
+            parts.append(values)
+        yield np.concatenate(parts, axis=1)
 
 
-class _Crossing:
-    """Of one window. Values are [donor, interval], and are None at the ends of the run."""
+class _WindowPasses:
+    """The passes over one window. Their values are [donor, interval], and are None at the ends of the region."""
 
     def __init__(self, window: SiteBlock, donors: Int32, rates: ScaledRates) -> None:
-        self._window, self._donors, self._shares = window, donors, np.full(len(donors), 1 / len(donors))
+        self._window = window
+        self._donors = donors
+        self._shares = np.full(len(donors), 1 / len(donors))
         self._ahead = CSD.tables(window, len(donors), rates)
-        self._behind, self._sites = self._ahead.reversed(), len(window.gaps)
+        self._behind = self._ahead.reversed()
+        self._sites = len(window.gaps)
 
     def back(self, task: tuple[int, Float64 | None]) -> Float64:
-        """From what follows the window to what follows the one before."""
+        """Carry the backward values from the end of this window to the end of the one before."""
         (values,) = self._along(self._behind, *task, [(0, self._sites)])
         return self._behind.across(values, self._shares, 0)
 
@@ -73,9 +163,9 @@ class _Crossing:
             self._behind.across(values, self._shares, first) if first < self._sites else values.copy()
             for values, (first, _) in zip(self._along(self._behind, query, following, backward), backward, strict=True)
         ]
-        found = np.empty((len(sites), 3 + 2 * CLOSEST), np.float32)
+        rows = np.empty((len(sites), 3 + 2 * CLOSEST), np.float32)
         forwards = self._along(self._ahead, query, entering, stretches)
-        for row in found:
+        for row in rows:
             joint = next(forwards) * afters.pop() * self._ahead.prior
             joint /= joint.sum()
             row[:3] = coalescence.describe(joint.sum(axis=0)[None].astype(np.float32), _LOG_MEANS, _LOG_EDGES)
@@ -83,14 +173,15 @@ class _Crossing:
             closest = np.flatnonzero(shares >= np.partition(shares, -CLOSEST)[-CLOSEST])
             closest = closest[np.argsort(-shares[closest], kind="stable")[:CLOSEST]]
             row[3:] = [*np.append(self._donors, np.full(CLOSEST, -1))[closest], *shares[closest]]
-        found[:, :3] += np.log(2 / len(self._donors))
-        return next(forwards), found
+        rows[:, :3] += np.log(2 / len(self._donors))
+        return next(forwards), rows
 
     def _along(
         self, tables: ForwardTables, query: int, given: Float64 | None, stretches: list[tuple[int, int]]
     ) -> Iterator[Float64]:
-        """The one array of values, after each stretch of sites."""
-        kernel, values = forward.Forward(self._window.donors, tables), tables.start(len(self._donors))
+        """Yield the values after each stretch of sites. The same array is used every time."""
+        kernel = forward.Forward(self._window.donors, tables)
+        values = tables.start(len(self._donors))
         if given is not None:
             values[:] = given
         for first, end in stretches:
