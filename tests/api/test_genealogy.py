@@ -5,9 +5,9 @@ import msprime
 import numpy as np
 import pytest
 import tskit
-from csdtools.api.readers import read_vcf
 
 from csdtools.api.genealogy import tmrca, trees
+from csdtools.api.readers import read_vcf
 from csdtools.api.variants import Variants
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf

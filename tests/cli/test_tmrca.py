@@ -63,7 +63,7 @@ def test_within_samples_phase_is_not_needed_and_units_are_named(runner, sample, 
 
 def test_unphased_samples_are_phased_for_pairs_across_them(runner, sample, every):
     rows = table(runner, sample.unphased(), *MU, "--pairs", "all")
-    means = [np.log(column(own, "tmrca")).reshape(-1, 66).mean(axis=1) for own in (rows, every)]
+    means = [np.log(column(result, "tmrca")).reshape(-1, 66).mean(axis=1) for result in (rows, every)]
     assert np.corrcoef(means)[0, 1] > 0.9
 
 
@@ -72,11 +72,11 @@ def test_ancestral_alleles_are_used_when_asked_for_whichever_is_ref(runner, samp
     turned = np.arange(len(sample.rows)) % 2 == 1
     first = sample.with_rows([replace(row, info="AA=a|||") for row in sample.rows])
     second = replace(sample.with_haplotypes(sample.haplotypes() ^ turned[:, None, None]), samples=sample.samples)
-    second.rows = [replace(row, info="AA=" + "AG"[own]) for row, own in zip(second.rows, turned * 1, strict=True)]
+    second.rows = [replace(row, info="AA=" + "AG"[bit]) for row, bit in zip(second.rows, turned * 1, strict=True)]
     rows = table(runner, first, *MU, "--pairs", "all", "--ancestral")
     assert table(runner, first, *MU, "--pairs", "all") == every != rows
     assert table(runner, second, *MU, "--pairs", "all", "--ancestral") == rows
-    errors = [np.log(column(own, "tmrca") / truth_of(own, trees)).std() for own in (rows, every)]
+    errors = [np.log(column(result, "tmrca") / truth_of(result, trees)).std() for result in (rows, every)]
     assert errors[0] < errors[1]
 
 
@@ -122,7 +122,7 @@ def test_a_reference_gives_the_nearest_donors_and_their_times(runner, sample, tr
     options = *MU, "--reference", panel.write(runner.folder / "panel.vcf")
     rows = table(runner, target, *options)
     times = np.array(
-        [[trees.at(int(row["pos"]) - 1).tmrca(int(row["hap"]) - 1, own) for own in range(2, 12)] for row in rows]
+        [[trees.at(int(row["pos"]) - 1).tmrca(int(row["hap"]) - 1, donor) for donor in range(2, 12)] for row in rows]
     )
     named = [2 * int(row["donor1"][1:]) + int(row["donor1_hap"]) - 3 for row in rows]
     assert np.mean(times[np.arange(len(rows)), named] == times.min(axis=1)) > 0.7
@@ -130,8 +130,8 @@ def test_a_reference_gives_the_nearest_donors_and_their_times(runner, sample, tr
     assert abs(np.log(column(rows, "tmrca") / times.min(axis=1)).mean()) < 0.3
     assert table(runner, target, *options, "--threads", 2) == rows
     means = [
-        np.log(column(own, "tmrca")).reshape(-1, 2).mean(axis=1)
-        for own in (rows, table(runner, target.unphased(), *options))
+        np.log(column(result, "tmrca")).reshape(-1, 2).mean(axis=1)
+        for result in (rows, table(runner, target.unphased(), *options))
     ]
     assert np.corrcoef(means)[0, 1] > 0.7
 
@@ -148,11 +148,11 @@ def test_haploid_samples_have_one_haplotype(runner, sample):
 def test_a_lone_samples_long_gap_is_ambiguous_until_the_user_says(runner, sample):
     alone = sample.with_haplotypes(sample.haplotypes()[:, :1])
     differs = np.ptp(sample.haplotypes()[:, 0], axis=1) > 0
-    alone.rows = [row for row, own in zip(alone.rows, differs, strict=True) if own and not 5e5 < row.pos < 12e5]
+    alone.rows = [row for row, het in zip(alone.rows, differs, strict=True) if het and not 5e5 < row.pos < 12e5]
     assert "runs of homozygosity" in runner.run("tmrca", alone.write(runner.folder / "one.vcf")).messages
     (runner.folder / "mask.bed").write_text("7\t500000\t1200000\n")
     for option, least, most in (("--data", "sequence"), 0, 300), (("--mask", runner.folder / "mask.bed"), 3000, 1e5):
-        (row,) = (own for own in table(runner, alone, *MU, *option) if own["pos"] == "850000")
+        (row,) = (row for row in table(runner, alone, *MU, *option) if row["pos"] == "850000")
         assert least < float(row["tmrca"]) < most
 
 

@@ -45,7 +45,7 @@ def test_newick_has_the_same_trees_at_chosen_positions_and_names_stay_text(runne
     at = "--at", "chr7:123,456,7:500000-520000,7:510000"
     lines = written(runner, named, "out.nwk", *at).splitlines()
     sequence = written(runner, named, "out.trees", *at)
-    assert [line.rpartition(")")[2] for line in lines] == [f"'7:{own}';" for own in (123456, 500000, 510000, 520000)]
+    assert [line.rpartition(")")[2] for line in lines] == [f"'7:{pos}';" for pos in (123456, 500000, 510000, 520000)]
     assert all(name in lines[0] for name in ("'o''b:(1);.2':", "'a_b.1':", "S5.2:"))
     lengths = re.findall(r":(\d+\.\d+)", lines[1])
     assert (len(lengths), sum(map(float, lengths))) == (22, pytest.approx(sequence.at(499_999).total_branch_length))

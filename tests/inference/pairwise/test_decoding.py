@@ -45,7 +45,9 @@ def random_sites(seed, missing=0.0):
 
 
 def posteriors(tables, pairs, wanted):
-    return np.concatenate([own for _, _, own in decode(tables, np.int32(wanted), np.int32(pairs), Workers(), np.copy)])
+    return np.concatenate(
+        [part for _, _, part in decode(tables, np.int32(wanted), np.int32(pairs), Workers(), np.copy)]
+    )
 
 
 def plain_posteriors(prior, moves, emissions):
@@ -68,7 +70,7 @@ def test_differences_alone_give_the_textbook_hmm_under_a_map_and_a_mask(seed, ce
     edges = np.append(np.arange(1, LENGTH + 1, cell), LENGTH + 1)
     bases = np.r_[1:1000, 1700 : LENGTH + 1]
     differences, lengths = (
-        np.histogram(own, edges - 0.5)[0] for own in (positions[seen & (alleles[:, 2] != alleles[:, 5])], bases)
+        np.histogram(at, edges - 0.5)[0] for at in (positions[seen & (alleles[:, 2] != alleles[:, 5])], bases)
     )
     emissions = PRIOR.means ** differences[:, None] * np.exp(-0.01 * np.outer(lengths, PRIOR.means))
     places = np.interp((edges[1:] + edges[:-1]) / 2, *knots)
@@ -102,8 +104,8 @@ def test_neither_which_allele_is_ref_nor_the_phase_changes_a_samples_times(seed)
     other = alleles ^ (random.random((len(alleles), 1)) < 0.5)
     other = random.permuted(other.reshape(-1, 4, 2), axis=2).reshape(-1, 8)
     first, second = (
-        posteriors(make_tables(gathered(positions, own), COUNTING, 25), [[0, 1], [6, 7]], range(0, 120, 9))
-        for own in (alleles, other)
+        posteriors(make_tables(gathered(positions, calls), COUNTING, 25), [[0, 1], [6, 7]], range(0, 120, 9))
+        for calls in (alleles, other)
     )
     np.testing.assert_allclose(first, second, atol=1e-5)
 
@@ -116,7 +118,7 @@ def test_times_change_along_the_genome_as_in_msprimes_smc_prime(history):
         demography.add_population_parameters_change(time, initial_size=size / 2)
     options = {"recombination_rate": 0.75, "sequence_length": 1, "discrete_genome": False, "random_seed": 5}
     pairs = msprime.sim_ancestry(1, demography=demography, model=msprime.SMCK(1), num_replicates=6000, **options)
-    ends = np.array([[tree.time(tree.root) for tree in (own.first(), own.last())] for own in pairs])
+    ends = np.array([[tree.time(tree.root) for tree in (pair.first(), pair.last())] for pair in pairs])
     groups = [0, 7, 10, 13]
     seen = np.histogram2d(*ends.T, [np.append(STARTS[groups], np.inf)] * 2)[0] / len(ends)
     joint = prior.probabilities[:, None] * prior.moves(np.array([1.5]))[0]
@@ -140,7 +142,7 @@ def test_the_prior_is_described_as_the_exponential_distribution():
 def test_clade_means_are_scipys_average_linkage(seed, leaves):
     distances = np.random.default_rng(seed).random((3, leaves * (leaves - 1) // 2), np.float32)
     distances[2] = 0.5  # ties must not make it circle
-    expected = [cophenet(linkage(own.astype(float), "average")) for own in distances]
+    expected = [cophenet(linkage(row.astype(float), "average")) for row in distances]
     np.testing.assert_allclose(pair_heights(*average_linkage(distances)), expected, rtol=1e-5)
 
 

@@ -16,7 +16,7 @@ def test_windows_give_the_posteriors_of_the_whole(seed, count, size):
     rates = ScaledRates(0.01, 0.02)
     donors = np.arange(size, dtype=np.int32)
     positions = np.cumsum(random.integers(1, 200, 40))
-    panel, queries = (np.int8(random.random((40, own)) < 0.2) for own in (size, 2))
+    panel, queries = (np.int8(random.random((40, width)) < 0.2) for width in (size, 2))
     is_wanted = random.random(40) < 0.3
     parts = np.array_split(np.arange(40), count)
     is_wanted[seed % 40] = True

@@ -40,7 +40,7 @@ def test_with_no_data_the_trees_are_kingmans(method):
         merges, times = leaving_one_out(np.zeros((0, 6), np.int8), IntervalSet())
     for waits, lineages in zip(np.diff(times, prepend=0).T, range(6, 1, -1), strict=True):
         assert stats.kstest(waits * lineages * (lineages - 1) / 2, "expon").pvalue > 1e-3
-    first_three = Counter(own.tobytes() for own in merges[:, :3])
+    first_three = Counter(tree.tobytes() for tree in merges[:, :3])
     assert stats.chisquare([*first_three.values(), *[0] * (15 * 10 * 6 - len(first_three))]).pvalue > 1e-3
 
 
