@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from csdtools._core.bits.alleles import call_alleles
 from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_positions
 from csdtools.api.study import maps_of, running, study_of
-from csdtools.api.variants import _ALLELES, Variants
+from csdtools.api.variants import MOST_ARRAY_ALLELES, Variants
 from csdtools.data.arrays import Bool, Float32, Int16, Int64, UInt8, ragged_range
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import ABSENT, MISSING
@@ -137,11 +137,11 @@ def _checked_arrays(
     """Check the arrays here, so that an error names the argument that is at fault."""
     places = as_positions(positions)
     typed = as_positions(target_positions, "target_positions")
-    donors = as_haplotypes(reference, "the reference", len(places), _ALLELES)
+    donors = as_haplotypes(reference, "the reference", len(places), MOST_ARRAY_ALLELES)
     if np.ndim(target) == 3:
-        calls = as_genotypes(target, len(typed), _ALLELES).reshape(len(typed), -1, 2)
+        calls = as_genotypes(target, len(typed), MOST_ARRAY_ALLELES).reshape(len(typed), -1, 2)
     else:
-        calls = as_haplotypes(target, "the target", len(typed), _ALLELES)
+        calls = as_haplotypes(target, "the target", len(typed), MOST_ARRAY_ALLELES)
     if len(strays := np.setdiff1d(typed, places)):
         raise ValueError(f"the reference has no site at {strays[0]}, one of target_positions")
     return Variants(calls, typed), Variants(donors, places)

@@ -15,7 +15,7 @@ from csdtools.data.haplotypes import ABSENT
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.qc.intake import UNNAMED_CONTIG, ArrayGenotypes
 
-_ALLELES = 127  # Arrays may have this many alleles at a site.
+MOST_ARRAY_ALLELES = 127  # Arrays may have this many alleles at a site.
 
 
 class Variants:
@@ -39,10 +39,10 @@ class Variants:
         given = as_alleles(calls)
         if given.ndim == 3:
             is_absent = (given == ABSENT) & (np.arange(given.shape[2]) == 1)
-            haplotypes = as_genotypes(np.where(is_absent, 0, given), len(places), _ALLELES)
+            haplotypes = as_genotypes(np.where(is_absent, 0, given), len(places), MOST_ARRAY_ALLELES)
             haplotypes[is_absent.reshape(haplotypes.shape)] = ABSENT
         else:
-            haplotypes = as_haplotypes(given, "haplotypes", len(places), _ALLELES)
+            haplotypes = as_haplotypes(given, "haplotypes", len(places), MOST_ARRAY_ALLELES)
         sites = Sites.unnamed(places, haplotypes.max(axis=1).clip(1).astype(np.int16) + np.int16(1))
         source = ArrayGenotypes.of_haplotypes("the genotypes", sites, haplotypes, phased or given.ndim == 2)
         names = source.samples if samples is None else [str(name) for name in samples]

@@ -47,9 +47,9 @@ class HarmonisedCalls:
         ambiguous = np.array([group[0].strand_ambiguous for group in groups], bool)
         return cls(sites, origins, filters, ambiguous, calls, unphased, ruled_out, *_extra(target, matches))
 
-    def evidence(self, panel: Sites, doubt_strand: bool) -> tuple[Int64, TypedSites]:
+    def evidence(self, panel: Sites) -> tuple[Int64, TypedSites]:
         """Return the typed sites that can be trusted, and what they show."""
-        trusted = np.flatnonzero(~(self.strand_ambiguous & doubt_strand))
+        trusted = np.flatnonzero(~self.strand_ambiguous)
         sites = self.typed_sites[trusted]
         calls = self.calls[trusted]
         calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say which haplotype has it.

@@ -16,7 +16,7 @@ from csdtools.data.panel import load_chunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.qc.matching import Matches, has_no_alt, match_sites, variants_of
+from csdtools.qc.matching import Matches, has_no_alt, variants_of
 from csdtools.qc.overlap import MatchedPanel
 
 
@@ -74,7 +74,7 @@ class LocusReader:
             codes = _Codes(batch.sites, self._is_whole or not self._panel)
             used = _unrepeated(batch.sites, earlier)
             if self._panel:
-                matches = match_sites(batch.sites, theirs)
+                matches = self._panel.match(self._contig, batch.sites, theirs)
                 self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
                 used &= self._translate(matches, codes, their_codes, shared) | self._is_whole
             self._add_target(batch, codes, used, unphased, positions, target)
@@ -102,13 +102,12 @@ class LocusReader:
 
     def _translate(self, matches: Matches, ours: _Codes, theirs: _Codes, shared: Bool) -> Bool:
         """Mend both files' codes, mark the panel's records that are `shared`, and return the target's that are."""
-        assert self._panel
         linked = np.zeros(len(matches.fates), bool)
         for panel_site, site, translation, alts_seen, is_ambiguous in matches.links:
             codes = ours.table[ours.first[site] : ours.first[site + 1]]
             if translation[0] and not linked[site]:
                 codes[:] = 0  # REF and ALT are swapped against the panel.
-            if is_ambiguous and self._panel.shows_flips:
+            if is_ambiguous:
                 codes[:] = MISSING
                 self._counts["strand_ambiguous_sites_set_aside"] += 1
             for allele, home in enumerate(translation):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
+import numpy as np
+
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.contigs import bare_name, name_some
@@ -128,4 +130,11 @@ def _match_panel(study: Study, reference: PanelSource, runtime: Runtime, keeping
     runtime.summary.counts.update(
         reference_samples=len(panel.samples), chromosomes_not_in_reference=len(target.contigs) - len(contigs)
     )
-    return MatchedPanel(panel, contigs, overlap.shows_flips, overlap.strands(), in_panel)
+    strands = overlap.strands()
+    for name, calls in strands.items():
+        in_spans = (
+            np.count_nonzero((calls.flipped >= first) & (calls.flipped <= last))
+            for first, last in study.scope.spans(name)
+        )
+        runtime.summary.counts["strand_ambiguous_sites_flipped"] += int(sum(in_spans))
+    return MatchedPanel(panel, contigs, overlap.shows_flips, strands, in_panel)

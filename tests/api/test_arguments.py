@@ -27,7 +27,7 @@ LOCI, HAPLOTYPES = Loci([1, 5, 9], sequence=True), np.eye(3, 4, dtype=int)
         (lambda: Panel(HAPLOTYPES, LOCI).genotypes(HAPLOTYPES, 1, 1), "site, sample, 2"),
         (lambda: Panel(HAPLOTYPES, LOCI).joint(HAPLOTYPES, 1, 1), "one haplotype at a time"),
         (lambda: Panel(HAPLOTYPES, LOCI, Model("ps")).decode([0, 0, 0], 1, 1), "hidden states"),
-        (lambda: Panel(HAPLOTYPES, LOCI).conditional([0, 0, 0], 1, 1, threads=0), "a thread"),
+        (lambda: Panel(HAPLOTYPES, LOCI).conditional([0, 0, 0], 1, 1, threads=0), "at least one thread"),
         (lambda: Panel(HAPLOTYPES, LOCI).decode(HAPLOTYPES, 1, 1), "one haplotype"),
         (lambda: likelihood(HAPLOTYPES[:, :1], LOCI, 1, 1, "lcl"), "two haplotypes"),
         (lambda: phase(HAPLOTYPES[:, None, :2], [1, 5, 9]), "give a reference"),

@@ -48,14 +48,11 @@ def test_swapped_and_lower_case_alleles_and_unphased_homozygotes(runner, target,
     assert result.counts["target_sites_matched_with_alleles_swapped"] == 150
 
 
-def test_strand_flips_are_mended_and_palindromes_are_no_evidence(runner, target):
-    mixed = target.with_rows([flipped(row) if i % 2 else row for i, row in enumerate(target.rows)])
-    result = runner.impute(mixed)
-    without = runner.impute(target.with_rows([row for row in target.rows if not is_palindromic(row)]))
-    true = {row.pos: row.genotypes for row in target.rows}
-    for ours, plain in zip(result.rows, without.rows, strict=True):
-        assert ours.genotypes == true.get(ours.pos, plain.genotypes)
-    assert result.counts["strand_ambiguous_sites_set_aside"] == sum(map(is_palindromic, target.rows))
+@pytest.mark.parametrize("is_chosen", [bool, is_palindromic], ids=["any", "only palindromes"])
+def test_strand_flips_are_mended_at_no_cost(runner, target, clean, is_chosen):
+    rows = [flipped(row) if i % 2 and is_chosen(row) else row for i, row in enumerate(target.rows)]
+    result = runner.impute(target.with_rows(rows))
+    assert result.rows == clean.rows
     assert result.counts["strand_ambiguous_sites_flipped"] == sum(map(is_palindromic, target.rows[1::2]))
 
 

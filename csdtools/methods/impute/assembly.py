@@ -47,13 +47,12 @@ class RecordAssembler:
         target: Genotypes,
         observed: HarmonisedCalls,
         ploidy: Ploidy,
-        doubt_strand: bool = False,
     ) -> None:
         self._imputed = imputed
         self._target = target
         self._observed = observed
         self._ploidy = ploidy
-        self._doubtful = observed.strand_ambiguous & doubt_strand
+        self._doubtful = observed.strand_ambiguous
         self._panel_patterns = ploidy.between_sites(imputed.sites.positions, imputed.haplotypes.has_haploid)
         self._exists = ploidy.haplotypes()
 

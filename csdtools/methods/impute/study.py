@@ -19,7 +19,6 @@ from csdtools.methods.impute.imputer import Imputer, RowProbabilities
 from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.methods.impute.windows import LIMITS, WindowLimits, WindowPanel, plan_windows
 from csdtools.qc.harmonise import HarmonisedCalls
-from csdtools.qc.matching import match_sites
 from csdtools.qc.overlap import MatchedPanel
 from csdtools.qc.study import Study
 
@@ -80,11 +79,10 @@ class _ContigImputation[Encoded]:
         stage = f"imputing {self.contig}:{window.core.first}-{window.core.last}"
         advance = self.runtime.stage(stage, 2 * len(self.study.target.samples))
         genetic_map = self.study.scope.map_of(self.contig)
-        doubt_strand = self.reference.shows_flips
         target = self.study.target.genotypes(self.contig, window.reach)
         panel = WindowPanel(self.reference.panel, self.reference.chunks(self.contig), window, self.runtime.workers)
         observed = self._harmonise(target, panel.sites, window.core)
-        typed_sites, evidence = observed.evidence(panel.sites, doubt_strand)
+        typed_sites, evidence = observed.evidence(panel.sites)
         sites = panel.sites[panel.core_sites]
         ploidy = self._ploidy(target)
         probabilities = self.imputer.impute(
@@ -97,11 +95,11 @@ class _ContigImputation[Encoded]:
         )
         imputed = ImputedSites(sites, panel.core, probabilities)
         observed = replace(observed, typed_sites=observed.typed_sites - panel.core_sites.start)
-        yield from self._encoded(RecordAssembler(imputed, target, observed, ploidy, doubt_strand), window.core)
+        yield from self._encoded(RecordAssembler(imputed, target, observed, ploidy), window.core)
         self.runtime.summary.counts["windows"] += 1
 
     def _harmonise(self, target: Genotypes, panel: Sites, written: Span) -> HarmonisedCalls:
-        matches = match_sites(target.sites, panel)
+        matches = self.reference.match(self.contig, target.sites, panel)
         for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
             self.runtime.summary.counts[f"target_sites_{fate}"] += count
         return HarmonisedCalls.translate(target, panel, matches)
