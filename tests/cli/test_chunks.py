@@ -69,8 +69,8 @@ HEADER = [
 
 def annotated(haplotypes, version="4.2", alts="G,T"):
     def cell(first, second):
-        own = [",".join(str(allele / 8 + alt) for alt in range(2)) for allele in (first, second)]
-        numbers = f"{own[0]}:{first + second}:{own[0]},{own[1]}:{own[1]}".replace(".0", "")
+        chances = [",".join(str(allele / 8 + alt) for alt in range(2)) for allele in (first, second)]
+        numbers = f"{chances[0]}:{first + second}:{chances[0]},{chances[1]}:{chances[1]}".replace(".0", "")
         return f"{first}|{second}:{numbers}"
 
     rows = [
@@ -80,7 +80,7 @@ def annotated(haplotypes, version="4.2", alts="G,T"):
             ".",
             "A",
             alts,
-            [*(cell(*own) for own in pairs), "1:.:1:0,1:.", "0/1:1:1:0,1:0"],
+            [*(cell(*pair) for pair in pairs), "1:.:1:0,1:.", "0/1:1:1:0,1:0"],
             format="GT:AP1:DS:HDS:AP2",
         )
         for site, pairs in enumerate(haplotypes.tolist())

@@ -43,8 +43,10 @@ def test_wide_genotypes_far_along_a_long_contig(runner, target, reference, comma
     )
     reference.write(runner.folder / "panel.bcf")
     path = run(runner, command, target.write(runner.folder / "in.bcf"), output)
-    (found,) = [record for record in cyvcf2.VCF(path)(f"chr1:{FAR + 500_001}-{FAR + 500_001}") if len(record.ALT) > 1]
-    assert found.genotype.array()[:, :2].ravel().tolist() == target.at(FAR + 500_001)[0].alleles.tolist()
+    (multiallelic,) = [
+        record for record in cyvcf2.VCF(path)(f"chr1:{FAR + 500_001}-{FAR + 500_001}") if len(record.ALT) > 1
+    ]
+    assert multiallelic.genotype.array()[:, :2].ravel().tolist() == target.at(FAR + 500_001)[0].alleles.tolist()
     assert capfd.readouterr().err == ""
 
 

@@ -41,8 +41,8 @@ def check_mask(path):
 
 
 def check_demes(path):
-    found = DemeTable(path).read(SAMPLES, "study")
-    assert set(found.demes) - {-1} == set(range(len(found.names)))
+    membership = DemeTable(path).read(SAMPLES, "study")
+    assert set(membership.demes) - {-1} == set(range(len(membership.names)))
 
 
 def check_pairs(path):
@@ -60,8 +60,8 @@ def check_samples(path):
 
 
 def check_fasta(path):
-    found = read_fasta(path, SampleChoice())
-    assert found.alleles.shape == (len(found.positions), len(found.names))
+    alignment = read_fasta(path, SampleChoice())
+    assert alignment.alleles.shape == (len(alignment.positions), len(alignment.names))
 
 
 FILES = [
@@ -107,10 +107,10 @@ def forged(data):
     middle = entry[5] + entry[6]
     sites = unpack_section(whole[offset:middle], ["<u4", "<u4", "<i2", "u1"])
     sections = [
-        [own.copy() for own in arrays] for arrays in (sites, unpack_section(whole[middle:][: entry[7]], _TYPES))
+        [array.copy() for array in arrays] for arrays in (sites, unpack_section(whole[middle:][: entry[7]], _TYPES))
     ]
     numbers = np.array(entry[:5])
-    chosen = data.draw(st.sampled_from([own for own in [*sections[0], *sections[1], numbers] if len(own)]))
+    chosen = data.draw(st.sampled_from([array for array in [*sections[0], *sections[1], numbers] if len(array)]))
     value = data.draw(st.integers(-2, 66) | st.sampled_from([255, 2**15 - 1, 2**31 - 1, 2**31, 2**62]))
     chosen[data.draw(st.integers(0, len(chosen) - 1))] = np.array(value).astype(chosen.dtype)
     packed = [pack_section(arrays) for arrays in sections]
@@ -131,5 +131,7 @@ def test_a_forged_panel_is_refused_or_is_another_panel(tmp_path_factory, command
     assert "memory" not in outcome.messages
     if outcome.status == 0 and "likelihood" not in command:
         for row in Vcf.parse((folder / "forged.out").read_bytes().decode("latin-1")).rows:
-            alleles = {int(own) for cell in row.genotypes for own in cell.replace("/", "|").split("|") if own != "."}
+            alleles = {
+                int(allele) for cell in row.genotypes for allele in cell.replace("/", "|").split("|") if allele != "."
+            }
             assert max(alleles, default=0) <= row.alt.count(",") + 1

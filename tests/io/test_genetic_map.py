@@ -33,6 +33,8 @@ SAVED_AS = {
     "commas": lambda text: text.replace(" ", ",").encode(),
     "comma and space": lambda text: text.replace(" ", ", ").encode(),
     "decimal commas": lambda text: text.replace(" ", ";").replace("0.", "0,").replace(".0", ",0").encode(),
+    "indented commas": lambda text: text.replace(" ", ",").replace("\n", "\n\t").encode(),
+    "one row with spaces": lambda text: text.replace(" ", ",").replace(",90000,", " 90000 ").encode(),
     "quoted": lambda text: "".join('"' + '","'.join(line.split()) + '"\n' for line in text.splitlines()).encode(),
     "padded": lambda text: text.replace(" ", "   ").replace("\n", " \n\n  ").encode(),
     "titled": lambda text: f"Genetic map, build 38\n\n{text}".upper().encode(),
@@ -57,9 +59,9 @@ def load(folder, content, contig="chr20", layout=None):
     return GeneticMap(folder / "map", layout).for_contig(contig)
 
 
-def assert_is(found, positions=POSITIONS, cms=CMS):
-    np.testing.assert_array_equal(found.positions, positions)
-    np.testing.assert_allclose(found.centimorgans, cms, atol=1e-5)
+def assert_is(contig_map, positions=POSITIONS, cms=CMS):
+    np.testing.assert_array_equal(contig_map.positions, positions)
+    np.testing.assert_allclose(contig_map.centimorgans, cms, atol=1e-5)
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
@@ -108,9 +110,9 @@ def test_tables_with_other_columns(tmp_path, header, row):
 
 
 def test_the_map_goes_on_at_its_mean_rate(tmp_path):
-    found = load(tmp_path, "20 . 1 1000000\n20 . 1.5 1100000\n20 . 5 3000000\n")
-    np.testing.assert_allclose(found.at([500_000, 4_000_000]), [0, 7], atol=0.05)
-    np.testing.assert_allclose(found.position_of(found.at([5, 1_050_000, 9e6])), [5, 1_050_000, 9e6])
+    contig_map = load(tmp_path, "20 . 1 1000000\n20 . 1.5 1100000\n20 . 5 3000000\n")
+    np.testing.assert_allclose(contig_map.at([500_000, 4_000_000]), [0, 7], atol=0.05)
+    np.testing.assert_allclose(contig_map.position_of(contig_map.at([5, 1_050_000, 9e6])), [5, 1_050_000, 9e6])
 
 
 def archive():
@@ -147,8 +149,8 @@ def test_bad_maps_are_refused_with_the_cause(tmp_path, content, message):
 
 
 def test_the_option_settles_an_ambiguous_map(tmp_path):
-    found = load(tmp_path, "1000000 1 0\n2000000 1 1\n3000000 1 2\n", layout=MapFormat.RELATE)
-    assert_is(found, [1e6, 2e6, 3e6], [0, 1, 2])
+    contig_map = load(tmp_path, "1000000 1 0\n2000000 1 1\n3000000 1 2\n", layout=MapFormat.RELATE)
+    assert_is(contig_map, [1e6, 2e6, 3e6], [0, 1, 2])
 
 
 def test_a_map_without_chromosomes_serves_only_one(tmp_path):

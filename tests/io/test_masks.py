@@ -53,8 +53,8 @@ def test_a_spoilt_first_line_is_no_heading(tmp_path, line):
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40)), max_size=8), st.integers(0, 40), st.integers(0, 40))
 def test_stretches_are_sets(pairs, start, end):
     expected = {place for pair in pairs for place in range(*pair)}
-    found = IntervalSet.covering(*np.array(pairs, np.int64).reshape(-1, 2).T)
-    assert found.listed().tolist() == sorted(expected)
-    assert found.every(3).tolist() == sorted(expected)[::3]
-    assert found.contains(np.arange(41)).tolist() == [place in expected for place in range(41)]
-    assert (~found).within(start, end).listed().tolist() == sorted(set(range(start, end)) - expected)
+    intervals = IntervalSet.covering(*np.array(pairs, np.int64).reshape(-1, 2).T)
+    assert intervals.listed().tolist() == sorted(expected)
+    assert intervals.every(3).tolist() == sorted(expected)[::3]
+    assert intervals.contains(np.arange(41)).tolist() == [place in expected for place in range(41)]
+    assert (~intervals).within(start, end).listed().tolist() == sorted(set(range(start, end)) - expected)

@@ -56,11 +56,11 @@ def test_damage_is_an_error_or_harmless(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "damaged.csdp"
     path.write_bytes(data.draw(st.sampled_from([changed, whole[:at], whole[:at] + whole[at + 1 :]])))
     try:
-        found = contents(path)
+        stored = contents(path)
     except InputError as fault:
         assert "damaged.csdp" in str(fault)
     else:  # a gzip header's date and the like carry nothing
-        assert found == contents(STORED / "version1.csdp")
+        assert stored == contents(STORED / "version1.csdp")
 
 
 @pytest.mark.parametrize(

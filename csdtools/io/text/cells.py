@@ -38,7 +38,7 @@ def split_lines(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 def split_line(line: str, separator: str | None = None) -> list[str]:
     """Split one line into cells without padding. By default, the line shows its own separator."""
     cells = next(split_lines([line], separator or separator_of(line)))
-    return [cell.strip(' \xa0"') for cell in cells]
+    return [cell.strip(' \t\xa0"') for cell in cells]
 
 
 def separator_of(line: str, has_numbers: bool = False) -> str:

@@ -77,8 +77,9 @@ class NumberTable:
         self.header = self._headings(above.lstrip("# "))
 
     def _headings(self, line: str) -> list[str]:
-        """A heading may hold spaces if tabs part the cells. R and pandas give a column of row names no heading."""
-        forms = [[cell for cell in split_line(line, "\t") if cell], self._split(line)]
+        """A heading may hold spaces if something else parts the cells. R and pandas give row names no heading."""
+        by_tabs = [cell for cell in split_line(line, "\t") if cell]
+        forms = [by_tabs, split_line(line, self._separator), self._split(line)]
         forms += [["", *cells] for cells in forms]
         return next((cells for cells in forms if len(cells) == self.width), [])
 
@@ -135,8 +136,8 @@ class NumberTable:
         return np.ravel(list(checked.values())), np.array(list(checked), np.int64)
 
     def _split(self, line: str) -> list[str]:
-        """In a table with commas or semicolons, a line that was typed in may have spaces instead."""
-        return split_line(line, self._separator if self._separator in line else BLANKS)
+        """White space parts cells whatever the separator, since a line that was typed in may have it instead."""
+        return [word for cell in split_line(line, self._separator) for word in cell.split() or [""]]
 
     def _checked_row(self, number: int, line: str) -> list[str]:
         """Return no cells for an empty row, a comment, or the header that files joined with cat repeat."""

@@ -50,4 +50,5 @@ class AncestralAlleles:
         known, alleles = parts[0]
         places = np.searchsorted(known, positions)
         is_known = np.append(known, -1)[places] == positions
-        return np.where(is_known, np.append(alleles, 0)[places], MISSING).astype(np.int8)
+        ancestral: Int8 = np.where(is_known, np.append(alleles, 0)[places], MISSING).astype(np.int8)
+        return ancestral
