@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class PairTimes:
+class CoalescenceTimes:
     """The times are [position, pair], and are NaN where a haplotype of the pair does not exist."""
 
     chromosomes: NDArray[np.str_]
@@ -129,13 +129,13 @@ def tmrca(
     callable_bases: Bases | None = None,
     threads: int = 1,
     seed: int = 1,
-) -> PairTimes | TimeScan | YoungSegments | AbsorptionTimes:
+) -> CoalescenceTimes | TimeScan | YoungSegments | AbsorptionTimes:
     """Estimate the time to the common ancestor of pairs of haplotypes, at the multiples of `step`, from sequence data.
 
     `pairs` is "within" for the two haplotypes of each sample, "all", or a list of pairs of haplotypes, where sample s
     has the haplotypes 2s and 2s + 1. Samples are phased first if a pair joins two of them. The `report` "times" returns
-    `PairTimes`, "scan" returns `TimeScan`, and "segments" returns the `YoungSegments` that are `younger_than` a time.
-    With a phased `reference`, the result is each haplotype's `AbsorptionTimes` in place of the times of pairs.
+    `CoalescenceTimes`, "scan" returns `TimeScan`, and "segments" returns the `YoungSegments` that are `younger_than`
+    a time. With a phased `reference`, the result is each haplotype's `AbsorptionTimes` in place of the times of pairs.
 
     Times are in generations if the `mutation_rate` per base is given, and otherwise in coalescent units. The shape of
     ρ comes from a `genetic_map`, or from the `centimorgans` of each site. `ancestral` is the number of the ancestral
@@ -266,7 +266,7 @@ def _joined(parts: Iterable[Sequence[Any]]) -> list[NDArray[Any]]:
     return [np.repeat(contigs, [len(rows) for rows in columns[0]]), *map(np.concatenate, columns)]
 
 
-def _pair_times(regions: Iterable[RegionTimes], pairs: Int32, are_all_pairs: bool) -> PairTimes:
+def _pair_times(regions: Iterable[RegionTimes], pairs: Int32, are_all_pairs: bool) -> CoalescenceTimes:
     parts = []
     for region in regions:
         for positions, logs in region.times(are_all_pairs):
@@ -274,7 +274,7 @@ def _pair_times(regions: Iterable[RegionTimes], pairs: Int32, are_all_pairs: boo
             times[..., region.exists] = np.exp(np.moveaxis(logs, 2, 0))
             parts.append((region.contig, positions, *times))
     chromosomes, positions, estimates, lower, upper = _joined(parts)
-    return PairTimes(chromosomes, positions, estimates, lower, upper, pairs)
+    return CoalescenceTimes(chromosomes, positions, estimates, lower, upper, pairs)
 
 
 def _absorptions(blocks: Iterable[AbsorptionBlock], haplotypes: int) -> AbsorptionTimes:
