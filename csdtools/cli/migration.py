@@ -24,8 +24,8 @@ def run(
         MigrationReport,
         Option(
             "--report",
-            help="rates: migration between each two demes. ancestry: each haplotype's probability of each deme at each "
-            "position; a sample with no deme is taken to be admixed.",
+            help="rates: migration between each pair of demes. ancestry: each haplotype's probability of each deme at "
+            "each position; a sample with no deme is taken to be admixed.",
         ),
     ] = MigrationReport.RATES,
     method: Annotated[
@@ -48,15 +48,15 @@ def run(
         Option("--one-rate", help=f"Fit one rate for all pairs, as is done with over {MOST_DEMES_IN_PAIRS} demes."),
     ] = False,
     uncalibrated: Annotated[
-        bool, Option("--uncalibrated", help="Give the likeliest rates as they are, with their bias.")
+        bool, Option("--uncalibrated", help="Report the likeliest rates without removing their bias.")
     ] = False,
     haplotypes: Annotated[
         int | None,
-        Option("--haplotypes", metavar="N", min=2, max=500, help="To use of each deme: 20, or with many demes fewer."),
+        Option("--haplotypes", metavar="N", min=2, max=500, help="Use N of each deme; by default 20 or fewer."),
     ] = None,
     sites: Annotated[
         int | None,
-        Option("--sites", metavar="N", min=1000, max=10**7, help="To use in all: 100,000, or with many demes fewer."),
+        Option("--sites", metavar="N", min=1000, max=10**7, help="Use N sites; by default 100,000 or fewer."),
     ] = None,
     step: options.Step = 10_000,
     maps: groups.RelativeMapOptions,
@@ -74,22 +74,30 @@ def run(
     in time, with the Ne of all the demes together. Unphased samples are phased first.
     """
     from csdtools.io.text.demes import DemeTable
-    from csdtools.pipelines.ancestry import infer_ancestry
-    from csdtools.pipelines.migration import MigrationJob, estimate_migration
-    from csdtools.pipelines.structured import Structured
+    from csdtools.methods.migration.estimator import MigrationOptions
+    from csdtools.pipelines.migration import MigrationJob, write_ancestry, write_rates
 
     options.check_range("--theta", theta, LOWEST_THETA, 1)
     options.check_range("--rho", rho, 0, 10)
-    fits_sizes, is_ancestry = sizes == "fit", report_kind is MigrationReport.ANCESTRY
+    fits_sizes = sizes == "fit"
+    is_ancestry = report_kind is MigrationReport.ANCESTRY
     if is_ancestry and any([plot, fits_sizes, one_rate, uncalibrated, haplotypes, sites, method != "pac"]):
         raise UsageError(
             "--plot, --method, --sizes fit, --one-rate, --uncalibrated, --haplotypes and --sites are for "
             "--report rates; leave them out"
         )
     table = DemeTable(demes, deme_column, None if fits_sizes else sizes)
+    fitting = MigrationOptions(
+        method=Method(method),
+        fits_sizes=fits_sizes,
+        one_rate=one_rate,
+        calibrating=not uncalibrated,
+        haplotypes=haplotypes,
+        sites=sites,
+    )
     with execution.start() as runtime:
-        given = Structured(selection.of(target, maps), coverage.read(), table, theta, rho)
-        job = MigrationJob(
-            given, output, Method(method), fits_sizes, one_rate, not uncalibrated, haplotypes, sites, plot
-        )
-        infer_ancestry(given, output, step, runtime) if is_ancestry else estimate_migration(job, runtime)
+        job = MigrationJob(selection.of(target, maps), coverage.read(), table, output, theta, rho)
+        if is_ancestry:
+            write_ancestry(job, step, runtime)
+        else:
+            write_rates(job, fitting, plot, runtime)

@@ -1,139 +1,90 @@
-"""Rates of migration of a file: choose its haplotypes and sites, estimate, and write the table and the plot."""
+"""Open a study whose samples have demes, and write its rates of migration or its local ancestry."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, islice, permutations
+from itertools import combinations, permutations
 from pathlib import Path
 
 import numpy as np
 
-from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
+from csdtools.base.choices import MOST_FITTED_DEMES
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Runtime, Summary
-from csdtools.data.arrays import Float64, Int64
+from csdtools.base.runtime import Runtime
+from csdtools.data.contigs import name_some
 from csdtools.data.demes import NO_DEME
-from csdtools.inference.structured.excerpt import Excerpt, SpacedSites, sites_of, varies
+from csdtools.inference.structured.sites import StructuredStudy
 from csdtools.io.plots.figure import open_figure
-from csdtools.io.plots.surface import Slice, draw_slices
+from csdtools.io.plots.surface import draw_slices
+from csdtools.io.tables.haplotypes import AncestryTable
 from csdtools.io.tables.table import open_table
-from csdtools.methods.migration.differences import counted
-from csdtools.methods.migration.estimator import Estimate, Estimator
-from csdtools.methods.migration.parameters import HIGHEST, LOWEST, Parameters, from_rates, to_rates
-from csdtools.pipelines.structured import Structured, StructuredStudy
-from csdtools.qc.duplicates import inbred_and_duplicates
-
-_LEAST_VARIANTS = 50
-_PIECES_FOR_REPEATS, _SPARE = 4, 3  # so many times as many samples are looked at as are needed
+from csdtools.io.text.demes import DemeTable
+from csdtools.methods.ancestry.posterior import infer_ancestry
+from csdtools.methods.migration.estimator import MigrationOptions, estimate_migration
+from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
+from csdtools.qc.linked import Coverage, LinkedStudy
 
 
 @dataclass(frozen=True)
 class MigrationJob:
-    given: Structured
+    files: StudyFiles
+    coverage: Coverage
+    demes: DemeTable
     output: Path
-    method: Method = Method.PAC
-    fits_sizes: bool = False
-    one_rate: bool = False
-    calibrating: bool = True
-    haplotypes: int | None = None  # of each deme; by default the more demes, the fewer
-    sites: int | None = None
-    plot: Path | None = None
+    theta: float | None
+    rho: float | None
 
 
-def estimate_migration(job: MigrationJob, runtime: Runtime) -> None:
+def write_rates(job: MigrationJob, options: MigrationOptions, plot: Path | None, runtime: Runtime) -> None:
     table = runtime.keep(open_table(job.output))
-    figure = runtime.keep(open_figure(job.plot)) if job.plot else None
-    study = StructuredStudy(job.given, runtime)
-    (names, demes, sizes), summary = study.membership, study.summary
-    study.linked.require_sequence("rates of migration")
-    most_sites = job.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
-    chosen = _choose(study, job.haplotypes or int(np.clip(60 // len(names), 4, 20)), runtime.seed)
-    sites, seen = _excerpt(study, chosen, most_sites)
-    shared = job.one_rate or len(names) > MOST_DEMES_IN_PAIRS
-    parameters = Parameters.symmetric(len(names), None if job.fits_sizes else sizes, shared)
-    labels = demes[chosen // 2]
-    estimator = Estimator(job.method, labels, parameters, most_sites, study.workers, runtime.seed, runtime.stage)
-    found = estimator.estimate(sites, seen, job.given.theta, job.given.rho, job.calibrating)
-    rates = to_rates(np.array([found.values, found.upper, found.lower])[:, : parameters.rates])
+    figure = runtime.keep(open_figure(plot)) if plot else None
+    study = _read(job, runtime)
+    names = study.membership.names
+    fit = estimate_migration(study, options, runtime)
+    rates = np.stack([fit.parameters.reported_rates(values) for values in fit.estimates], axis=-1)
     table.write([("source", "destination", "rate", "lower", "upper")])
     table.write(
-        (names[source], names[destination], *map(_text, rates[:, parameters.which[source, destination]]))
+        (names[source], names[destination], *(f"{_three_digits(rate):g}" for rate in rates[source, destination]))
         for source, destination in permutations(range(len(names)), 2)
     )
-    _summarise(job, summary, names, parameters, found)
+    shares_rate = fit.parameters.num_rates == 1 and len(names) > 2
+    runtime.summary.facts.update(
+        method=f"{options.method}, {'calibrated by simulation' if options.calibrating else 'uncalibrated'}",
+        rates="one for all pairs of demes" if shares_rate else "symmetric",
+    )
+    fitted = {name: rate for name, rate in fit.rates._asdict().items() if getattr(job, name) is None}
+    if options.fits_sizes:
+        sizes = fit.parameters.demes(fit.estimates[0]).sizes
+        fitted |= {f"size of {name}": size for name, size in zip(names, sizes, strict=True)}
+    if fitted:
+        runtime.summary.fits.append({name: _three_digits(value) for name, value in fitted.items()})
     if figure:
         runtime.stage("drawing the likelihood")
-        draw_slices(figure, list(_slices(names, parameters, found)))
+        pairs = ["each two demes"] if shares_rate else [" and ".join(pair) for pair in combinations(names, 2)]
+        draw_slices(figure, [(f"v between {pair}", *fit.along_rate(index)) for index, pair in enumerate(pairs)])
 
 
-def _choose(study: StructuredStudy, most: int, seed: int) -> Int64:
-    """Up to so many haplotypes of each deme, in order of deme."""
-    (names, demes, _), counts = study.membership, study.summary.counts
-    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(demes != NO_DEME))
-    samples = np.concatenate([shuffled[demes[shuffled] == deme][: _SPARE * most] for deme in range(len(names))])
-    haplotypes = np.ravel(2 * samples[:, None] + [0, 1])
-    pieces = islice(study.pieces(study.longest, counting=False), _PIECES_FOR_REPEATS)
-    alleles = np.concatenate([piece.target[:, haplotypes] for piece in pieces])
-    called, usable = np.mean(alleles >= 0, axis=0), np.zeros(len(haplotypes), bool)
-    for deme in range(len(names)):  # each by itself, or its differences from the others would pass for inbreeding
-        own = demes[haplotypes // 2] == deme
-        inbred, duplicates = inbred_and_duplicates(alleles[:, own])
-        usable[own] = np.column_stack([~duplicates, ~duplicates & ~inbred]).ravel()
-        counts.update(
-            duplicate_samples_left_out=int(duplicates.sum()), inbred_samples_taken_as_haploid=int(inbred.sum())
+def write_ancestry(job: MigrationJob, step: int, runtime: Runtime) -> None:
+    table = runtime.keep(open_table(job.output))
+    study = _read(job, runtime)
+    rows = AncestryTable(table, study.linked.samples, study.membership.names)
+    for block in infer_ancestry(study, step, runtime):
+        rows.add(*block)
+
+
+def _read(job: MigrationJob, runtime: Runtime) -> StructuredStudy:
+    inputs = Inputs(job.files, runtime)
+    membership = job.demes.read(inputs.source.samples, inputs.source.name)
+    names, demes, _ = membership
+    if not 2 <= len(names) <= MOST_FITTED_DEMES:
+        raise InputError(
+            f"{job.demes.path} puts the samples in {len(names)} demes ({name_some(names)}), and there must be from "
+            f"2 to {MOST_FITTED_DEMES}; correct it, or name another column with --deme-column"
         )
-    usable &= called > called.max() / 2
-    chosen = [haplotypes[usable & (demes[haplotypes // 2] == deme)][:most] for deme in range(len(names))]
-    for name, own in zip(names, chosen, strict=True):
-        if len(own) < 2:
-            raise InputError(
-                f"deme {name} lacks two distinct haplotypes that are mostly called; merge it or leave it out"
-            )
-    counts["haplotypes_used"] = sum(map(len, chosen))
-    return np.concatenate(chosen)
+    note_map(job.files, runtime)
+    runtime.summary.counts.update(samples=len(demes), samples_with_no_deme=int(sum(demes == NO_DEME)), demes=len(names))
+    study = inputs.read()
+    phase_if_needed(study, runtime)
+    return StructuredStudy(LinkedStudy(study, job.coverage, runtime.summary), membership, job.theta, job.rho)
 
 
-def _excerpt(study: StructuredStudy, chosen: Int64, most: int) -> tuple[SpacedSites, Float64]:
-    """And the differences per locus over all the sites."""
-    excerpt, counts, labels = Excerpt(most), study.summary.counts, study.membership.demes[chosen // 2]
-    seen, loci = np.full(1, 1 / len(chosen) ** 2), 0  # a trace, since logs are taken
-    for run in study.linked.runs:
-        layout, previous = study.linked.layout(run), None
-        for piece in study.pieces(run):
-            if not piece.exists[chosen].all():
-                counts["sites_of_other_ploidy_left_out"] += len(piece.positions)
-            elif (kept := varies(alleles := piece.target[:, chosen])).any():
-                excerpt.add(sites := sites_of(layout, piece.positions[kept], alleles[kept], previous))
-                seen, loci = seen + counted(sites, labels), loci + int(sites.loci.sum())
-                previous = int(piece.positions[kept][-1])
-    if excerpt.offered < _LEAST_VARIANTS:
-        raise InputError(f"{study.name} has {excerpt.offered} variants; give a region with {_LEAST_VARIANTS} at least")
-    sites = excerpt.sites()
-    counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
-    return sites, seen / loci
-
-
-def _text(rate: float) -> str:
-    return "0" if rate < 1.001 * LOWEST else "inf" if rate > 0.999 * HIGHEST else f"{float(f'{rate:.3g}'):g}"
-
-
-def _summarise(job: MigrationJob, summary: Summary, names: list[str], parameters: Parameters, found: Estimate) -> None:
-    summary.facts["method"] = f"{job.method}, {'calibrated by simulation' if job.calibrating else 'uncalibrated'}"
-    summary.facts["rates"] = "one for all pairs of demes" if parameters.rates == 1 < len(names) - 1 else "symmetric"
-    given = job.given.theta, job.given.rho
-    fitted = {name: rate for (name, rate), own in zip(found.rates._asdict().items(), given, strict=True) if own is None}
-    if job.fits_sizes:
-        fitted |= {
-            f"size of {name}": size for name, size in zip(names, parameters.demes(found.values).sizes, strict=True)
-        }
-    summary.fits += [{name: float(f"{value:.3g}") for name, value in fitted.items()}] if fitted else []
-
-
-def _slices(names: list[str], parameters: Parameters, found: Estimate) -> Iterator[Slice]:
-    """Along each rate, with the others at their likeliest."""
-    titles = [f"v between {one} and {other}" for one, other in combinations(names, 2)]
-    for number, title in enumerate(titles if len(titles) == parameters.rates else ["v between each two demes"]):
-        estimate = to_rates(np.array([found.values, found.upper, found.lower, found.likeliest.values])[:, number])
-        rates = np.geomspace(max(estimate.min() / 3, LOWEST), min(estimate.max() * 3, HIGHEST), 13)
-        points = np.tile(found.likeliest.values, (len(rates), 1))
-        points[:, number] = from_rates(rates)
-        yield Slice(title, rates, found.likeliest.height(points), estimate[:3])
+def _three_digits(value: float) -> float:
+    return float(f"{value:.3g}")

@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
-from csdtools.inference.structured.excerpt import Excerpt, SpacedSites
-from csdtools.methods.migration.differences import expected, match
-from csdtools.methods.migration.parameters import Parameters
+from csdtools.inference.structured.sites import SpacedSites
+from csdtools.methods.migration.differences import expected_differences, match_differences
+from csdtools.methods.migration.excerpt import Excerpt
+from csdtools.methods.migration.parameters import FreeParameters
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf
 
-V, SIZE, QUICK = 2.0, 10_000, ("--haplotypes", 6, "--sites", 20_000)
+V = 2.0
+SIZE = 10_000
+QUICK = "--haplotypes", 6, "--sites", 20_000
 NAMES = ["north, upper", "south"]
 
 
@@ -36,7 +39,7 @@ def islands():
 
 
 def attempt(runner, vcf, *options, demes=(0,) * 4 + (1,) * 4, command="migration"):
-    (path := runner.folder / "demes").write_text("".join(f"S{i}\t{NAMES[own]}\n" for i, own in enumerate(demes)))
+    (path := runner.folder / "demes").write_text("".join(f"S{i}\t{NAMES[deme]}\n" for i, deme in enumerate(demes)))
     files = "--demes", path, "-o", runner.folder / "out.tsv", "--summary", runner.folder / "s.json"
     return runner.run(command, vcf.write(runner.folder / "in.vcf"), *files, *options)
 
@@ -101,9 +104,10 @@ def test_many_demes_share_their_tables_and_a_rate(runner, monkeypatch):
 
 
 def test_a_deme_with_no_diversity_does_not_drag_theta_down():
-    seen = expected(Demes(np.ones(7), 2), 5e-4)
+    seen = expected_differences(Demes(np.ones(7), 2), 5e-4)
     seen[3, 3] = 1e-9
-    assert match(seen, Parameters.symmetric(7, np.ones(7), True), None)[1] == pytest.approx(5e-4 * 6 / 7, rel=0.1)
+    _, theta = match_differences(seen, FreeParameters.symmetric(7, np.ones(7), True), None)
+    assert theta == pytest.approx(5e-4 * 6 / 7, rel=0.1)
 
 
 def test_one_population_has_no_upper_bound(runner):
@@ -115,7 +119,8 @@ def test_one_population_has_no_upper_bound(runner):
 def test_ancestry_follows_a_mosaic_in_any_windows(runner, monkeypatch):
     haplotypes, positions = simulate(11, 1, 1_000_000)
     mosaic = np.where((positions < 500_000)[:, None], haplotypes[:, 20:22], haplotypes[:, 42:44])
-    vcf, demes = as_vcf(np.hstack([haplotypes[:, :20], haplotypes[:, 22:42], mosaic]), positions), [0] * 10 + [1] * 10
+    vcf = as_vcf(np.hstack([haplotypes[:, :20], haplotypes[:, 22:42], mosaic]), positions)
+    demes = [0] * 10 + [1] * 10
     rows, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
     assert list(rows[0]) == ["#chrom", "pos", "sample", "hap", *NAMES]
     shares = np.array([[row[name] for name in NAMES] for row in rows], float).reshape(99, 42, 2)
@@ -126,8 +131,9 @@ def test_ancestry_follows_a_mosaic_in_any_windows(runner, monkeypatch):
         )
         > 0.85
     )
-    for name, value in ("ancestry._CORE", 600), ("ancestry._FLANK", 300), ("structured._SITES_AT_ONCE", 200):
-        monkeypatch.setattr(f"csdtools.pipelines.{name}", value)
+    monkeypatch.setattr("csdtools.methods.ancestry.posterior._CORE_SITES", 600)
+    monkeypatch.setattr("csdtools.methods.ancestry.posterior._FLANK_SITES", 300)
+    monkeypatch.setattr("csdtools.inference.structured.sites._SITES_AT_ONCE", 200)
     cut, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
     assert [list(row.values())[:4] for row in cut] == [list(row.values())[:4] for row in rows]
     assert np.abs(np.array([row["south"] for row in cut], float) - shares[..., 1].ravel()).mean() < 0.02

@@ -1,7 +1,7 @@
-"""Draw the likelihood along each of some parameters."""
+"""Draw the likelihood along each of several parameters."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from csdtools.data.arrays import Float64
 from csdtools.io.text.lines import one_line
@@ -10,14 +10,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Slice(NamedTuple):
-    name: str
-    values: Float64
-    log_likelihoods: Float64
-    estimate: Float64  # with the ends of its interval
-
-
-def draw_slices(figure: Figure, slices: Sequence[Slice]) -> None:
+def draw_slices(figure: Figure, slices: Sequence[tuple[str, Float64, Float64, Float64]]) -> None:
+    """A slice has a name, a grid of values, their log-likelihoods, and the estimate with its lower and upper ends."""
     columns = min(len(slices), 3)
     rows = -(-len(slices) // columns)
     figure.set_size_inches(max(4.2 * columns, 6), 0.5 + 3.2 * rows)

@@ -1,48 +1,46 @@
-"""A first estimate, from how often two haplotypes differ. The coalescent gives that exactly."""
+"""A first estimate of migration, from how often two haplotypes differ. The coalescent predicts that exactly."""
 
 import numpy as np
 
 from csdtools.data.arrays import Float64, Int8
-from csdtools.inference.structured.excerpt import SpacedSites
-from csdtools.methods.migration.parameters import Parameters
+from csdtools.inference.structured.sites import SpacedSites
+from csdtools.methods.migration.parameters import FreeParameters
 from csdtools.model.demes import Demes
 
 
-def counted(sites: SpacedSites, labels: Int8) -> Float64:
-    """[deme, deme]: the mean over pairs. Each deme must have two haplotypes."""
+def mean_differences(sites: SpacedSites, labels: Int8) -> Float64:
+    """Count the differences in a mean pair of haplotypes, as [deme, deme]. Each deme must have two haplotypes."""
     members = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
     zeros, ones = (((sites.alleles == allele) @ members).astype(np.float64) for allele in (0, 1))
     sizes = members.sum(axis=0)
-    pairs = np.outer(sizes, sizes) - np.diag(sizes)
-    return np.asarray((zeros.T @ ones + ones.T @ zeros) / pairs)
+    return np.asarray((zeros.T @ ones + ones.T @ zeros) / (np.outer(sizes, sizes) - np.diag(sizes)))
 
 
-def doubts(sites: SpacedSites, labels: Int8, count: int) -> Float64:
-    """What each of so many runs of sites adds to the log of the diversity within demes."""
-    parts = [sites.take(slice(own[0], own[-1] + 1)) for own in np.array_split(np.arange(len(sites.loci)), count)]
-    within, loci = np.array([(counted(part, labels).trace() + 1e-3, part.loci.sum()) for part in parts]).T
+def diversity_influences(sites: SpacedSites, labels: Int8, count: int) -> Float64:
+    """Cut the sites into `count` runs, and return what each adds to the log of the diversity within demes."""
+    runs = [sites.take(slice(run[0], run[-1] + 1)) for run in np.array_split(np.arange(len(sites.loci)), count)]
+    within, loci = np.array([(mean_differences(run, labels).trace() + 1e-3, run.loci.sum()) for run in runs]).T
     return np.asarray(within / within.sum() - loci / loci.sum())
 
 
-def expected(demes: Demes, theta: float) -> Float64:
-    same, leaving = np.eye(len(demes)), np.diag(demes.migration.sum(axis=1)) - demes.migration
+def expected_differences(demes: Demes, theta: float) -> Float64:
+    same = np.eye(len(demes))
+    leaving = np.diag(demes.migration.sum(axis=1)) - demes.migration
     events = np.kron(leaving, same) + np.kron(same, leaving) + np.diag(np.diag(2 / demes.sizes).ravel() + 4 * theta)
     return np.linalg.solve(events, np.full(same.size, 2 * theta)).astype(np.float64).reshape(same.shape)
 
 
-def match(differences: Float64, parameters: Parameters, theta: float | None) -> tuple[Float64, float]:
-    """From the differences per locus: the parameters, and θ if it is not given."""
+def match_differences(differences: Float64, parameters: FreeParameters, theta: float | None) -> tuple[Float64, float]:
+    """Fit the parameters to the differences per locus, and return them with θ, which is fitted unless it is given."""
     from scipy.optimize import least_squares
 
-    offset = float(np.diag(differences).mean())
-    guess = theta or offset
+    diversity = float(np.diag(differences).mean())
 
     def misfit(values: Float64) -> Float64:
-        own = expected(parameters.demes(values[1:]), theta or guess * np.exp(values[0]))
-        # Offset, or one deme whose haplotypes are all but identical would outweigh the rest.
-        return np.append(np.log((own + offset) / (differences + offset)), 1e-4 * values[0])
+        expected = expected_differences(parameters.demes(values[1:]), theta or diversity * np.exp(values[0]))
+        # Without the offset, one deme whose haplotypes are all but identical would outweigh the rest.
+        return np.append(np.log((expected + diversity) / (differences + diversity)), 1e-4 * values[0])
 
-    lowest, highest = parameters.bounds
-    bounds = np.append(-9, lowest), np.append(9, highest)
-    found = least_squares(misfit, np.append(0, parameters.vector(3, 0)), bounds=bounds).x
-    return found[1:], theta or guess * float(np.exp(found[0]))
+    bounds = np.insert(parameters.bounds, 0, [-9, 9], axis=1)
+    fitted = least_squares(misfit, np.append(0, parameters.vector(3, 0)), bounds=tuple(bounds)).x
+    return fitted[1:], theta or diversity * float(np.exp(fitted[0]))

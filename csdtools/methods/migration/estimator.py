@@ -1,7 +1,7 @@
-"""Rates of migration by the likelihoods of the thesis (4.3.2), less their bias.
+"""Estimate rates of migration by composite likelihood (thesis, section 4.3.2), and remove their bias.
 
 θ comes from the differences between haplotypes, and ρ from pairs within demes, for which the CSD is nearly exact. PAC
-would make both far too high, and the rates with them. What bias is left is measured on a simulated sample.
+would make both far too high, and the rates with them. The bias that is left is measured on a simulated sample.
 """
 
 from collections.abc import Callable
@@ -11,99 +11,134 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.base.choices import Method
-from csdtools.base.threads import Workers
+from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
+from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int8
 from csdtools.inference.csd.terms import ScaledRates, SiteBlock
-from csdtools.inference.peaks import climb, moves, resamples
-from csdtools.inference.structured.excerpt import SpacedSites
-from csdtools.inference.structured.surface import BLOCKS, CSD, IslandParameters, LikelihoodSurface, pairs_of, terms_of
-from csdtools.methods.migration import differences, simulation
-from csdtools.methods.migration.parameters import Parameters
+from csdtools.inference.peaks import bootstrap_shifts, bootstrap_weights, joint_peak
+from csdtools.inference.structured.sites import StructuredStudy
+from csdtools.inference.structured.surface import (
+    BLOCKS,
+    IslandParameters,
+    LikelihoodSurface,
+    composite_terms,
+    pair_terms,
+)
+from csdtools.methods.migration.differences import diversity_influences, match_differences
+from csdtools.methods.migration.excerpt import choose_haplotypes, choose_sites
+from csdtools.methods.migration.parameters import FASTEST, SLOWEST, FreeParameters, from_rates, to_rates
+from csdtools.methods.migration.simulation import FASTEST_SIMULATED, simulate_islands
 
-_PAIRS = 60
-_BLOCK_RHO, _FEWEST_BLOCKS = 200, 4  # shorter blocks share too much of their genealogy
-_LIKELY_BIAS = 0.5
-_HEALING = 2 / 3  # of a pair's recombinations change its time; the CSD takes it that all do
-_REACH = np.log([1e4])  # how far ρ may lie from θ
-_SIMULATED_SITES = 0.5  # of the most that may be read
+_PAIRS_FOR_RHO = 60
+_BLOCK_RHO = 200  # Bootstrap blocks with less ρ than this share too much of their genealogy.
+_FEWEST_BLOCKS = 4
+_LIKELY_BIAS = 0.5  # This is the prior standard deviation of a parameter's bias.
+_EFFECTIVE_SHARE = 2 / 3  # This share of a pair's recombinations change its time, and the CSD assumes that all do.
+_RHO_RANGE = np.log([1e4])  # ρ may lie this far from θ.
+_SIMULATED_SHARE = 0.5  # The simulated sample has up to this share of the most sites that may be used.
 
 
-class Peak(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class MigrationOptions:
+    method: Method
+    fits_sizes: bool
+    one_rate: bool
+    calibrating: bool
+    haplotypes: int | None  # This many are used of each deme. By default, the more demes there are, the fewer.
+    sites: int | None
+
+
+class LikelihoodPeak(NamedTuple):
     values: Float64
-    moves: Float64  # [resample, parameter]
-    height: Callable[[Float64], Float64]  # the log-likelihood at [point, parameter]
+    shifts: Float64  # The bootstrap moves the peak by [resample, parameter].
+    log_likelihood: Callable[[Float64], Float64]  # It takes [point, parameter].
 
 
-class Estimate(NamedTuple):
-    values: Float64
-    lower: Float64
-    upper: Float64
+class MigrationFit(NamedTuple):
+    parameters: FreeParameters
+    estimates: Float64  # The rows are the parameters at the estimate, at the lowest rates and at the highest.
     rates: ScaledRates
-    likeliest: Peak
+    uncalibrated: LikelihoodPeak
+
+    def along_rate(self, index: int) -> tuple[Float64, Float64, Float64]:
+        """Return a grid of one rate, its log-likelihoods with the others at their peak, and the rate's `estimates`."""
+        marks = to_rates(np.vstack([self.estimates, self.uncalibrated.values])[:, index])
+        rates = np.geomspace(max(marks.min() / 3, SLOWEST), min(marks.max() * 3, FASTEST), 13)
+        points = np.tile(self.uncalibrated.values, (len(rates), 1))
+        points[:, index] = from_rates(rates)
+        return rates, self.uncalibrated.log_likelihood(points), marks[:3]
+
+
+def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtime: Runtime) -> MigrationFit:
+    study.linked.require_sequence("rates of migration")
+    names, demes, sizes = study.membership
+    most_sites = options.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
+    haplotypes = choose_haplotypes(study, options.haplotypes or int(np.clip(60 // len(names), 4, 20)), runtime)
+    sites, differences = choose_sites(study, haplotypes, most_sites, runtime)
+    labels = demes[haplotypes // 2]
+    one_rate = options.one_rate or len(names) > MOST_DEMES_IN_PAIRS
+    parameters = FreeParameters.symmetric(len(names), None if options.fits_sizes else sizes, one_rate)
+
+    runtime.stage(f"fitting migration by {options.method}")
+    random = np.random.default_rng(runtime.seed)
+    fitter = _IslandFitter(options.method, labels, parameters, runtime, random)
+    block = sites.block()
+    start, theta = match_differences(differences, parameters, study.theta)
+    rates = ScaledRates(theta, fitter.rho(block, start, theta) if study.rho is None else study.rho)
+    mean_rho = rates.rho * sites.distance_per_locus
+    loci = int(sites.loci.sum())
+    weights = bootstrap_weights(int(np.clip(mean_rho * loci // _BLOCK_RHO, _FEWEST_BLOCKS, BLOCKS)), random)
+    peak = fitter.peak(block, rates, start, weights)
+    values, shifts, _ = peak
+    if study.theta is None:  # An error in θ moves the rates much as it moves those that match the differences.
+        response = (match_differences(differences, parameters, 1.01 * theta)[0] - start) / 0.01
+        theta_shifts = weights @ diversity_influences(sites, labels, weights.shape[1])
+        shifts = shifts + np.outer(theta_shifts, response.clip(-1, 1))
+    if options.calibrating:
+        runtime.stage("measuring the bias on a simulated sample")
+        truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(FASTEST_SIMULATED, -np.inf))
+        point = IslandParameters(parameters.demes(truth), ScaledRates(theta, mean_rho))
+        loci = min(loci, int(loci / len(sites.loci) * most_sites * _SIMULATED_SHARE / BLOCKS))
+        block = simulate_islands(point, labels, loci, runtime.workers, random).block()
+        rho = fitter.rho(block, truth, theta) if study.rho is None else mean_rho
+        simulated = fitter.peak(block, ScaledRates(theta, rho), values, bootstrap_weights(BLOCKS, random))
+        shrinkage = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + simulated.shifts.var(axis=0))
+        values = values + shrinkage * (truth - simulated.values)
+        shifts = shifts - shrinkage * simulated.shifts
+    ends = np.clip([values, *np.quantile(values + shifts, [0.025, 0.975], axis=0)], *parameters.bounds)
+    # A rate falls as its parameter rises.
+    return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, peak)
 
 
 @dataclass(frozen=True)
-class Estimator:
+class _IslandFitter:
+    """Fits the real sample and the simulated one in the same way."""
+
     method: Method
-    labels: Int8  # they rise
-    parameters: Parameters
-    most_sites: int
-    workers: Workers
-    seed: int
-    stage: Callable[[str], object]
+    labels: Int8
+    parameters: FreeParameters
+    runtime: Runtime
+    random: np.random.Generator
 
-    def estimate(
-        self, sites: SpacedSites, seen: Float64, theta: float | None, rho: float | None, calibrating: bool
-    ) -> Estimate:
-        """`seen` are the differences per locus, over the whole of which the sites are a part."""
-        self.stage(f"fitting migration by {self.method}")
-        random, parameters = np.random.default_rng(self.seed), self.parameters
-        window = sites.window(CSD.intervals)
-        start, fitted_theta = differences.match(seen, parameters, theta)
-        rates = ScaledRates(fitted_theta, self._rho(window, start, fitted_theta, random) if rho is None else rho)
-        even, loci = ScaledRates(rates.theta, rates.rho * sites.mean_distance), int(sites.loci.sum())
-        weights = resamples(int(np.clip(even.rho * loci // _BLOCK_RHO, _FEWEST_BLOCKS, BLOCKS)), random)
-        peak = self._peak(window, rates, start, weights)
-        values, moved = peak.values, peak.moves
-        if theta is None:  # the rates follow θ much as those that match the differences do
-            response = (differences.match(seen, parameters, 1.01 * rates.theta)[0] - start) / 0.01
-            moved = moved + np.outer(
-                weights @ differences.doubts(sites, self.labels, weights.shape[1]), response.clip(-1, 1)
-            )
-        if calibrating:
-            self.stage("measuring the bias on a simulated sample")
-            truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(simulation.FASTEST, -np.inf))
-            loci = min(loci, int(loci / len(sites.loci) * self.most_sites * _SIMULATED_SITES / BLOCKS))
-            sample = simulation.simulate(
-                IslandParameters(parameters.demes(truth), even), self.labels, loci, self.workers, random
-            )
-            window = sample.window(CSD.intervals)
-            even = ScaledRates(even.theta, self._rho(window, truth, even.theta, random) if rho is None else even.rho)
-            alike = self._peak(window, even, values, resamples(BLOCKS, random))
-            trust = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + alike.moves.var(axis=0))
-            values, moved = values + trust * (truth - alike.values), moved - trust * alike.moves
-        found = np.clip([values, *np.quantile(values + moved, [0.025, 0.975], axis=0)], *parameters.bounds)
-        return Estimate(found[0], found.min(axis=0), found.max(axis=0), rates, peak)
+    def rho(self, sites: SiteBlock, values: Float64, theta: float) -> float:
+        demes = self.parameters.demes(values)
+        within = ((i, j) for i, j in combinations(range(len(self.labels)), 2) if self.labels[i] == self.labels[j])
+        terms = pair_terms(within, self.random)[:_PAIRS_FOR_RHO]
+        surface = LikelihoodSurface(sites, self.labels, len(demes), terms, self.runtime.workers)
 
-    def _rho(self, window: SiteBlock, values: Float64, theta: float, random: np.random.Generator) -> float:
-        demes, labels = self.parameters.demes(values), self.labels.tolist()
-        within = ((one, other) for one, other in combinations(range(len(labels)), 2) if labels[one] == labels[other])
-        surface = LikelihoodSurface(window, self.labels, len(demes), pairs_of(within, random)[:_PAIRS], self.workers)
+        def blocks(log_ratios: Float64) -> Float64:
+            points = [IslandParameters(demes, ScaledRates(theta, theta * np.exp(log))) for (log,) in log_ratios]
+            return surface.at(points) / 10  # The search then stops sooner.
 
-        def blocks(points: Float64) -> Float64:
-            return (
-                surface.at([IslandParameters(demes, ScaledRates(theta, theta * np.exp(log))) for (log,) in points]) / 10
-            )
+        return float(theta * np.exp(joint_peak(blocks, np.zeros(1), -_RHO_RANGE, _RHO_RANGE)[0]) / _EFFECTIVE_SHARE)
 
-        return float(theta * np.exp(climb(blocks, np.zeros(1), -_REACH, _REACH)[0]) / _HEALING)
-
-    def _peak(self, window: SiteBlock, rates: ScaledRates, start: Float64, weights: Float64) -> Peak:
-        terms, copies = terms_of(self.method, self.labels, np.random.default_rng(self.seed))
-        surface = LikelihoodSurface(window, self.labels, len(self.parameters.which), terms, self.workers)
+    def peak(self, sites: SiteBlock, rates: ScaledRates, start: Float64, weights: Float64) -> LikelihoodPeak:
+        terms, divisor = composite_terms(self.method, self.labels, np.random.default_rng(self.runtime.seed))
+        surface = LikelihoodSurface(sites, self.labels, len(self.parameters.rate_index), terms, self.runtime.workers)
 
         def blocks(points: Float64) -> Float64:
             return surface.at([IslandParameters(self.parameters.demes(values), rates) for values in points])
 
-        values = climb(blocks, start, *self.parameters.bounds)
-        return Peak(values, moves(blocks, values, weights), lambda points: blocks(points).sum(axis=1) / copies)
+        values = joint_peak(blocks, start, *self.parameters.bounds)
+        shifts = bootstrap_shifts(blocks, values, weights)
+        return LikelihoodPeak(values, shifts, lambda points: blocks(points).sum(axis=1) / divisor)

@@ -1,6 +1,7 @@
 """The free parameters of a set of demes, on scales where the likelihood is nearly quadratic."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +9,9 @@ from numpy.typing import ArrayLike
 from csdtools.data.arrays import Float64, Int64
 from csdtools.model.demes import Demes
 
-LOWEST, HIGHEST = 1e-4, 1e4  # rates of migration
-_TURN = 30  # a rate goes by its log below this, and by its reciprocal above: differentiation is about 1/v
+SLOWEST = 1e-4  # Rates of migration are sought from this to the next.
+FASTEST = 1e4
+_TURN = 30  # A rate's scale is its log below this, and its reciprocal above, since differentiation is about 1/v.
 _SIZE_RATIO = 100
 
 
@@ -22,30 +24,35 @@ def to_rates(values: Float64) -> Float64:
 
 
 @dataclass(frozen=True)
-class Parameters:
-    """The rates, and then the logs of any fitted sizes over the first."""
+class FreeParameters:
+    """A vector of them has the transformed rates, and then the log of each fitted size relative to the first deme's."""
 
-    which: Int64  # [source, destination]: the number of its rate; the diagonal is ignored
-    sizes: Float64 | None  # None if they are fitted
+    rate_index: Int64  # [source, destination] has the place of that rate in the vector. The diagonal is ignored.
+    sizes: Float64 | None  # This is None if they are fitted.
 
     @classmethod
-    def symmetric(cls, count: int, sizes: Float64 | None, shared: bool) -> Parameters:
-        which = np.zeros((count, count), np.int64)
-        which[np.triu_indices(count, 1)] = 0 if shared else np.arange(count * (count - 1) // 2)
-        return cls(which + which.T, sizes)
+    def symmetric(cls, num_demes: int, sizes: Float64 | None, one_rate: bool) -> Self:
+        upper = np.zeros((num_demes, num_demes), np.int64)
+        upper[np.triu_indices(num_demes, 1)] = 0 if one_rate else np.arange(num_demes * (num_demes - 1) // 2)
+        return cls(upper + upper.T, sizes)
 
     @property
-    def rates(self) -> int:
-        return int(self.which.max()) + 1
+    def num_rates(self) -> int:
+        return int(self.rate_index.max()) + 1
 
     def vector(self, rate: float, log_size: float) -> Float64:
-        sizes = np.full(len(self.which) - 1 if self.sizes is None else 0, log_size)
-        return np.append(np.full(self.rates, from_rates(rate)), sizes)
+        sizes = np.full(len(self.rate_index) - 1 if self.sizes is None else 0, log_size)
+        return np.append(np.full(self.num_rates, from_rates(rate)), sizes)
 
     @property
     def bounds(self) -> tuple[Float64, Float64]:
-        return self.vector(HIGHEST, -np.log(_SIZE_RATIO)), self.vector(LOWEST, np.log(_SIZE_RATIO))
+        return self.vector(FASTEST, -np.log(_SIZE_RATIO)), self.vector(SLOWEST, np.log(_SIZE_RATIO))
 
     def demes(self, values: Float64) -> Demes:
-        sizes = np.exp(np.append(0, values[self.rates :])) if self.sizes is None else self.sizes
-        return Demes(sizes, to_rates(values[self.which]))
+        sizes = np.exp(np.append(0, values[self.num_rates :])) if self.sizes is None else self.sizes
+        return Demes(sizes, to_rates(values[self.rate_index]))
+
+    def reported_rates(self, values: Float64) -> Float64:
+        """Return [source, destination], in which a rate at an end of the search is zero or infinite."""
+        rates = self.demes(values).migration
+        return np.select([rates < 1.001 * SLOWEST, rates > 0.999 * FASTEST], [0, np.inf], rates)

@@ -1,41 +1,42 @@
-"""Samples like the user's, from the coalescent with recombination and migration."""
+"""Simulate samples like the user's, from the coalescent with recombination and migration."""
 
 import numpy as np
 
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int8
-from csdtools.inference.structured.excerpt import SpacedSites, join, sites_of, varies
+from csdtools.inference.structured.sites import SpacedSites
 from csdtools.inference.structured.surface import BLOCKS, IslandParameters
-from csdtools.methods.migration.differences import expected
+from csdtools.methods.migration.differences import expected_differences
+from csdtools.methods.migration.excerpt import is_variable
 from csdtools.model.loci import LocusLayout
 
-FASTEST = 300  # migration; a faster one takes long, and looks much the same
-# ρ times the loci of one stretch, and that times the longest mean time of a pair. The cost grows faster than they do.
-_LONGEST, _DEEPEST = 150, 2000
+FASTEST_SIMULATED = 300  # Faster migration takes long to simulate, and looks much the same.
+_MOST_RHO = 150  # This limits the ρ of a whole stretch, since the cost grows faster than that does.
+_MOST_RHO_BY_TIME = 2000  # This limits that ρ times the longest mean coalescence time of a pair.
 
 
-def simulate(
+def simulate_islands(
     point: IslandParameters, labels: Int8, loci: int, workers: Workers, random: np.random.Generator
 ) -> SpacedSites:
-    """One stretch for each block, of up to so many loci. The `labels` rise."""
+    """Simulate a stretch of up to so many loci for each block. The `labels` must be in order of deme."""
     import msprime
 
-    (theta, rho), demes = point.rates, point.demes
+    demes, (theta, rho) = point
     history = msprime.Demography.isolated_model(demes.sizes)
-    history.migration_matrix = demes.migration / 2  # haploid time: pairs meet at rate one, and rates are halved
-    reach = min(_LONGEST, _DEEPEST / (expected(demes, 1e-9).max() / 1e-9))
-    length, swap = max(int(min(loci, reach / max(rho, 1e-30))), 2), [[0, 1], [1, 0]]
+    history.migration_matrix = demes.migration / 2  # In haploid time pairs meet at rate one, and all rates are halved.
+    most_rho = min(_MOST_RHO, _MOST_RHO_BY_TIME / (expected_differences(demes, 1e-9).max() / 1e-9))
+    length = max(int(min(loci, most_rho / max(rho, 1e-30))), 2)
     samples = dict(enumerate(np.bincount(labels).tolist()))
 
     def stretch(seed: int) -> SpacedSites:
         trees = msprime.sim_ancestry(
             samples, demography=history, ploidy=1, sequence_length=length, recombination_rate=rho / 2, random_seed=seed
         )
-        model = msprime.MatrixMutationModel(["0", "1"], [1, 0], swap)
+        model = msprime.MatrixMutationModel(["0", "1"], [1, 0], [[0, 1], [1, 0]])
         trees = msprime.sim_mutations(trees, theta / 2, model=model, random_seed=seed)
-        alleles, positions = trees.genotype_matrix().astype(np.int8), trees.sites_position.astype(np.int64)
-        kept, ends = varies(alleles), np.zeros((1, len(labels)), np.int8)
-        positions = np.concatenate([[-1], positions[kept], [length]])
-        return sites_of(LocusLayout(True), positions, np.vstack([ends, alleles[kept], ends]), None)
+        alleles = trees.genotype_matrix().astype(np.int8)
+        kept = is_variable(alleles)
+        positions = np.concatenate([[-1], trees.sites_position[kept], [length]]).astype(np.int64)
+        return SpacedSites.of(LocusLayout(True), positions, np.pad(alleles[kept], ((1, 1), (0, 0))))
 
-    return join(list(workers.map(stretch, random.integers(1, 2**31, BLOCKS).tolist())))
+    return SpacedSites.join(list(workers.map(stretch, random.integers(1, 2**31, BLOCKS).tolist())))

@@ -1,0 +1,108 @@
+"""Choose as many haplotypes and sites of a study as a fit needs."""
+
+from itertools import islice
+
+import numpy as np
+
+from csdtools.base.errors import InputError
+from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import Bool, Float64, Int8, Int64
+from csdtools.data.demes import NO_DEME
+from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
+from csdtools.methods.migration.differences import mean_differences
+from csdtools.qc.duplicates import inbred_and_duplicates
+
+_FEWEST_VARIANTS = 50
+_PIECES_FOR_DUPLICATES = 4
+_SAMPLES_PER_HAPLOTYPE = 3  # This many samples are examined for each haplotype that is needed.
+_STRETCHES = 32  # An excerpt has this many, spread over the genome.
+
+
+def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime) -> Int64:
+    """Draw up to `most` distinct and well called haplotypes of each deme, and list them in order of deme."""
+    names, demes, _ = study.membership
+    shuffled = np.random.default_rng(runtime.seed).permutation(np.flatnonzero(demes != NO_DEME))
+    samples = [shuffled[demes[shuffled] == deme][: _SAMPLES_PER_HAPLOTYPE * most] for deme in range(len(names))]
+    haplotypes = np.ravel(2 * np.concatenate(samples)[:, None] + [0, 1])
+    pieces = islice(study.pieces(study.longest_run, counting=False), _PIECES_FOR_DUPLICATES)
+    alleles = np.concatenate([piece.target[:, haplotypes] for piece in pieces])
+    call_rates = np.mean(alleles >= 0, axis=0)
+    chosen = []
+    for deme, name in enumerate(names):
+        # Each deme is examined alone, or its differences from the others would pass for inbreeding.
+        members = demes[haplotypes // 2] == deme
+        inbred, duplicates = inbred_and_duplicates(alleles[:, members])
+        runtime.summary.counts["duplicate_samples_left_out"] += int(duplicates.sum())
+        runtime.summary.counts["inbred_samples_taken_as_haploid"] += int(inbred.sum())
+        is_distinct = np.column_stack([~duplicates, ~duplicates & ~inbred]).ravel()
+        chosen.append(haplotypes[members][is_distinct & (call_rates[members] > call_rates.max() / 2)][:most])
+        if len(chosen[-1]) < 2:
+            raise InputError(
+                f"deme {name} lacks two distinct haplotypes that are mostly called; merge it or leave it out"
+            )
+    runtime.summary.counts["haplotypes_used"] = sum(map(len, chosen))
+    return np.concatenate(chosen)
+
+
+def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: Runtime) -> tuple[SpacedSites, Float64]:
+    """Return up to `most` sites, and the differences per locus as [deme, deme], which are counted at all sites."""
+    excerpt = Excerpt(most)
+    labels = study.membership.demes[haplotypes // 2]
+    differences = np.full(1, 1 / len(haplotypes) ** 2)  # Their logs are taken, so they start a little above zero.
+    loci = 0
+    for run in study.linked.runs:
+        layout = study.linked.layout(run)
+        previous = None
+        for piece in study.pieces(run):
+            alleles = piece.target[:, haplotypes]
+            if not piece.exists[haplotypes].all():
+                runtime.summary.counts["sites_of_other_ploidy_left_out"] += len(piece.positions)
+            elif (kept := is_variable(alleles)).any():
+                sites = SpacedSites.of(layout, piece.positions[kept], alleles[kept], previous)
+                excerpt.add(sites)
+                differences = differences + mean_differences(sites, labels)
+                loci += int(sites.loci.sum())
+                previous = int(piece.positions[kept][-1])
+    if excerpt.offered < _FEWEST_VARIANTS:
+        raise InputError(
+            f"{study.linked.name} has {excerpt.offered} variants; give a region with {_FEWEST_VARIANTS} at least"
+        )
+    sites = excerpt.sites()
+    runtime.summary.counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
+    return sites, differences / loci
+
+
+def is_variable(alleles: Int8) -> Bool:
+    """The model treats both alleles alike, so a site that is fixed for either is like the bases between sites."""
+    return np.asarray((alleles != alleles[:, :1]).any(axis=1) | (alleles[:, 0] < 0))
+
+
+class Excerpt:
+    """Keeps stretches of linked sites from a stream, and drops every other stretch whenever it holds too many."""
+
+    def __init__(self, most_sites: int) -> None:
+        self.offered = 0
+        self._most_sites = most_sites
+        self._stride = 1
+        self._length = max(most_sites // _STRETCHES, 1)
+        self._kept: dict[int, list[SpacedSites]] = {}
+
+    def add(self, sites: SpacedSites) -> None:
+        numbers = (self.offered + np.arange(len(sites.loci))) // self._length
+        self.offered += len(numbers)
+        for number in np.unique(numbers).tolist():
+            if number % self._stride == 0:
+                self._kept.setdefault(number, []).append(sites.take(numbers == number))
+            if len(self._kept) * self._length > 2 * self._most_sites:
+                self._stride *= 2
+                self._kept = {stretch: parts for stretch, parts in self._kept.items() if stretch % self._stride == 0}
+
+    def sites(self) -> SpacedSites:
+        numbers = list(self._kept)
+        if self.offered > self._most_sites:
+            numbers = [numbers[place] for place in np.unique(np.linspace(0, len(numbers) - 1, _STRETCHES).astype(int))]
+        stretches = [SpacedSites.join(self._kept[number]) for number in numbers]
+        for stretch, step in zip(stretches, np.diff(numbers, prepend=-1), strict=True):
+            if step > 1:
+                stretch.distances[0] = UNLINKED
+        return SpacedSites.join(stretches)
