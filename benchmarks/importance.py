@@ -44,15 +44,16 @@ PROPOSALS = "gt", "sd", "combinatorial", "gt-corrected"
 def rates_of(run):
     """ESS per history, histories per second, and ESS per second."""
     start = time.process_time()
-    found, seconds = run(), time.process_time() - start
+    found = run()
+    seconds = time.process_time() - start
     ess = found.ess.item()
     return ess / found.samples, found.samples / seconds, ess / seconds
 
 
 def with_recombination(procedure, loci, histories, seed):
     haplotypes, positions = every_locus(10, loci, 1, 1, seed)
-    own = sampler(procedure, Mutation(), haplotypes.T, positions.astype(float), ScaledRates(1, 1))
-    return rates_of(lambda: estimate(own, Stopping(1e9, histories), Workers(), [seed]))
+    proposal = sampler(procedure, Mutation(), haplotypes.T, positions.astype(float), ScaledRates(1, 1))
+    return rates_of(lambda: estimate(proposal, Stopping(1e9, histories), Workers(), [seed]))
 
 
 def simulated(size, sites, seed):
@@ -65,7 +66,8 @@ def simulated(size, sites, seed):
 
 def without_recombination(method, rank, histories, seed):
     size = rank * 3 // 4
-    genealogy, theta = Genealogy(simulated(size, rank - size, seed), rooted=True), (rank - size) / np.log(1.78 * size)
+    genealogy = Genealogy(simulated(size, rank - size, seed), rooted=True)
+    theta = (rank - size) / np.log(1.78 * size)
     try:
         return rates_of(lambda: genealogy.likelihood(theta, method, ess=1e9, samples=10 * histories))
     except TooLargeError:
@@ -92,10 +94,11 @@ def ward(options):
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(1, options.samples + 1):
             columns = np.column_stack([simulated(55, 18, seed), np.zeros(18, int)]).T
-            text = "".join(f">s{i}\n{''.join('AC'[allele] for allele in own)}\n" for i, own in enumerate(columns))
+            text = "".join(f">s{i}\n{''.join('AC'[allele] for allele in row)}\n" for i, row in enumerate(columns))
             (path := Path(folder) / "locus.fasta").write_text(text)
             for given in "--root s55 --method sd", "-s ^s55 --method sd", "--root s55 --method exact":
-                start, line = time.perf_counter(), f"csd-histories {path} --theta 4 --threads 2 --quiet {given}"
+                start = time.perf_counter()
+                line = f"csd-histories {path} --theta 4 --threads 2 --quiet {given}"
                 cells = subprocess.run(line.split(), capture_output=True, text=True).stdout.split()[7:9]
                 print(seed, given, *cells, f"{time.perf_counter() - start:.2f} s", sep="\t")
 

@@ -21,7 +21,8 @@ from scipy.optimize import minimize
 
 from csdtools.api import Demes, Loci, Model, likelihood
 
-FOLDER, FIGURES = CACHE / "migration", Path(__file__).parent.parent / "docs" / "figures"
+FOLDER = CACHE / "migration"
+FIGURES = Path(__file__).parent.parent / "docs" / "figures"
 RATES = 0.01, 0.1, 1, 10
 
 
@@ -79,7 +80,8 @@ def write_vcf(path, stretches, phased=True):
         for number, (haplotypes, positions) in enumerate(stretches, 1):
             pairs = haplotypes.reshape(len(positions), -1, 2)
             text = np.full((*pairs.shape[:2], 4), ord("\t"), np.uint8)
-            text[..., 1::2], text[..., 2] = 48 + (pairs if phased else np.sort(pairs)), ord("|" if phased else "/")
+            text[..., 1::2] = 48 + (pairs if phased else np.sort(pairs))
+            text[..., 2] = ord("|" if phased else "/")
             for position, row in zip(positions.tolist(), text, strict=True):
                 file.write(f"{number}\t{position + 1}\t.\tA\tC\t.\t.\t.\tGT{row.tobytes().decode()}\n")
 
@@ -108,7 +110,8 @@ def score(name, seeds):
     for v in scenario.rates:
         with ProcessPoolExecutor(2) as pool:
             paths = list(pool.map(study, [name] * seeds, [v] * seeds, range(1, seeds + 1)))
-        ratios, seconds = [], []
+        ratios = []
+        seconds = []
         for path in paths:
             demes = np.repeat(range(len(scenario.sizes)), scenario.samples)
             rows, wall = command(path, demes, f"--data sequence {scenario.options}")
@@ -117,13 +120,16 @@ def score(name, seeds):
                 truth = v * scenario.pattern[int(row["source"])][int(row["destination"])]
                 ratios.append([float(row[column]) / truth for column in ("rate", "lower", "upper")])
         estimates, lower, upper = np.log2(np.clip(ratios, 1e-3, 1e3)).T
-        quartiles, held = np.quantile(estimates, [0.5, 0.25, 0.75]).round(2), np.mean((lower <= 0) & (upper >= 0))
+        quartiles = np.quantile(estimates, [0.5, 0.25, 0.75]).round(2)
+        held = np.mean((lower <= 0) & (upper >= 0))
         print(name, v, *quartiles, f"{held:.0%}", f"{np.median(seconds):.1f}", sep="\t", flush=True)
 
 
 def surface(sample, method, v):
-    (haplotypes, positions), model = sample, Model(intervals=8, demes=Demes([1, 1], v))
-    loci, demes = Loci(positions, sequence=True), np.repeat([0, 1], 10)
+    (haplotypes, positions) = sample
+    model = Model(intervals=8, demes=Demes([1, 1], v))
+    loci = Loci(positions, sequence=True)
+    demes = np.repeat([0, 1], 10)
     return likelihood(haplotypes, loci, 0.05, 0.05, method, model, demes=demes, orderings=4).item()
 
 
@@ -134,7 +140,8 @@ def likeliest(method, v, seed):
 
 
 def figures(seeds):
-    methods, rates = ["lcl", "pac", "pcl"], np.geomspace(0.005, 2, 15)
+    methods = ["lcl", "pac", "pcl"]
+    rates = np.geomspace(0.005, 2, 15)
     canvas, grid = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
     for axes, seed in zip(grid, (1, 2), strict=True):
         (sample,) = Scenario().simulate(0.1, seed)
@@ -163,7 +170,8 @@ def asymmetric(seeds):
         found = []
         for seed in range(1, seeds + 1):
             ((haplotypes, positions),) = Scenario(pattern=((0, 1), (5, 0))).simulate(v, seed)
-            loci, truth = Loci(positions, sequence=True), np.array([[0, v], [5 * v, 0]])
+            loci = Loci(positions, sequence=True)
+            truth = np.array([[0, v], [5 * v, 0]])
 
             def loss(logs, given=(haplotypes, loci, 0.05, 0.05, "pac"), truth=truth):
                 model = Model(intervals=8, demes=Demes([1, 1], truth * 2 ** logs[:, None]))
@@ -212,7 +220,8 @@ def ancestry(_):
 
 
 def main():
-    parser, others = argparse.ArgumentParser(description=__doc__), [figures, asymmetric, ancestry]
+    parser = argparse.ArgumentParser(description=__doc__)
+    others = [figures, asymmetric, ancestry]
     others = {function.__name__: function for function in others}
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, *others], help=", ".join([*SCENARIOS, *others]))

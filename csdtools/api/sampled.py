@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from csdtools.api.checks import as_alleles, as_grid, as_haplotypes
 from csdtools.api.settings import Loci, Model, as_queries, checked
 from csdtools.base.choices import HIGHEST_RATE, HISTORY_ESS, IMPORTANCE_ESS, LOWEST_THETA, HistoryMethod
+from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers
 from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.terms import CsdJob, Partitioner
@@ -30,21 +31,20 @@ def importance(
     seed: int = 1,
     threads: int = 1,
 ) -> Estimates:
-    """The true log-likelihood of a sample at each pair of rates, with the model's CSD as the proposal.
+    """Estimate the true log-likelihood of a sample at each pair of rates, with the model's CSD as the proposal.
 
     Each estimate runs until it reaches the `ess`, or has taken so many `samples` or `seconds`.
     """
-    model, (grid, shape) = checked(loci, model), as_grid(theta, rho)
+    model = checked(loci, model)
+    grid, shape = as_grid(theta, rho)
     if not model.name.is_linear or model.demes:
         raise ValueError("the proposal must be smc, fd, ls or sd, with no demes")
-    queries, stopping = as_queries(haplotypes, loci, model), _stopping(ess, samples, seconds)
+    queries = as_queries(haplotypes, loci, model)
+    stopping = _stopping(ess, samples, seconds)
     with Workers(threads) as workers:
         work = CsdJob(list(Partitioner(loci.layout, 1, ()).windows(loci.positions, queries, queries)), grid, workers)
-        cast = HaplotypeRoles.of(queries.shape[1], 0)
-        logs, errors, sizes, count = likelihoods(
-            Procedure(model.name), model.csd.mutation, work, cast, stopping, [seed]
-        )
-    return Estimates(logs.reshape(shape), errors.reshape(shape), sizes.reshape(shape), count)
+        roles = HaplotypeRoles.of(queries.shape[1], 0)
+        return likelihoods(Procedure(model.name), model.csd.mutation, work, roles, stopping, [seed]).reshaped(shape)
 
 
 class Genealogy:
@@ -60,12 +60,12 @@ class Genealogy:
 
     @property
     def histories(self) -> int:
-        """Their number."""
+        """The exact number of ancestral histories."""
         return sum(counting.histories_by_root(self._tree))
 
     @property
     def states(self) -> int:
-        """Of the ancestral graph."""
+        """The number of states of the ancestral graph."""
         return graph.count_states(self._tree)
 
     def likelihood(
@@ -79,14 +79,14 @@ class Genealogy:
         seed: int = 1,
         threads: int = 1,
     ) -> Estimates:
-        """At each θ, which is for the whole locus."""
+        """Give the log-likelihood at each θ, which is for the whole locus. Sampling stops as in `importance`."""
         thetas = np.asarray(theta, np.float64)
         if not thetas.size or not np.all((thetas >= LOWEST_THETA) & (thetas <= HIGHEST_RATE)):
             raise ValueError(f"theta must lie from {LOWEST_THETA:g} to {HIGHEST_RATE:g}")
-        given = thetas.ravel().tolist(), HistoryMethod(method), _stopping(ess, samples, seconds)
-        with Workers(threads) as workers:
-            logs, errors, sizes, count = curve.likelihood_curve(self._tree, *given, workers, seed).estimates
-        return Estimates(logs.reshape(thetas.shape), errors.reshape(thetas.shape), sizes.reshape(thetas.shape), count)
+        stopping = _stopping(ess, samples, seconds)
+        with Runtime(threads, seed) as runtime:
+            fitted = curve.likelihood_curve(self._tree, list(thetas.flat), HistoryMethod(method), stopping, runtime)
+        return fitted.estimates.reshaped(thetas.shape)
 
 
 def _stopping(ess: float, samples: int | None, seconds: float | None) -> Stopping:

@@ -19,15 +19,15 @@ def run(
     ],
     theta: Annotated[
         str | None,
-        Option("--theta", metavar="X,...", help="For the whole locus. By default, around Watterson's estimate."),
+        Option("--theta", metavar="X,...", help="θ of the whole locus; by default, around Watterson's estimate."),
     ] = None,
     method: Annotated[
         HistoryMethod | None,
         Option(
             "--method",
-            help="exact: the recursion. The others sample, by these proposals. sd: Stephens-Donnelly. gt: "
-            "Griffiths-Tavaré. combinatorial: every history equally. gt-corrected: gt times the number of histories. "
-            "The default is exact if that is quick, and otherwise sd.",
+            help="exact solves the recursion. The others sample histories: sd by the proposal of Stephens and "
+            "Donnelly, gt by that of Griffiths and Tavaré, combinatorial all equally often, and gt-corrected as gt "
+            "times the number of histories. The default is exact if that is quick, and otherwise sd.",
         ),
     ] = None,
     root: Annotated[
@@ -35,7 +35,7 @@ def run(
         Option(
             "--root",
             metavar="unknown|ref|aa|NAME",
-            help="The ancestral alleles are not known; are REF; are INFO/AA; or are those of this outgroup.",
+            help="Take the ancestral alleles to be unknown, REF, INFO/AA, or those of the named outgroup.",
         ),
     ] = "unknown",
     ess: options.Ess = HISTORY_ESS,
@@ -56,10 +56,16 @@ def run(
     """
     from csdtools.pipelines.histories import HistoryJob, compute_histories
 
-    thetas = options.numbers("--theta", theta, LOWEST_THETA)
-    choice = selection.of(source).samples
     job = HistoryJob(
-        source, output, limits.stopping(ess), thetas, method, root, fasta, tree, mask, selection.regions, choice
+        thetas=options.numbers("--theta", theta, LOWEST_THETA),
+        files=selection.of(source),
+        is_fasta=fasta,
+        mask=mask,
+        root=root,
+        method=method,
+        stopping=limits.stopping(ess),
+        output=output,
+        tree=tree,
     )
     with execution.start() as runtime:
         compute_histories(job, runtime)

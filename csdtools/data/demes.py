@@ -8,6 +8,6 @@ NO_DEME = -1
 
 
 class DemeMembership(NamedTuple):
-    names: list[str]  # in order of first mention
-    demes: Int8  # per sample
+    names: list[str]  # They are in order of first mention.
+    demes: Int8  # Each sample has a number among the names, or NO_DEME.
     sizes: Float64

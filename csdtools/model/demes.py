@@ -1,4 +1,4 @@
-"""Demes, and migration between them (thesis, 1.2.3)."""
+"""Demes, and migration between them (thesis, section 1.2.3)."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -13,11 +13,12 @@ from csdtools.data.arrays import Bool, Float64
 class Demes:
     """`sizes` are relative. `migration` is v = 4Ne·m, backward in time, with the Ne of all the demes together.
 
-    It is [from, to], whose diagonal is ignored, or one rate for every pair.
+    It is either a matrix of [source, destination], whose diagonal is ignored, or one rate for every pair.
     """
 
     def __init__(self, sizes: ArrayLike, migration: ArrayLike) -> None:
-        given, rates = np.asarray(sizes, np.float64), np.asarray(migration, np.float64)
+        given = np.asarray(sizes, np.float64)
+        rates = np.asarray(migration, np.float64)
         if given.ndim != 1 or not 0 < len(given) <= MOST_DEMES or not np.all(np.isfinite(given) & (given > 0)):
             raise ValueError(f"sizes must be a list of up to {MOST_DEMES} numbers above zero")
         if rates.shape not in ((), (len(given),) * 2):
@@ -32,13 +33,13 @@ class Demes:
 
     @cached_property
     def are_alike(self) -> bool:
-        """In their sizes and rates, so that their numbers do not matter."""
+        """Whether the demes all have the same size and rates, so that their numbering does not matter."""
         rates = self.migration[~np.eye(len(self), dtype=bool)]
         return bool(np.all(self.sizes == self.sizes[0]) and np.all(rates == rates[:1]))
 
     @cached_property
     def reaches(self) -> Bool:
-        """[from, to]: a lineage can get there."""
+        """Whether a lineage can get there at all, as [source, destination]."""
         return np.asarray(np.linalg.matrix_power((self.migration > 0) + np.eye(len(self)), len(self)) > 0)
 
 
@@ -46,13 +47,13 @@ ONE_DEME = Demes([1], 0)
 
 
 class DemeSetting(NamedTuple):
-    """Of one conditional probability."""
+    """What one conditional probability needs to know about the demes."""
 
     demes: Demes
-    home: int  # the deme in which the haplotype is sampled
-    counts: tuple[float, ...]  # of the donors in each deme
+    home: int  # The haplotype is sampled in this deme.
+    counts: tuple[float, ...]  # Each deme has this many donors.
 
     def renumbered(self) -> DemeSetting:
-        """With the demes that have donors first, in their order, and then the home. For demes that are alike."""
+        """Put the demes that have donors first, in their order, and then the home. The demes must be alike."""
         order = sorted(range(len(self.counts)), key=lambda deme: 0 if self.counts[deme] else 1 + (deme != self.home))
         return DemeSetting(self.demes, order.index(self.home), tuple(self.counts[deme] for deme in order))

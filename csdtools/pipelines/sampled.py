@@ -6,7 +6,7 @@ from csdtools.inference.importance_sampling import Estimates
 
 
 def estimate_cells(estimates: Estimates) -> list[tuple[str, str, str, str]]:
-    """The log-likelihood, its standard error, the ESS, and whether that is enough."""
+    """Format each log-likelihood, its standard error, its effective sample size, and whether that is enough."""
     rows = zip(*estimates[:3], estimates.trusted, strict=True)
     return [
         (f"{log + 0:.12g}", f"{error:.3g}", f"{ess:.0f}", "yes" if sure else "no") for log, error, ess, sure in rows

@@ -25,7 +25,7 @@ def test_migration_gives_what_the_command_gives(runner, islands):
     assert rates.demes == NAMES
     for column in "rate", "lower", "upper":
         assert getattr(rates, column) == pytest.approx(float(row[column]) * (1 - np.eye(2)), rel=5e-3)
-    assert [rates.theta, rates.rho, *rates.sizes] == pytest.approx(list(summary["fitted"][0].values()), rel=5e-3)
+    assert [rates.theta, rates.rho, *rates.sizes] == pytest.approx(list(summary["fitted"][-1].values()), rel=5e-3)
 
 
 def test_ancestry_gives_what_the_command_gives(runner, islands):

@@ -16,7 +16,7 @@ FASTA = ">one\nTGCAA\n>two\nTGCAG\n>three\nAACTA\n>four\nAACTA\n>five\nAACAA\n"
 
 
 def haploid(sites=SITES, cell="{0}"):
-    rows = [Row("MT", 10 * i + 10, ".", "A", "G", [cell.format(own) for own in site]) for i, site in enumerate(sites)]
+    rows = [Row("MT", 10 * i + 10, ".", "A", "G", [cell.format(call) for call in site]) for i, site in enumerate(sites)]
     return Vcf(["one", "two", "three", "four", "five"], rows)
 
 
@@ -44,7 +44,7 @@ def assert_is(found, rooted, sites=SITES):
 
 def split(vcf):
     """Each record after one of another ALT that nobody has."""
-    return vcf.with_rows([own for row in vcf.rows for own in (replace(row, alt="T", cells=["0"] * 5), row)])
+    return vcf.with_rows([record for row in vcf.rows for record in (replace(row, alt="T", cells=["0"] * 5), row)])
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,8 @@ def test_refusals(runner, source, options, words):
 
 
 def test_importance_sampling_of_chromosomes_and_given_a_panel(runner):
-    two, loci = haploid(SITES[2:]), Loci([10, 20], sequence=False)
+    two = haploid(SITES[2:])
+    loci = Loci([10, 20], sequence=False)
     options = "--method", "importance", "--theta", 0.5, "--rho", "0,0.1", "--data", "array"
     exact = likelihood(SITES[2:], loci, 0.5, [0, 0.1], "exact")
     given = likelihood(SITES[2:, :2], loci, 0.5, [0, 0.1], "exact", panel=SITES[2:, 2:])

@@ -8,9 +8,9 @@ class Proposal(IntEnum):
     UNIFORM = 2
     CORRECTED = 3
 
-class Sampler:
-    # A GeneTree and its Paths.
+class GeneTreeSampler:
+    # The tree is a GeneTree, and the paths are its PathTables.
     def __init__(
-        self, tree: object, proposal: Proposal, theta: float, losses: Float64, paths: object = None
+        self, tree: object, proposal: Proposal, theta: float, mutation_logs: Float64, paths: object = None
     ) -> None: ...
     def sample(self, count: int, seed: int) -> Float64: ...

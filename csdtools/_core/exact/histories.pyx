@@ -2,7 +2,8 @@
 
 Each edge of the tree is one mutation, and lineages sit at its vertices. An event at a vertex is the coalescence of two
 lineages there or, if it is a tip with one lineage, the loss of its mutation. Without a root, any tip may go, and the
-history finds a root of its own. Events weigh c(c − 1) and θ, over n(n − 1 + θ).
+history finds a root of its own. With c lineages at the vertex and n in all, the two events weigh c(c − 1) and θ,
+divided by n(n − 1 + θ).
 """
 
 from libc.math cimport log
@@ -17,8 +18,8 @@ cpdef enum Proposal:
     GRIFFITHS_TAVARE, STEPHENS_DONNELLY, UNIFORM, CORRECTED
 
 
-cdef class Sampler:
-    """Each thread needs its own."""
+cdef class GeneTreeSampler:
+    """It holds the state of one history, so each thread needs its own sampler."""
 
     cdef Proposal proposal
     cdef double theta
@@ -26,34 +27,43 @@ cdef class Sampler:
     cdef int32_t[:, ::1] now
     cdef int32_t* counts
     cdef int32_t* degrees
-    cdef int32_t* neighbours  # the sum of their numbers
+    cdef int32_t* neighbours  # This is the sum of their numbers, which for a tip is its one neighbour.
     cdef double[::1] weights, shares
-    cdef const double[:, ::1] losses
+    cdef const double[:, ::1] mutation_logs
     cdef const double[::1] roots
     cdef const int32_t[:, :, ::1] rootings
     cdef const int16_t[:, ::1] ranks
     cdef const int32_t[:, ::1] following
     cdef const double[:, ::1] chances
-    cdef int32_t[:, ::1] rooting  # in rows: the vertices from the top, and each one's parent, rank and state
-    cdef int32_t[::1] bag  # the vertex of each lineage that can have an event
+    cdef int32_t[:, ::1] rooting  # The rows are the vertices from the top, and their parents, ranks and states.
+    cdef int32_t[::1] bag  # It has the vertex of each lineage that can have an event.
     cdef Py_ssize_t root, size, bagged
     cdef uint64_t random
 
-    def __init__(self, tree, Proposal proposal, double theta, losses, paths=None):
-        """`theta` drives the proposals that need one. `losses` is [lineages, θ]: the log weight of a mutation among so
-        many. The `paths` are needed by the proposals that count them."""
-        self.proposal, self.theta, self.losses, self.size = proposal, theta, losses, len(tree.counts)
+    def __init__(self, tree, Proposal proposal, double theta, mutation_logs, paths=None):
+        """`theta` drives the proposals that need one, and `paths` is for those that count paths.
+
+        `mutation_logs` is [lineages, θ], and has the log weight of a mutation among so many lineages.
+        """
+        self.proposal = proposal
+        self.theta = theta
+        self.mutation_logs = mutation_logs
+        self.size = len(tree.counts)
         self.start = np.array([tree.counts, *tree.links()], np.int32)
-        self.now, self.weights, self.shares = np.array(self.start), np.empty(self.size), np.empty(self.size)
-        self.counts, self.degrees, self.neighbours = &self.now[0, 0], &self.now[1, 0], &self.now[2, 0]
-        self.root, self.bag = 0 if tree.is_rooted else -1, np.empty(len(tree.homes) + 1, np.int32)
+        self.now = np.array(self.start)
+        self.weights, self.shares = np.empty((2, self.size))
+        self.counts = &self.now[0, 0]
+        self.degrees = &self.now[1, 0]
+        self.neighbours = &self.now[2, 0]
+        self.root = 0 if tree.is_rooted else -1
+        self.bag = np.empty(len(tree.homes) + 1, np.int32)
         if proposal >= UNIFORM:
             self.roots, self.rootings, self.ranks, self.following, self.chances = paths
             self.rooting = np.array(self.rootings[0])
 
     def sample(self, Py_ssize_t count, uint64_t seed):
-        """[history, θ]: log weights, without the factors that all histories share."""
-        result = np.zeros((count, self.losses.shape[1]))
+        """Return the log weights as [history, θ], without the factors that all histories share."""
+        result = np.zeros((count, self.mutation_logs.shape[1]))
         cdef double[:, ::1] logs = result
         cdef Py_ssize_t i
         self.random = seed
@@ -63,14 +73,18 @@ cdef class Sampler:
         return result
 
     cdef void follow(self, double* logs) noexcept nogil:
-        cdef Py_ssize_t vertex, i, _, lineages = 0, rates = self.losses.shape[1]
-        cdef const double* losses
-        cdef double odds = 1, log_odds = 0
+        cdef Py_ssize_t vertex, i, _
+        cdef Py_ssize_t lineages = 0
+        cdef Py_ssize_t rates = self.mutation_logs.shape[1]
+        cdef const double* mutation_logs
+        cdef double odds = 1
+        cdef double log_odds = 0
         memcpy(self.counts, &self.start[0, 0], 3 * self.size * sizeof(int32_t))
         self.bagged = 0
         if self.proposal >= UNIFORM:
             self.root = pick(&self.roots[0], self.roots.shape[0], 1, &self.random)
-            self.rooting[:, :], odds = self.rootings[self.root], 1 / self.roots[self.root]
+            self.rooting[:, :] = self.rootings[self.root]
+            odds = 1 / self.roots[self.root]
         for vertex in range(self.size):
             lineages += self.counts[vertex]
             self.weights[vertex] = 0
@@ -79,11 +93,12 @@ cdef class Sampler:
             vertex = self.from_bag(&odds) if self.proposal == STEPHENS_DONNELLY else self.by_weight(&odds)
             self.counts[vertex] -= 1
             if self.counts[vertex]:
-                odds, lineages = odds * self.counts[vertex] * (self.counts[vertex] + 1), lineages - 1
+                odds = odds * self.counts[vertex] * (self.counts[vertex] + 1)
+                lineages -= 1
             else:
-                losses = &self.losses[lineages, 0]
+                mutation_logs = &self.mutation_logs[lineages, 0]
                 for i in range(rates):
-                    logs[i] += losses[i]
+                    logs[i] += mutation_logs[i]
                 i = self.neighbours[vertex]
                 self.counts[i] += 1
                 self.degrees[i] -= 1
@@ -91,7 +106,8 @@ cdef class Sampler:
                 self.reweigh(i)
             self.reweigh(vertex)
             if odds > 1e100:
-                log_odds, odds = log_odds + log(odds), 1
+                log_odds += log(odds)
+                odds = 1
         log_odds += log(odds)
         for i in range(rates):
             logs[i] += log_odds
@@ -111,7 +127,8 @@ cdef class Sampler:
 
     cdef inline Py_ssize_t from_bag(self, double* odds) noexcept nogil:
         """Stephens and Donnelly take any lineage that can have an event, so a draw needs no search."""
-        cdef Py_ssize_t place = (random_word(&self.random) >> 16) * self.bagged >> 48, vertex = self.bag[place]
+        cdef Py_ssize_t place = (random_word(&self.random) >> 16) * self.bagged >> 48
+        cdef Py_ssize_t vertex = self.bag[place]
         odds[0] *= self.bagged / self.weights[vertex]
         self.bagged -= 1
         self.bag[place] = self.bag[self.bagged]
@@ -120,12 +137,12 @@ cdef class Sampler:
 
     cdef inline void reweigh(self, Py_ssize_t vertex) noexcept nogil:
         cdef double weight = self.weight_of(vertex)
-        cdef Py_ssize_t place = 0, _
+        cdef Py_ssize_t _, place = 0
         if self.proposal == STEPHENS_DONNELLY and weight != self.weights[vertex]:
             for _ in range(<Py_ssize_t>(weight - self.weights[vertex])):
                 self.bag[self.bagged] = vertex
                 self.bagged += 1
-            if weight < self.weights[vertex]:  # its last lineage must wait for those below it
+            if weight < self.weights[vertex]:  # Its last lineage must wait for those below it.
                 while self.bag[place] != vertex:
                     place += 1
                 self.bagged -= 1
@@ -141,7 +158,7 @@ cdef class Sampler:
         return self.theta if count == 1 else count * (count - 1)
 
     cdef inline Py_ssize_t slot_of(self, Py_ssize_t vertex) noexcept nogil:
-        """Among the ranks in its parent's state."""
+        """Find the vertex's column among the ranks in its parent's state."""
         cdef const int16_t* ranks = &self.ranks[self.rooting[3, self.rooting[1, vertex]], 0]
         cdef Py_ssize_t slot = 0
         while ranks[slot] != self.rooting[2, vertex]:

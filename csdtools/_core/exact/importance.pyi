@@ -2,7 +2,7 @@ from csdtools.data.arrays import Float32, Float64, Int8
 
 def rates_by_number() -> Float64: ...
 
-class Sampler:
+class ArgSampler:
     def __init__(
         self,
         haplotypes: Int8,

@@ -1,8 +1,8 @@
-"""Sequential importance sampling of histories with coalescence, mutation and recombination (thesis, 4.2).
+"""Sequential importance sampling of histories with coalescence, mutation and recombination (thesis, section 4.2).
 
-A step picks a lineage by its prior rate (4.13), and then one of its events by that event's rate times a ratio of
-conditional probabilities (tables 4.3 and 4.4). Each ordered pair of lineages coalesces at rate one. A locus that only
-one lineage still has is drawn from the stationary distribution.
+A step picks a lineage by its prior rate (thesis, equation 4.13), and then one of its events by that event's rate times
+a ratio of conditional probabilities (tables 4.3 and 4.4). Each ordered pair of lineages coalesces at rate one. A locus
+that only one lineage still has is drawn from the stationary distribution.
 """
 
 from libc.math cimport log
@@ -21,19 +21,19 @@ cdef enum Kind:
 
 cdef struct Event:
     Kind kind
-    int32_t place  # among the lineage's loci; for a coalescence, the other lineage
-    int32_t allele  # the one before a mutation, or -1 for any
+    int32_t place  # This is an index among the lineage's loci, or for a coalescence the other lineage.
+    int32_t allele  # This is the allele before a mutation, and -1 stands for any.
     double ratio
 
 
 def rates_by_number():
-    """The rates that the table of moves must have."""
+    """List the rate that each row of the table of moves stands for."""
     numbers = np.arange(0x7F800000 >> RATE_SHIFT, dtype=np.uint32)
     return (numbers << RATE_SHIFT | 1 << RATE_SHIFT - 1).view(np.float32).astype(np.float64)
 
 
-cdef class Sampler:
-    """Each thread needs its own."""
+cdef class ArgSampler:
+    """It samples ancestral recombination graphs, and holds the state of one, so each thread needs its own sampler."""
 
     cdef Chain chain
     cdef list memory
@@ -42,7 +42,7 @@ cdef class Sampler:
     cdef const double[::1] blanks, leaving
     cdef Sample now
     cdef Py_ssize_t loci, event_count
-    cdef Haplotype own, other
+    cdef Haplotype picked, other
     cdef Event* events
     cdef double* weights
     cdef double* rates
@@ -54,29 +54,40 @@ cdef class Sampler:
     cdef uint64_t random
 
     def __init__(self, haplotypes, places, rates, tables, bint reusing):
-        """`haplotypes` are [haplotype, locus], and `places` the loci's sums of ρ. Unless we are `reusing` forward and
-        backward values (4.2.5), each event has a sweep of its own."""
+        """`haplotypes` are [haplotype, locus], and `places` the loci's sums of ρ. Unless it is `reusing` forward and
+        backward values (thesis, section 4.2.5), each event has a sweep of its own."""
         cdef Chain* chain = &self.chain
         self.changes, self.blanks, self.leaving, stationary = rates
-        self.haplotypes, self.loci, self.reusing, self.memory = haplotypes, len(places), reusing, []
+        self.haplotypes = haplotypes
+        self.loci = len(places)
+        self.reusing = reusing
+        self.memory = []
         novelty, prior, moves, emissions = tables
-        chain.alleles, chain.words, chain.capacity = len(stationary), (self.loci + 31) // 32, len(emissions)
+        chain.alleles = len(stationary)
+        chain.words = (self.loci + 31) // 32
+        chain.capacity = len(emissions)
         if chain.capacity % SLOT_MULTIPLE or len(haplotypes) > chain.capacity or haplotypes.shape[1] != self.loci:
             raise ValueError("the tables do not fit the haplotypes")
-        chain.places, chain.stationary = <double*>self.hold(places), <double*>self.hold(stationary)
-        chain.novelty, chain.prior = <double*>self.hold(novelty), <quad*>self.hold(prior)
-        chain.moves, chain.emissions = <quad*>self.hold(moves), <quad*>self.hold(emissions)
-        chain.shares, chain.values = <floats*>self.room(chain.capacity * 4), <floats*>self.room(chain.capacity * 16)
+        chain.places = <double*>self.hold(places)
+        chain.stationary = <double*>self.hold(stationary)
+        chain.novelty = <double*>self.hold(novelty)
+        chain.prior = <quad*>self.hold(prior)
+        chain.moves = <quad*>self.hold(moves)
+        chain.emissions = <quad*>self.hold(emissions)
+        chain.shares = <floats*>self.room(chain.capacity * 4)
+        chain.values = <floats*>self.room(chain.capacity * 16)
         self.ahead = <floats*>self.room(self.loci * chain.capacity * 16)
         self.behind = <floats*>self.room(self.loci * chain.capacity * 16)
-        self.steps, self.rates = <float*>self.room(self.loci * 4), <double*>self.room(chain.capacity * 8)
-        self.own.loci, self.own.alleles = <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4)
-        self.other.loci, self.other.alleles = <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4)
+        self.steps = <float*>self.room(self.loci * 4)
+        self.rates = <double*>self.room(chain.capacity * 8)
+        self.picked = Haplotype(0, <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4))
+        self.other = Haplotype(0, <int32_t*>self.room(self.loci * 4), <int32_t*>self.room(self.loci * 4))
         cdef Py_ssize_t most = self.loci * (chain.alleles + 1) + chain.capacity
-        self.events, self.weights = <Event*>self.room(most * sizeof(Event)), <double*>self.room(most * 8)
+        self.events = <Event*>self.room(most * sizeof(Event))
+        self.weights = <double*>self.room(most * 8)
         self.now.planes = <uint32_t*>self.room((chain.alleles + 1) * chain.words * chain.capacity * 4)
         self.now.copies = <int32_t*>self.room((chain.alleles + 1) * self.loci * 4)
-        memset(self.now.copies, 0, (chain.alleles + 1) * self.loci * 4)  # and so each history leaves them
+        memset(self.now.copies, 0, (chain.alleles + 1) * self.loci * 4)  # Each history leaves them at zero again.
 
     cdef void* room(self, Py_ssize_t size) except NULL:
         cdef unsigned char[::1] memory = aligned(size, np.uint8)
@@ -88,7 +99,7 @@ cdef class Sampler:
         return memcpy(self.room(len(data)), <const char*>data, len(data))
 
     def sample(self, Py_ssize_t count, uint64_t seed):
-        """[history, 1]: log weights."""
+        """Return the log weights as [history, 1]."""
         result = np.empty((count, 1))
         cdef double[:, ::1] logs = result
         cdef Py_ssize_t i
@@ -105,7 +116,8 @@ cdef class Sampler:
 
     cdef void start(self, Sample* sample) noexcept nogil:
         cdef Py_ssize_t i, locus
-        self.odds, self.log_odds = 1, 0
+        self.odds = 1
+        self.log_odds = 0
         for i in range(self.haplotypes.shape[0]):
             self.add_lineage(sample)
             for locus in range(self.loci):
@@ -121,9 +133,10 @@ cdef class Sampler:
         sample.count += 1
 
     cdef void settle(self, Sample* sample, Py_ssize_t locus) noexcept nogil:
-        """If only one lineage has the locus."""
+        """If only one lineage has the locus, remove it, and weigh its allele by the stationary distribution."""
         cdef const int32_t* copies = sample.copies + locus * (self.chain.alleles + 1)
-        cdef Py_ssize_t lineage = 0, allele = 0
+        cdef Py_ssize_t lineage = 0
+        cdef Py_ssize_t allele = 0
         if copies[0] == 1:
             while not copies[allele + 1]:
                 allele += 1
@@ -135,15 +148,18 @@ cdef class Sampler:
     cdef inline void gain(self, double factor) noexcept nogil:
         self.odds *= factor
         if not 1e-50 < self.odds < 1e50:
-            self.log_odds, self.odds = self.log_odds + log(self.odds), 1
+            self.log_odds += log(self.odds)
+            self.odds = 1
 
     cdef Py_ssize_t survey(self, Sample* sample) noexcept nogil:
-        """Drops the empty lineages, finds the others' rates of mutation and recombination, and counts them."""
+        """Drop the empty lineages, find the others' rates of mutation and recombination, and return their number."""
         cdef const Chain* chain = &self.chain
         cdef Py_ssize_t i = 0, word, allele, row, first, last
         cdef uint32_t specified
         while i < sample.count:
-            first, last, self.rates[i] = -1, 0, 0
+            first = -1
+            last = 0
+            self.rates[i] = 0
             for word in range(chain.words):
                 specified = plane(chain, sample, -1, word)[i]
                 if specified:
@@ -166,9 +182,11 @@ cdef class Sampler:
         for i in range(sample.count):
             self.rates[i] += sample.count - 1
             total += self.rates[i]
-        lineage, self.event_count, total = pick(self.rates, sample.count, total, &self.random), 0, 0
-        spell(&self.chain, sample, lineage, lineage, &self.own)
-        self.offer_coalescences(sample, lineage, self.offer_own_events(sample, lineage))
+        lineage = pick(self.rates, sample.count, total, &self.random)
+        self.event_count = 0
+        total = 0
+        spell(&self.chain, sample, lineage, lineage, &self.picked)
+        self.offer_coalescences(sample, lineage, self.offer_changes(sample, lineage))
         for i in range(self.event_count):
             total += self.weights[i]
         cdef const Event* event = self.events + pick(self.weights, self.event_count, total, &self.random)
@@ -177,70 +195,74 @@ cdef class Sampler:
 
     cdef inline void offer(self, Kind kind, Py_ssize_t place, int allele, double rate, double ratio) noexcept nogil:
         ratio = min(max(ratio, 1e-100), 1e100)
-        self.events[self.event_count], self.weights[self.event_count] = Event(kind, place, allele, ratio), rate * ratio
+        self.events[self.event_count] = Event(kind, place, allele, ratio)
+        self.weights[self.event_count] = rate * ratio
         self.event_count += 1
 
-    cdef double offer_own_events(self, const Sample* sample, Py_ssize_t lineage) noexcept nogil:
-        """Returns the lineage's probability, given the others."""
+    cdef double offer_changes(self, const Sample* sample, Py_ssize_t lineage) noexcept nogil:
+        """Offer the lineage's mutations and recombinations, and return its probability given the others."""
         cdef const Chain* chain = &self.chain
-        cdef const Haplotype* own = &self.own
+        cdef const Haplotype* picked = &self.picked
         cdef Py_ssize_t j, before, row = (sample.count + LANES - 1) // LANES * TIMES
         cdef double rate, ratio, whole = 1
         leave_out(chain, sample, lineage, -1)
         if self.reusing:
-            sweep(chain, sample, own, lineage, -1, True, self.behind, NULL)
-        cdef double probability = sweep(chain, sample, own, lineage, -1, False, self.ahead, self.steps)
-        for j in range(own.length):
-            ahead, behind = self.ahead + j * row, self.behind + j * row
+            sweep(chain, sample, picked, lineage, -1, True, self.behind, NULL)
+        cdef double probability = sweep(chain, sample, picked, lineage, -1, False, self.ahead, self.steps)
+        for j in range(picked.length):
+            ahead = self.ahead + j * row
+            behind = self.behind + j * row
             if self.reusing:
-                whole = joined(chain, sample, own.loci[j], own.alleles[j], lineage, ahead, behind)
+                whole = joined(chain, sample, picked.loci[j], picked.alleles[j], lineage, ahead, behind)
             for before in range(-1, chain.alleles):
-                rate = self.blanks[own.alleles[j]] if before < 0 else self.changes[before, own.alleles[j]]
-                if rate and self.reusing:  # 4.20
-                    ratio = joined(chain, sample, own.loci[j], before, lineage, ahead, behind)
+                rate = self.blanks[picked.alleles[j]] if before < 0 else self.changes[before, picked.alleles[j]]
+                if rate and self.reusing:  # See the thesis, equation 4.20.
+                    ratio = joined(chain, sample, picked.loci[j], before, lineage, ahead, behind)
                     self.offer(MUTATION, j, before, rate, ratio / whole)
                 elif rate:
-                    ratio = self.altered(sample, lineage, 0, own.length, j, before)
+                    ratio = self.altered(sample, lineage, 0, picked.length, j, before)
                     self.offer(MUTATION, j, before, rate, ratio / probability)
-            rate = chain.places[own.loci[j + 1]] - chain.places[own.loci[j]] if j + 1 < own.length else 0
+            rate = chain.places[picked.loci[j + 1]] - chain.places[picked.loci[j]] if j + 1 < picked.length else 0
             if rate and sample.count < chain.capacity - 1:
-                if self.reusing:  # 4.21 and 4.22, since the values have a mean of one
+                if self.reusing:  # The values have a mean of one (thesis, equations 4.21 and 4.22).
                     ratio = self.steps[j] / whole
                 else:
                     ratio = self.altered(sample, lineage, 0, j + 1, -1, 0) / probability
-                    ratio *= self.altered(sample, lineage, j + 1, own.length, -1, 0)
+                    ratio *= self.altered(sample, lineage, j + 1, picked.length, -1, 0)
                 self.offer(RECOMBINATION, j, 0, rate, ratio)
         return probability
 
     cdef double altered(
         self, const Sample* sample, Py_ssize_t lineage, Py_ssize_t first, Py_ssize_t end, Py_ssize_t place, int allele
     ) noexcept nogil:
-        """The probability of a part of the lineage, with another allele or none at one place."""
+        """Return the probability of a part of the lineage, with another allele or none at one place."""
         cdef Haplotype* other = &self.other
         cdef Py_ssize_t j
         other.length = 0
         for j in range(first, end):
-            other.loci[other.length] = self.own.loci[j]
-            other.alleles[other.length] = allele if j == place else self.own.alleles[j]
+            other.loci[other.length] = self.picked.loci[j]
+            other.alleles[other.length] = allele if j == place else self.picked.alleles[j]
             other.length += other.alleles[other.length] >= 0
         return sweep(&self.chain, sample, other, lineage, -1, False, NULL, NULL)
 
     cdef void offer_coalescences(self, const Sample* sample, Py_ssize_t lineage, double probability) noexcept nogil:
-        """4.14."""
+        """Offer a coalescence with each lineage that has no allele in conflict (thesis, equation 4.14)."""
         cdef const Chain* chain = &self.chain
         cdef Py_ssize_t partner, word, allele
         cdef uint32_t clashes, extra
         cdef const uint32_t* specified
-        cdef const uint32_t* own
+        cdef const uint32_t* carried
         cdef double ratio
         for partner in range(sample.count):
-            clashes, extra, ratio = partner == lineage, 0, 1
+            clashes = partner == lineage
+            extra = 0
+            ratio = 1
             for word in range(chain.words):
                 specified = plane(chain, sample, -1, word)
                 extra |= specified[lineage] & ~specified[partner]
                 for allele in range(1, chain.alleles):
-                    own = plane(chain, sample, allele, word)
-                    clashes |= (own[lineage] ^ own[partner]) & specified[lineage] & specified[partner]
+                    carried = plane(chain, sample, allele, word)
+                    clashes |= (carried[lineage] ^ carried[partner]) & specified[lineage] & specified[partner]
             if clashes:
                 continue
             if extra:
@@ -253,15 +275,20 @@ cdef class Sampler:
 
     cdef void carry_out(self, Sample* sample, Py_ssize_t lineage, const Event* event) noexcept nogil:
         cdef const Chain* chain = &self.chain
-        cdef Py_ssize_t j, locus, first = 0, end = self.own.length, heir = event.place
+        cdef Py_ssize_t j, locus, first = 0
+        cdef Py_ssize_t end = self.picked.length
+        cdef Py_ssize_t heir = event.place
         if event.kind == MUTATION:
-            first, end, heir = event.place, event.place + 1, lineage
+            first = event.place
+            end = event.place + 1
+            heir = lineage
         elif event.kind == RECOMBINATION:
-            first, heir = event.place + 1, sample.count
+            first = event.place + 1
+            heir = sample.count
             self.add_lineage(sample)
         for j in range(first, end):
-            locus = self.own.loci[j]
-            change(chain, sample, lineage, locus, self.own.alleles[j], -1)
+            locus = self.picked.loci[j]
+            change(chain, sample, lineage, locus, self.picked.alleles[j], -1)
             if event.allele >= 0 and not has(chain, sample, heir, locus, -1):
-                change(chain, sample, heir, locus, event.allele if event.kind == MUTATION else self.own.alleles[j], 1)
+                change(chain, sample, heir, locus, event.allele if event.kind == MUTATION else self.picked.alleles[j], 1)
             self.settle(sample, locus)

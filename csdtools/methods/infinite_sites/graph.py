@@ -1,13 +1,11 @@
 """The exact likelihood, by the recursion over the ancestral graph. See histories.pyx for its events."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from csdtools.base.errors import TooLargeError
-from csdtools.data.arrays import Float64, Int64, UInt64
+from csdtools.data.arrays import Float64, UInt64
 from csdtools.methods.infinite_sites.tree import GeneTree
 
 MOST_STATES = 2 * 10**7
@@ -15,30 +13,26 @@ _MOST_CELLS = 2 * 10**9
 
 
 @cache
-def _hashes(count: int) -> UInt64:
+def hash_weights(count: int) -> UInt64:
+    """Hashes that are made with these confuse two rows among a million with odds of about 1e-7."""
     return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
 
 
-def distinct(rows: NDArray[Any]) -> tuple[Int64, Int64]:
-    """One row of each kind, and each row's kind. Among a million, two are confused with odds of about 1e-7."""
-    keys = rows.astype(np.uint64) @ _hashes(rows.shape[1])
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
-
-
 def count_states(tree: GeneTree) -> int:
-    """The placings of lineages that histories pass through, with the sample and the common ancestor."""
-    # The ways below a vertex go by the number of its children that it has taken in. Without a root, the top of what
-    # is left may be any vertex, which has then taken in its parent too.
-    below, total = [0] * len(tree.parents), 0
+    """Count the placings of lineages that histories pass through, including the sample and the common ancestor."""
+    # The placings below a vertex are counted by how many of its children have merged into it. Without a root, the top
+    # of what is left may be any vertex, and its parent has then merged into it too.
+    below = [0] * len(tree.parents)
+    total = 0
     for vertex in range(tree.sites, -1, -1):
         ways = [1]
         for child in tree.neighbours[vertex]:
             if child > vertex:
                 ways = [kept * below[child] + taken for kept, taken in zip([*ways, 0], [0, *ways], strict=True)]
-        own = int(tree.counts[vertex])
-        below[vertex] = sum(count * max(own + taken, 1) for taken, count in enumerate(ways))
+        sequences = int(tree.counts[vertex])
+        below[vertex] = sum(count * max(sequences + taken, 1) for taken, count in enumerate(ways))
         if vertex and not tree.is_rooted:
-            total += sum(count * (own + taken + 1) for taken, count in enumerate(ways))
+            total += sum(count * (sequences + taken + 1) for taken, count in enumerate(ways))
     return below[0] + total
 
 
@@ -46,10 +40,10 @@ def is_small(tree: GeneTree, share: float = 1) -> bool:
     return count_states(tree) <= share * min(MOST_STATES, _MOST_CELLS // len(tree.parents))
 
 
-def log_sum_over_histories(tree: GeneTree, losses: Float64) -> Float64:
-    """`losses` is [lineages, θ]: the log weight of a mutation among so many. Two ranks of states are held at a time.
+def log_sum_over_histories(tree: GeneTree, mutation_logs: Float64) -> Float64:
+    """`mutation_logs` is [lineages, θ], and has the log weight of a mutation among so many lineages.
 
-    A state has the lineages at each vertex, or -1 once that is gone.
+    A state has the lineages at each vertex, or -1 once the vertex is gone. Two ranks of states are held at a time.
     """
     from scipy.sparse import csr_array
 
@@ -57,15 +51,15 @@ def log_sum_over_histories(tree: GeneTree, losses: Float64) -> Float64:
         raise TooLargeError(
             f"the ancestral graph has {count_states(tree):,} states, which is too many; use the method sd"
         )
-    size, hashes = len(tree.parents), _hashes(len(tree.parents))
-    states, (degrees, neighbours) = (
-        tree.counts[None].astype(np.int16),
-        (np.array([own], np.int16) for own in tree.links()),
-    )
-    degrees[0, 0] += 2 * tree.is_rooted  # so that it is never a tip
-    keys, lineages, factors = np.zeros(1, np.uint64), np.array([len(tree.homes)]), np.exp(losses)
-    weights, log_scale = np.ones((1, losses.shape[1])), np.zeros(losses.shape[1])
-    for _ in range(len(tree.homes) + size - 2):
+    hashes = hash_weights(len(tree.parents))
+    states, degrees, neighbours = np.array([tree.counts, *tree.links()], np.int16)[:, None]
+    degrees[0, 0] += 2 * tree.is_rooted  # The root is then never a tip.
+    keys = np.zeros(1, np.uint64)
+    lineages = np.array([len(tree.homes)])
+    factors = np.exp(mutation_logs)
+    weights = np.ones_like(factors[:1])
+    log_scale = np.zeros_like(factors[0])
+    for _ in range(len(tree.homes) + tree.sites - 1):
         origins, vertices = np.nonzero((states > 1) | ((states == 1) & (degrees == 1)))
         counts = states[origins, vertices].astype(np.int64)
         is_loss = counts == 1
@@ -75,11 +69,13 @@ def log_sum_over_histories(tree: GeneTree, losses: Float64) -> Float64:
         sources = origins + is_loss * len(states)
         moves = csr_array((np.maximum(counts * (counts - 1.0), 1), (places, sources)), (len(keys), 2 * len(states)))
         weights = moves @ np.vstack([weights, weights * factors[lineages]])
-        log_scale += np.log(top := weights.max(axis=0))
+        top = weights.max(axis=0)
+        log_scale += np.log(top)
         weights /= top
-        origins, vertices, heirs, is_loss = (own[examples] for own in (origins, vertices, heirs, is_loss))
-        states, degrees, neighbours = states[origins], degrees[origins], neighbours[origins]
-        rows, lineages = np.arange(len(states)), lineages[origins] - ~is_loss
+        origins, vertices, heirs, is_loss = (column[examples] for column in (origins, vertices, heirs, is_loss))
+        states, degrees, neighbours = (table[origins] for table in (states, degrees, neighbours))
+        rows = np.arange(len(states))
+        lineages = lineages[origins] - ~is_loss
         states[rows, vertices] -= 1 + is_loss
         states[rows, heirs] += is_loss
         degrees[rows, heirs] -= is_loss

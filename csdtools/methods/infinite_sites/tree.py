@@ -21,28 +21,29 @@ class ConflictError(ValueError):
 class GeneTree:
     """Each edge is one mutation, and parents come first. Vertex 0 is the root, or else holds the first sequence."""
 
-    parents: Int64  # -1 for vertex 0
-    homes: Int64  # each sequence's vertex
+    parents: Int64  # Vertex 0 has -1.
+    homes: Int64  # Each sequence sits at this vertex.
     is_rooted: bool
 
     @classmethod
     def build(cls, alleles: Bool, is_rooted: bool) -> Self:
-        """From [site, sequence], where True is derived if it `is_rooted`. Sites that do not vary are ignored."""
+        """`alleles` is [site, sequence]. In a rooted tree, True is derived. Sites that do not vary are ignored."""
         derived = alleles if is_rooted else alleles != alleles[:, :1]
-        carriers, homes = derived.sum(axis=1), np.zeros(derived.shape[1], np.int64)
+        carriers = derived.sum(axis=1)
+        homes = np.zeros(derived.shape[1], np.int64)
         sites = [site for site in np.argsort(-carriers, kind="stable").tolist() if 0 < carriers[site] < len(homes)]
         parents = [-1]
         for site in sites:
-            own = homes[derived[site]]
-            if own.min() != own.max():  # the later vertex's mutation is in some of the carriers only
-                raise ConflictError(*sorted([sites[own.max() - 1], site]))
+            vertices = homes[derived[site]]
+            if vertices.min() != vertices.max():  # Only some carriers have the later vertex's mutation.
+                raise ConflictError(*sorted([sites[vertices.max() - 1], site]))
             homes[derived[site]] = len(parents)
-            parents.append(own[0])
+            parents.append(vertices[0])
         return cls(np.array(parents), homes, is_rooted)
 
     @cached_property
     def counts(self) -> Int64:
-        """Of the sequences at each vertex."""
+        """The number of sequences at each vertex."""
         return np.bincount(self.homes, minlength=len(self.parents))
 
     @property
@@ -55,14 +56,14 @@ class GeneTree:
 
     @cached_property
     def neighbours(self) -> list[list[int]]:
-        found: list[list[int]] = [[] for _ in self.parents]
+        adjacent: list[list[int]] = [[] for _ in self.parents]
         for child, parent in enumerate(self.parents[1:].tolist(), 1):
-            found[child].append(parent)
-            found[parent].append(child)
-        return found
+            adjacent[child].append(parent)
+            adjacent[parent].append(child)
+        return adjacent
 
     def links(self) -> tuple[list[int], list[int]]:
-        """Each vertex's degree, and the sum of its neighbours."""
+        """Return each vertex's degree, and the sum of its neighbours' numbers, which for a tip is its one neighbour."""
         return list(map(len, self.neighbours)), list(map(sum, self.neighbours))
 
     @cached_property
@@ -73,17 +74,17 @@ class GeneTree:
         return ranks
 
     def rank(self, vertex: int, parent: int) -> int:
-        """The sequences and mutations on the vertex's side of its edge to a neighbour, with that edge."""
+        """Count the sequences and mutations on the vertex's side of its edge to `parent`, including that edge."""
         return self._below[vertex] if self.parents[vertex] == parent else self._below[0] - self._below[parent]
 
     def branches(self, vertex: int, parent: int) -> tuple[int, ...]:
-        """The ranks of the subtrees of a vertex, from the greatest down, and then its number of sequences."""
+        """List the ranks of the subtrees of a vertex, from the greatest down, and then its number of sequences."""
         ranks = (self.rank(child, vertex) for child in self.neighbours[vertex] if child != parent)
         return *sorted(ranks, reverse=True), int(self.counts[vertex])
 
     def from_root(self, root: int) -> list[tuple[int, int]]:
-        """Each vertex with its parent, from the top."""
-        found = [(root, -1)]
-        for vertex, parent in found:
-            found += [(child, vertex) for child in self.neighbours[vertex] if child != parent]
-        return found
+        """List each vertex with its parent, from the top down."""
+        order = [(root, -1)]
+        for vertex, parent in order:
+            order += [(child, vertex) for child in self.neighbours[vertex] if child != parent]
+        return order

@@ -41,11 +41,12 @@ def enumerated(size, mutations, theta):
     def back(lineages, sites):
         if len(lineages) == 1:
             return np.array([1, 1.0])
-        total, rate = np.zeros(2), len(lineages) * (len(lineages) - 1 + theta)
+        total = np.zeros(2)
+        rate = len(lineages) * (len(lineages) - 1 + theta)
         for one, other in combinations(lineages, 2):
             if all((one in site) == (other in site) for site in sites):
-                rest = tuple(sorted(tuple(own for own in site if own != other) for site in sites))
-                total += back(tuple(own for own in lineages if own != other), rest) * [1, 2 / rate]
+                rest = tuple(sorted(tuple(lineage for lineage in site if lineage != other) for site in sites))
+                total += back(tuple(lineage for lineage in lineages if lineage != other), rest) * [1, 2 / rate]
         for site in {site for site in sites if len(site) == 1}:
             place = sites.index(site)
             total += back(lineages, sites[:place] + sites[place + 1 :]) * [1, theta / rate]
@@ -68,16 +69,18 @@ def poster(subtrees):
     """Its recursion over subsets, on nested tuples. Returns the histories and the rank."""
     if subtrees == "leaf":
         return 1, 1
-    parts = [(count, rank + (own != "leaf")) for own in subtrees for count, rank in [poster(own)]]
+    parts = [(count, rank + (subtree != "leaf")) for subtree in subtrees for count, rank in [poster(subtree)]]
 
     @cache
     def joined(some):
         if len(some) == 1:
             return parts[some[0]][0]
-        rank, total = sum(parts[i][1] for i in some), 0
+        rank = sum(parts[i][1] for i in some)
+        total = 0
         for length in range(len(some) - 1):
             for others in combinations(some[1:], length):
-                side, rest = (some[0], *others), tuple(i for i in some[1:] if i not in others)
+                side = (some[0], *others)
+                rest = tuple(i for i in some[1:] if i not in others)
                 total += joined(side) * joined(rest) * comb(rank - 2, sum(parts[i][1] for i in side) - 1)
         return total
 
@@ -105,18 +108,21 @@ def test_a_big_count_is_that_of_the_posters_recursion():
 
 @given(SEEDS, st.booleans())
 def test_the_states_are_counted_without_the_graph(seed, rooted):
-    genealogy, seen = Genealogy(simulated(7, 2, seed)[:7], rooted=rooted), set()
+    genealogy = Genealogy(simulated(7, 2, seed)[:7], rooted=rooted)
+    seen = set()
     tree = genealogy._tree
     waiting = [tuple(tree.counts)]
     while waiting:
         if (state := waiting.pop()) not in seen:
             seen.add(state)
             for vertex, count in enumerate(state):
-                left, after = [other for other in tree.neighbours[vertex] if state[other] >= 0], list(state)
+                left = [other for other in tree.neighbours[vertex] if state[other] >= 0]
+                after = list(state)
                 if count > 1:
                     after[vertex] -= 1
                 elif count == 1 and len(left) == 1 and (vertex or not rooted):
-                    after[vertex], after[left[0]] = -1, after[left[0]] + 1
+                    after[vertex] = -1
+                    after[left[0]] = after[left[0]] + 1
                 waiting.append(tuple(after))
     assert genealogy.states == len(seen)
 

@@ -20,15 +20,16 @@ PROCEDURES = [
 
 def case(seed):
     random = np.random.default_rng(seed)
-    matrix, (sites, count) = MATRICES[seed % 3], [(1, 9), (2, 5), (3, 3), (2, 4)][seed % 4]
+    matrix = MATRICES[seed % 3]
+    (sites, count) = [(1, 9), (2, 5), (3, 3), (2, 4)][seed % 4]
     haplotypes = random.integers(-(seed % 5 == 0), len(matrix), (sites, count))
     return haplotypes, np.cumsum(random.integers(1, 4, sites)), matrix, ScaledRates(*10 ** random.uniform(-1.5, 0.7, 2))
 
 
 def run(procedure, seed, stopping):
     haplotypes, positions, matrix, rates = case(seed)
-    own = sampler(procedure, Mutation(matrix), haplotypes.T.astype(np.int8), positions.astype(float), rates)
-    return estimate(own, stopping, Workers(), [seed])
+    proposal = sampler(procedure, Mutation(matrix), haplotypes.T.astype(np.int8), positions.astype(float), rates)
+    return estimate(proposal, stopping, Workers(), [seed])
 
 
 @pytest.fixture(scope="module")
@@ -53,14 +54,17 @@ def test_reuse_changes_only_the_speed():
 
 def test_loci_beyond_a_word_and_lineages_beyond_a_vector():
     """With unspecified loci between them, or with no recombination between like ones, the answer is known."""
-    haplotypes, loci = np.full((70, 19), -1), Loci(np.arange(70), sequence=False)
-    haplotypes[3], haplotypes[68, :3] = np.arange(19) % 4 == 0, [0, 1, 1]
+    haplotypes = np.full((70, 19), -1)
+    loci = Loci(np.arange(70), sequence=False)
+    haplotypes[3] = np.arange(19) % 4 == 0
+    haplotypes[68, :3] = [0, 1, 1]
     found = importance(haplotypes, loci, 0.3, 0.02, ess=4000)
     assert abs(found.log_likelihood - likelihood(haplotypes, loci, 0.3, 0.02, "exact")) < 4 * found.std_error
 
 
 def test_threads_change_nothing_and_each_cap_stops():
-    haplotypes, loci = np.random.default_rng(1).integers(0, 2, (8, 6)), Loci(np.arange(8), sequence=False)
+    haplotypes = np.random.default_rng(1).integers(0, 2, (8, 6))
+    loci = Loci(np.arange(8), sequence=False)
     one, two = (importance(haplotypes, loci, [0.5, 1], 1, ess=100, threads=threads) for threads in (1, 3))
     np.testing.assert_array_equal(one[:3], two[:3])
     assert one.trusted.all()
@@ -72,7 +76,8 @@ def test_threads_change_nothing_and_each_cap_stops():
 
 @pytest.mark.parametrize(("theta", "rho"), [(1e-12, 0), (1e-12, 100), (100, 1e-12), (100, 100)])
 def test_extreme_rates_give_numbers(theta, rho):
-    haplotypes, loci = [[0, 1, 1], [0, 0, 1]], Loci([1, 2], sequence=False)
+    haplotypes = [[0, 1, 1], [0, 0, 1]]
+    loci = Loci([1, 2], sequence=False)
     found = importance(haplotypes, loci, theta, rho)
     assert abs(found.log_likelihood - likelihood(haplotypes, loci, theta, rho, "exact")) < 5 * found.std_error + 1e-3
 
