@@ -51,9 +51,9 @@ def table(runner, vcf, *options, **more):
     return rows, json.loads((runner.folder / "s.json").read_text())
 
 
-def assert_right(rows):
+def assert_right(rows, factor=1.5):
     rate, lower, upper = (float(rows[0][name]) for name in ("rate", "lower", "upper"))
-    assert V / 1.5 < rate < 1.5 * V
+    assert V / factor < rate < factor * V
     assert lower < V < upper < 5 * lower
 
 
@@ -82,12 +82,24 @@ def test_other_ways_are_right_too(runner, islands, options):
         assert summary["fitted"][0]["size of south"] == pytest.approx(0.5, abs=0.15)
 
 
-def test_duplicates_and_unphased_samples(runner, islands):
-    doubled = islands.with_haplotypes(islands.haplotypes()[:, [*range(8), 0, 0, 5]])
-    rows, summary = table(runner, doubled, *QUICK, demes=[0] * 4 + [1] * 4 + [0, 0, 1])
-    assert summary["counts"]["duplicate_samples_left_out"] == 3
-    for found in rows, table(runner, islands.unphased(), *QUICK)[0]:  # noisy: benchmarks/migration.py looks for bias
-        assert V / 2 < float(found[0]["rate"]) < 2 * V
+@pytest.fixture(scope="module")
+def long_islands():
+    """Unlinked stretches are quicker to simulate than one long one, and say more about the rate."""
+    stretches = [simulate(6, V, 250_000, seed) for seed in range(100, 124)]
+    positions = np.concatenate([places + 250_000 * number for number, (_, places) in enumerate(stretches)])
+    return as_vcf(np.vstack([haplotypes for haplotypes, _ in stretches]), positions)
+
+
+def test_duplicates_are_left_out(runner, long_islands):
+    doubled = long_islands.with_haplotypes(long_islands.haplotypes()[:, [0, 1, 2, 3, 6, 7, 8, 9, 0, 0, 7]])
+    rows, summary = table(runner, doubled, demes=[0] * 4 + [1] * 4 + [0, 0, 1])
+    assert summary["counts"].items() >= {"duplicate_samples_left_out": 3, "haplotypes_used": 16}.items()
+    assert_right(rows, factor=1.3)
+
+
+def test_unphased_samples_give_the_right_rate(runner, long_islands):
+    rows, _ = table(runner, long_islands.unphased(), "--haplotypes", 8, demes=[0] * 6 + [1] * 6)
+    assert_right(rows, factor=1.3)
 
 
 def test_many_demes_share_their_tables_and_a_rate(runner, monkeypatch):
