@@ -11,7 +11,8 @@ import numpy as np
 from csdtools._core.hmm import forward
 from csdtools.data.arrays import Float64
 from csdtools.inference.csd.terms import CsdJob, ScaledRates, SiteBlock, Term
-from csdtools.inference.csd.walks import HYPOTHESES, Kernel, PairWalk, UnlinkedWalk, Walk
+from csdtools.inference.csd.unphased import HYPOTHESES, PairWalk
+from csdtools.inference.csd.walks import Kernel, UnlinkedWalk, Walk
 from csdtools.model.demes import DemeSetting
 from csdtools.model.family import ChainModel, SequentiallyMarkov
 from csdtools.model.mutation import Mutation
@@ -91,7 +92,7 @@ class _Task:
             tables = self._csd.tables(window, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
             kernels.append(Kernel(tables, forward.Forward(window.donors, tables)))
         for walk in self.walks:
-            walk.cross(window.queries, kernels)
+            walk.cross(window, kernels)
         return len(self.walks) * len(window.gaps)
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import logsumexp
 
 from csdtools.api import Loci, Model, Panel, likelihood
-from csdtools.inference.csd import walks
+from csdtools.inference.csd import unphased
 from tests.inference.csd.test_chains import simulated
 from tests.inference.csd.test_recursions import MATRICES
 
@@ -41,7 +41,7 @@ def test_merging_phasings_loses_little(monkeypatch):
     assert np.sum(genotypes[..., 0] != genotypes[..., 1], axis=0).tolist() == [11, 10]
     given = Panel(haplotypes[:, 8:], Loci(positions, sequence=True), Model(intervals=4))
     found = given.genotypes(genotypes, 0.005, 0.005)
-    monkeypatch.setattr(walks, "HYPOTHESES", 2048)
+    monkeypatch.setattr(unphased, "HYPOTHESES", 2048)
     np.testing.assert_allclose(found, given.genotypes(genotypes, 0.005, 0.005), atol=0.02)
 
 
