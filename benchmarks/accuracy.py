@@ -28,7 +28,8 @@ MODELS = {
     "LS": Model("ls"),
 }
 COLOURS = dict(zip(MODELS, ["C3", "C0", "C5", "C9", "C4", "navy", "C2", "C1"], strict=True))
-FIRST, LATER = ["PS", "SMC", "FD", "LS"], ["SMC(4)", "SMC(8)", "SMC(16)", "FD", "LS"]
+FIRST = ["PS", "SMC", "FD", "LS"]
+LATER = ["SMC(4)", "SMC(8)", "SMC(16)", "FD", "LS"]
 # Each panel: its axis, its points as (loci, haplotypes), and its reference. PS does not always reach ten loci.
 SMALL = [
     ("loci", [(loci, 6) for loci in (2, 4, 6, 8, 10)], "true"),
@@ -50,7 +51,9 @@ def log_ratios(figure, loci, size, reference, seed):
     found = {}
     for name in {reference, *names}:
         if name == "true":
-            both = (importance(own, where, theta, rho, ess=ESS, seconds=1) for own in (haplotypes, haplotypes[:, 1:]))
+            both = (
+                importance(sample, where, theta, rho, ess=ESS, seconds=1) for sample in (haplotypes, haplotypes[:, 1:])
+            )
             found[name] = np.subtract(*(estimates.log_likelihood for estimates in both))
         elif name == "PS" and loci > 8:
             found[name] = np.nan
@@ -60,9 +63,12 @@ def log_ratios(figure, loci, size, reference, seed):
 
 
 def draw(axes, figure, panel, ratios, signed):
-    (along, points, reference), names = panel, FIGURES[figure][3]
-    errors, places = ratios if signed else np.abs(ratios), [point[along != "loci"] for point in points]
-    means, spreads = errors.mean(axis=1), errors.std(axis=1) / np.sqrt(errors.shape[1])
+    along, points, reference = panel
+    names = FIGURES[figure][3]
+    errors = ratios if signed else np.abs(ratios)
+    places = [point[along != "loci"] for point in points]
+    means = errors.mean(axis=1)
+    spreads = errors.std(axis=1) / np.sqrt(errors.shape[1])
     fixed = f"{points[0][1]} haplotypes" if along == "loci" else f"{points[0][0]} loci"
     for name, mean, spread in zip(names, means.T, spreads.T, strict=True):
         if name != reference:
@@ -84,10 +90,11 @@ def main():
     FOLDER.mkdir(exist_ok=True)
     with ProcessPoolExecutor(options.processes) as pool:
         for figure in options.figures:
-            panels, views = FIGURES[figure][4], []
+            panels = FIGURES[figure][4]
+            views = []
             for panel in panels:
                 work = [partial(log_ratios, figure, *point, panel[2]) for point in panel[1]]
-                ratios = np.array([list(pool.map(own, range(1, options.samples + 1))) for own in work])
+                ratios = np.array([list(pool.map(task, range(1, options.samples + 1))) for task in work])
                 views += [(panel, ratios, signed) for signed in [False, True][: 1 + (figure == "4.4")]]
             canvas, grid = plt.subplots(1, len(views), figsize=(4.5 * len(views), 3.4), layout="constrained")
             for axes, view in zip(np.ravel(grid), views, strict=True):

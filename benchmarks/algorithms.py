@@ -25,7 +25,9 @@ from csdtools.model.chain import Chain, emissions
 from csdtools.model.partition import END, FIRST, INNER, INNER_END, SIZE, Costs, Partition, best_limits
 from csdtools.model.times import TimeGrid
 
-LOCI, THETA, RHO = 200_000, 0.005, 0.001
+LOCI = 200_000
+THETA = 0.005
+RHO = 0.001
 THESIS = {  # seconds per 100,000 loci, at 100, 2,000 and 5,000 haplotypes
     (2, "trivial"): (45, 870, 2153),
     (4, "trivial"): (3.5, 21, 54),
@@ -63,12 +65,14 @@ def table():
     per_100k = 1e3 * 100_000 / LOCI
     for column, size in enumerate((100, 2000, 5000)):
         query, donors, positions = sample(size)
-        loci, slowest = Loci(positions, sequence=True), None
+        loci = Loci(positions, sequence=True)
+        slowest = None
         for (algorithm, kind), thesis in THESIS.items():
             choice, limits = (0, ()) if kind == "trivial" else timed(best_limits, donors, 16, kind == "nested")
             build, panel = timed(Panel, donors, loci, Model(algorithm=algorithm, limits=limits))
             seconds, value = timed(panel.conditional, query, THETA, RHO)
-            slowest, expected = slowest or (seconds, value), (slowest or (0, value))[1]
+            slowest = slowest or (seconds, value)
+            expected = slowest[1]
             assert abs(value - expected) < 1e-8
             figures = f"{seconds * per_100k:.2f}", f"{slowest[0] / seconds:.0f}", thesis and thesis[column] * 1000
             print(
@@ -81,13 +85,17 @@ def peers():
     import lshmm
 
     warnings.filterwarnings("ignore", "A scalar mutation")
-    size, theta = 5000, 1.0
+    size = 5000
+    theta = 1.0
     simulated = trees(size + 1, LOCI, THETA, RHO, 1)
     panel_trees = simulated.simplify(np.arange(1, size + 1), filter_sites=False)
     haplotypes = simulated.genotype_matrix(alleles=("0", "1")).astype(np.int8)
     varies = np.ptp(haplotypes[:, 1:], axis=1) > 0
-    panel_trees, haplotypes = panel_trees.delete_sites(np.flatnonzero(~varies)), haplotypes[varies]
-    query, donors, positions = haplotypes[:, 0].copy(), haplotypes[:, 1:].copy(), panel_trees.sites_position.astype(int)
+    panel_trees = panel_trees.delete_sites(np.flatnonzero(~varies))
+    haplotypes = haplotypes[varies]
+    query = haplotypes[:, 0].copy()
+    donors = haplotypes[:, 1:].copy()
+    positions = panel_trees.sites_position.astype(int)
     switches = -np.expm1(-RHO * np.diff(positions, prepend=positions[0]) / size)
     changes = np.full(len(positions), theta / (size + theta))
 
@@ -120,20 +128,24 @@ def peers():
 
 def kernel_run(query, donors, loci, intervals, limits):
     """Seconds in the kernel alone, and the partition."""
-    csd, size = Model(intervals=intervals).csd, donors.shape[1]
+    csd = Model(intervals=intervals).csd
+    size = donors.shape[1]
     window = Partitioner(loci.layout, intervals, limits).window(loci.positions, donors, query[:, None])
     tables = csd.tables(window, size, ScaledRates(THETA, RHO))
-    kernel, values = forward.Forward(window.donors, tables), tables.start(size)
+    kernel = forward.Forward(window.donors, tables)
+    values = tables.start(size)
     given = np.arange(size, dtype=np.int32), np.full(size, 1 / size), query, 0, len(query)
     return timed(kernel.advance, values, *given)[0], window.donors
 
 
 def work_in(partition):
     """How often each of the costs is met, and then the sites."""
-    blocks, sites = partition.blocks, partition.blocks[0, END]
+    blocks = partition.blocks
+    sites = partition.blocks[0, END]
     last = blocks[np.flatnonzero(blocks[:, FIRST] == 0)[-1] :]
     edges = (blocks[:, SIZE] * (blocks[:, INNER_END] - blocks[:, INNER]))[: -len(last)]
-    cells, is_trivial = len(partition.cells), len(blocks) == 1
+    cells = len(partition.cells)
+    is_trivial = len(blocks) == 1
     return cells * is_trivial, cells * (not is_trivial), edges[:1].sum(), edges[1:].sum(), len(blocks) - 1, sites
 
 
@@ -156,15 +168,21 @@ def donors():
     """One forward pass at the array markers of a biobank, with the three intervals and 95 donors of imputation."""
     haplotypes, positions = polymorphic(trees(10_001, 5_000_000, 0.0005, 0.0005, 1))
     typed = np.flatnonzero(np.abs(haplotypes.mean(axis=1) - 0.5) < 0.48)[::5]
-    query, panel, positions = haplotypes[typed, 0].copy(), haplotypes[typed, 1:].copy(), positions[typed]
-    words, own = pack_words(panel.T > 0), pack_words(query[None] > 0)
-    chosen, markers = np.empty((words.shape[1], 96), np.int32), len(query)
-    DonorChooser(MatchIndex(words, None, np.arange(10_000, dtype=np.int32), own, 0 * own), 96).choose(0, -1, chosen)
+    query = haplotypes[typed, 0].copy()
+    panel = haplotypes[typed, 1:].copy()
+    positions = positions[typed]
+    words = pack_words(panel.T > 0)
+    query_words = pack_words(query[None] > 0)
+    chosen = np.empty((words.shape[1], 96), np.int32)
+    markers = len(query)
+    DonorChooser(MatchIndex(words, None, np.arange(10_000, dtype=np.int32), query_words, 0 * query_words), 96).choose(
+        0, -1, chosen
+    )
     emitted = emissions(np.full(markers, 0.5), np.array([0.99]))
     decoder = haploid.Decoder(words, None, Chain.build(TimeGrid.by_quadrature(3), np.full(markers, 1e-3), emitted), 96)
     slots = timed(decoder.log_likelihood, query.view(np.uint8), chosen, np.full(len(chosen), 96, np.int32))[0]
     print(f"chosen donors, in slots\t{slots * 1e9 / markers:.0f} ns a marker")
-    few = np.vstack([panel[32 * block : 32 * block + 32, own.clip(0)] for block, own in enumerate(chosen)])
+    few = np.vstack([panel[32 * block : 32 * block + 32, donors.clip(0)] for block, donors in enumerate(chosen)])
     for name, given in ("chosen donors", np.ascontiguousarray(few)), ("all haplotypes", panel):
         seconds, _ = kernel_run(query, given, Loci(positions, sequence=False), 3, None)
         build = timed(Partition.build, given, best_limits(given, 3))[0]

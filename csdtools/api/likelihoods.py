@@ -39,7 +39,8 @@ class Panel:
         counts: ArrayLike | None = None,
         demes: ArrayLike | None = None,
     ) -> None:
-        self._loci, self._model = loci, checked(loci, model)
+        self._loci = loci
+        self._model = checked(loci, model)
         self._csd = self._model.csd
         self._alleles = as_haplotypes(haplotypes, "the panel", len(loci), self._csd.mutation.alleles)
         size = self._alleles.shape[1]
@@ -49,7 +50,7 @@ class Panel:
         if not len(self._donors) or np.any(self._counts % 1):
             raise ValueError("counts must be whole numbers, and not all zero")
         self._counts = self._counts[self._donors]
-        self._windows = list(self._windowing().windows(loci.positions, self._alleles, self._alleles[:, :0]))
+        self._windows = list(self._partitioner().windows(loci.positions, self._alleles, self._alleles[:, :0]))
 
     def conditional(
         self,
@@ -64,11 +65,14 @@ class Panel:
         given = as_alleles(haplotypes)
         queries = as_queries(given[:, None] if given.ndim == 1 else given, self._loci, self._model)
         terms = (Term(query, self._donors, self._counts) for query in range(queries.shape[1]))
-        found = self._each(queries, terms, theta, rho, threads, demes)
-        return found[..., 0] if given.ndim == 1 else found
+        logs = self._each(queries, terms, theta, rho, threads, demes)
+        return logs[..., 0] if given.ndim == 1 else logs
 
     def genotypes(self, genotypes: ArrayLike, theta: ArrayLike, rho: ArrayLike, *, threads: int = 1) -> Float64:
-        """The probability of each sample's genotypes given the panel, summed over their phasings."""
+        """The probability of each sample's genotypes given the panel, summed over their phasings.
+
+        The sum is exact for up to four heterozygotes. Beyond that, the phasings that matter least are merged.
+        """
         if self._model.demes:
             raise ValueError("with demes, phase the samples first and give them to conditional")
         pairs = as_genotypes(genotypes, len(self._loci), self._csd.mutation.alleles)
@@ -81,20 +85,23 @@ class Panel:
         """The probability of all the haplotypes together given the panel, by ps, lc, nc, nc-a or true."""
         if not isinstance(self._csd, SmallCsd):
             raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
-        queries, (grid, shape) = as_queries(haplotypes, self._loci, self._model), as_grid(theta, rho)
+        queries = as_queries(haplotypes, self._loci, self._model)
+        grid, shape = as_grid(theta, rho)
         dense = self._csd.dense(CsdJob(self._with(queries), grid, structure=self._structure(demes, queries)))
         donors = Configuration(dense.donors[self._donors], self._counts)
         return self._csd.over_phasings(dense.queries, [], donors, dense, grid).reshape(shape)
 
     def decode(self, haplotype: ArrayLike, theta: float, rho: float, *, deme: int | None = None) -> Posterior:
-        """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Those of count zero are left out."""
+        """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Donors of count zero are left out."""
         if not isinstance(self._csd, ChainCsd):
             raise ValueError("only smc, fd, ls and sd have hidden states to decode")
         if np.ndim(haplotype) != 1 or np.ndim(theta) or np.ndim(rho):
             raise ValueError("decode takes one haplotype as a list of alleles, one theta and one rho")
         query = as_queries(as_alleles(haplotype)[:, None], self._loci, self._model)
-        window, (rates,) = replace(self._whole, queries=query.T), as_grid(theta, rho)[0]
-        term, structure = Term(0, self._donors, self._counts), self._structure(deme, query)
+        window = replace(self._whole, queries=query.T)
+        (rates,), _ = as_grid(theta, rho)
+        term = Term(0, self._donors, self._counts)
+        structure = self._structure(deme, query)
         term = structure.place(term) if structure else term
         return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(window, term.sizes, rates), window, term)
 
@@ -106,9 +113,9 @@ class Panel:
     def _whole(self) -> SiteBlock:
         if len(self._windows) == 1:
             return self._windows[0]
-        return self._windowing().window(self._loci.positions, self._alleles, self._alleles[:, :0])
+        return self._partitioner().window(self._loci.positions, self._alleles, self._alleles[:, :0])
 
-    def _windowing(self) -> Partitioner:
+    def _partitioner(self) -> Partitioner:
         return Partitioner(self._loci.layout, self._csd.intervals, self._model.limits)
 
     def _with(self, queries: Int8) -> list[SiteBlock]:
@@ -127,8 +134,8 @@ class Panel:
         grid, shape = as_grid(theta, rho)
         with Workers(threads) as workers:
             work = CsdJob(self._with(queries), grid, workers, structure=self._structure(demes, queries))
-            found = list(self._csd.log_probabilities(work, terms))
-        return np.transpose(found).reshape(*shape, -1)
+            logs = list(self._csd.log_probabilities(work, terms))
+        return np.transpose(logs).reshape(*shape, -1)
 
 
 def likelihood(
@@ -149,8 +156,10 @@ def likelihood(
 
     If the model has demes, `demes` numbers those of the panel's haplotypes, and then of the sample's.
     """
-    model, (grid, shape) = checked(loci, model), as_grid(theta, rho)
-    queries = donors = as_queries(haplotypes, loci, model)
+    model = checked(loci, model)
+    grid, shape = as_grid(theta, rho)
+    queries = as_queries(haplotypes, loci, model)
+    donors = queries
     count = queries.shape[1]
     if method not in ("pac", "lcl", "pcl", "exact") or orderings < 1:
         raise ValueError("method must be pac, lcl, pcl or exact, and there must be an ordering at least")
@@ -158,14 +167,14 @@ def likelihood(
         raise ValueError(f"{method} needs two haplotypes at least, and takes no panel")
     if panel is not None:
         donors = np.hstack([as_haplotypes(panel, "the panel", len(loci), model.csd.mutation.alleles), queries])
-    cast = composite.HaplotypeRoles.of(count, donors.shape[1] - count)
-    windowing = Partitioner(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
+    roles = composite.HaplotypeRoles.of(count, donors.shape[1] - count)
+    partitioner = Partitioner(loci.layout, model.csd.intervals, () if method == "pcl" else model.limits)
     labels = _labels(model.demes, demes, donors.shape[1])
     structure = DemeLabels(model.demes, labels, labels[-count:]) if model.demes else None
     with Workers(threads) as workers:
-        work = CsdJob(list(windowing.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
-        drawn = composite.draw_orderings(cast.queries, orderings, seed)
-        return composite.log_likelihood(Method(method), model.csd, work, cast, drawn).reshape(shape)
+        work = CsdJob(list(partitioner.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
+        drawn = composite.draw_orderings(roles.queries, orderings, seed)
+        return composite.log_likelihood(Method(method), model.csd, work, roles, drawn).reshape(shape)
 
 
 def _labels(demes: Demes | None, given: ArrayLike | None, count: int) -> Int8:

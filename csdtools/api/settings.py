@@ -53,8 +53,9 @@ class Model:
 
     `intervals` is their number, or for smc and nc-a the times at which they start, in units of the mean absorption
     time. `mutation` is the matrix [from allele, to allele]. `algorithm` is the thesis's number, and `limits` are those
-    of the partition: none for the trivial one, one for C_s, and by default the cheapest. These two change only speed.
-    smc, ps, lc, nc and true can have `demes`.
+    of the partition: none for the trivial one, one for C_s, and by default the cheapest. These two change only speed,
+    except that `Panel.genotypes` groups the donors of a large panel by the partition. The CSDs smc, ps, lc, nc and true
+    can have `demes`.
     """
 
     def __init__(
@@ -71,7 +72,8 @@ class Model:
             raise ValueError(f"csd must be one of {', '.join(CsdName)}, and algorithm from 2 to 5")
         if demes is not None and not (isinstance(demes, Demes) and CsdName(csd).has_demes):
             raise ValueError("demes must be as Demes(sizes, migration), and the CSD smc, ps, lc, nc or true")
-        self.name, self.demes = CsdName(csd), demes
+        self.name = CsdName(csd)
+        self.demes = demes
         self.csd = make_csd(CsdName(csd), Mutation(mutation), _times(intervals))
         if isinstance(self.csd, ChainCsd):
             self.csd = replace(self.csd, skipping=_SKIPPING[algorithm])

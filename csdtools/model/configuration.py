@@ -11,7 +11,7 @@ from csdtools.data.haplotypes import MISSING
 
 @dataclass(frozen=True)
 class Configuration:
-    alleles: Int8  # [haplotype, locus]; MISSING where it is unspecified
+    alleles: Int8  # This is [haplotype, locus], with MISSING where an allele is unspecified.
     counts: Float64
 
     def distinct(self) -> Self:
@@ -19,11 +19,11 @@ class Configuration:
         return type(self)(alleles, np.bincount(owners, self.counts, len(alleles)).astype(np.float64))
 
     def listed(self) -> Int8:
-        """Each haplotype as often as it occurs."""
+        """List each haplotype as often as it occurs."""
         return np.repeat(self.alleles, self.counts.astype(np.int64), axis=0)
 
     def allele_probabilities(self, stationary: Float64) -> Float64:
-        """[haplotype, locus, allele]. An unspecified allele is drawn from those at its locus, if there are any."""
+        """Give [haplotype, locus, allele]. An unspecified allele is drawn from those at its locus, if there are any."""
         known = (self.alleles[..., None] == np.arange(len(stationary))).astype(np.float64)
         counts = np.tensordot(self.counts, known, 1)
         counts = np.where(counts.any(axis=1, keepdims=True), counts, stationary)

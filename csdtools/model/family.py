@@ -18,18 +18,18 @@ class ChainModel(Protocol):
 
     @property
     def prior(self) -> Float64:
-        """[interval]."""
+        """The probability of each interval."""
 
     def transitions(self, rates: Float64) -> tuple[Float64, Float64]:
-        """[rate, interval] for no recombination, and [rate, from, to] for one, after which the donor is drawn anew."""
+        """Give [rate, interval] for no recombination, and [rate, from, to] for one, which draws the donor anew."""
 
     def emissions(self, mutation: Mutation, rate: float) -> Float64:
-        """[interval, the donor's allele, allele]."""
+        """Give the probability of an allele as [interval, the donor's allele, allele]."""
 
 
 @dataclass(frozen=True)
 class SequentiallyMarkov:
-    """3.13 to 3.15."""
+    """The sequentially Markov CSD, with intervals of absorption time (thesis, equations 3.13 to 3.15)."""
 
     grid: TimeGrid
 
@@ -50,7 +50,10 @@ class SequentiallyMarkov:
 
 @dataclass(frozen=True)
 class FearnheadDonnelly:
-    """1.4.2, with the time at the nodes of a quadrature. With no recombination it is Stephens and Donnelly's."""
+    """Fearnhead and Donnelly's CSD (thesis, section 1.4.2), with the times at the nodes of a quadrature.
+
+    With no recombination it is Stephens and Donnelly's.
+    """
 
     times: Float64
     prior: Float64
@@ -67,7 +70,7 @@ class FearnheadDonnelly:
 
 
 class LiStephens:
-    """1.4.3."""
+    """Li and Stephens's CSD (thesis, section 1.4.3), which has no times."""
 
     prior: Float64 = np.ones(1)
 

@@ -12,7 +12,7 @@ from csdtools.data.intervals import IntervalSet
 
 @dataclass(frozen=True)
 class Gaps:
-    """The way to each of some sites from the one before, as runs of like steps.
+    """The gap that leads to each site from the one before it, as runs of identical steps.
 
     A step recombines at its rate, which is a multiple of ρ, and then arrives at a locus. If that is observed, everyone
     has allele 0 there. The last step of a gap arrives at the site, which counts as observed.
@@ -29,32 +29,35 @@ class Gaps:
 
     @property
     def loci(self) -> int:
-        """The observed ones, with the sites."""
+        """The number of observed loci, including the sites."""
         return int(self.lengths[self.observed[self.kinds]].sum())
 
     @cached_property
     def distinct(self) -> tuple[Int64, Int64]:
-        """One gap of each sort, in order of its first kind, and each gap's sort."""
-        firsts, alone = self.first_run[:-1], np.diff(self.first_run) == 1
+        """Give one example of each distinct gap, sorted by its first kind of step, and each gap's example."""
+        firsts = self.first_run[:-1]
+        alone = np.diff(self.first_run) == 1
         keys = self.kinds[firsts] << 36 | np.where(alone, self.lengths[firsts], 2**35 + np.arange(len(firsts)))
         _, examples, sorts = np.unique(keys, return_index=True, return_inverse=True)
         return examples, sorts
 
     def totals(self) -> tuple[Int64, Float64]:
         """Each gap's observed loci, and its length in multiples of ρ."""
-        loci, distances = self.lengths * self.observed[self.kinds], self.lengths * self.rates[self.kinds]
+        loci = self.lengths * self.observed[self.kinds]
+        distances = self.lengths * self.rates[self.kinds]
         return np.add.reduceat(loci, self.first_run[:-1]), np.add.reduceat(distances, self.first_run[:-1])
 
     @classmethod
     def rounded(cls, loci: Int64, distances: Float64) -> Self:
-        """Gaps with about these totals, to within an eighth either way. So few are distinct that tables cost little."""
+        """Make gaps whose totals are within an eighth of these. Few are then distinct, so tables cost little."""
         lengths = _three_bits(loci.astype(np.float64)).astype(np.int64)
         rates, kinds = np.unique(_three_bits(distances / loci), return_inverse=True)
         return cls(np.arange(len(loci) + 1), lengths, kinds, rates, np.ones(len(rates), bool))
 
     def spelt_out(self) -> tuple[Float64, Int64]:
         """Each observed locus's distance from the start, in multiples of ρ, and which of those loci are the sites."""
-        observed, rates = self.observed[self.kinds], self.rates[self.kinds]
+        observed = self.observed[self.kinds]
+        rates = self.rates[self.kinds]
         counts = np.where(observed, self.lengths, 1)
         places = np.cumsum(np.repeat(np.where(observed, rates, rates * self.lengths), counts))
         return places[np.repeat(observed, counts)], np.cumsum(counts * observed)[self.first_run[1:] - 1] - 1
@@ -67,16 +70,17 @@ def _three_bits(values: Float64) -> Float64:
 
 @dataclass(frozen=True)
 class LocusLayout:
-    """From each of the `knots` on, recombination per base is ρ times its rate. The first also holds before it."""
+    """From each of the `knots` on, recombination per base is ρ times its rate. The first rate also holds before them."""
 
-    is_sequence: bool  # every base is a locus; otherwise only the sites are
+    is_sequence: bool  # If so, every base is a locus. Otherwise only the sites are.
     knots: Int64 = field(default_factory=lambda: np.zeros(1, np.int64))
     rates: Float64 = field(default_factory=lambda: np.ones(1))
     unobserved: IntervalSet = field(default_factory=IntervalSet)
 
     def distance(self, starts: Int64, ends: Int64) -> Float64:
-        """In multiples of ρ."""
-        first, last = self._piece(starts), self._piece(ends)
+        """Give the recombination between positions, in multiples of ρ."""
+        first = self._piece(starts)
+        last = self._piece(ends)
         whole = self._totals[last] - self._totals[np.minimum(first + 1, last)]
         edge = np.where(first == last, ends, self.knots[np.minimum(first + 1, last)])
         tail = np.where(first == last, 0, ends - self.knots[last]) * self.rates[last]

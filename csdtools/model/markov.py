@@ -6,7 +6,7 @@ from csdtools.data.arrays import Float64
 
 
 def evolve(matrix: Float64, amounts: Float64) -> Float64:
-    """[amount, from, to] after a Poisson number of steps of a stochastic matrix, with each mean.
+    """Give [amount, from, to] after a Poisson number of steps of a stochastic matrix, with each mean.
 
     All terms are positive, so small ones are exact, and the matrix need not be one that can be diagonalised.
     """
@@ -18,6 +18,6 @@ def evolve(matrix: Float64, amounts: Float64) -> Float64:
     series = np.tensordot(np.vander(parts, len(powers), increasing=True), powers, 1) * np.exp(-parts)[:, None, None]
     for done in range(1, halvings + 1):
         series = series @ series
-        if done % 4 == 0:  # each squaring doubles the error in a row's sum
+        if done % 4 == 0:  # Each squaring doubles the error in a row's sum.
             series /= series.sum(axis=-1, keepdims=True)
     return np.asarray(series / series.sum(axis=-1, keepdims=True))

@@ -54,14 +54,18 @@ class Mutation:
         return np.asarray(np.linalg.solve(balance.T, np.ones(self.alleles)), np.float64)
 
     def after(self, amounts: Float64) -> Float64:
-        """[amount, from, to], given the mean number of mutations."""
+        """Give the transition probabilities, [amount, from, to], for each mean number of mutations."""
         return evolve(self.matrix, amounts)
 
     def decomposed(self, theta: float) -> BackwardRates:
-        """With as much as can be as parent-independent mutation (4.16 to 4.19). With two alleles that is all (1.27)."""
-        own = np.eye(self.alleles, dtype=bool)
-        blanks, changes = np.where(own, 1, self.matrix).min(axis=0), np.where(own, 0, self.matrix)
-        rest = np.where(own, 0, changes - blanks)
+        """Write as much of the mutation as possible as parent-independent (thesis, equations 4.16 to 4.19).
+
+        With two alleles, all of it can be (equation 1.27).
+        """
+        diagonal = np.eye(self.alleles, dtype=bool)
+        blanks = np.where(diagonal, 1, self.matrix).min(axis=0)
+        changes = np.where(diagonal, 0, self.matrix)
+        rest = np.where(diagonal, 0, changes - blanks)
         return BackwardRates(theta * rest, theta * blanks, theta * (blanks + changes.sum(axis=1)), self.stationary)
 
     def undecomposed(self, theta: float) -> BackwardRates:
@@ -69,5 +73,6 @@ class Mutation:
         return BackwardRates(changes, np.zeros(self.alleles), changes.sum(axis=1), self.stationary)
 
     def backward_rates(self, theta: float) -> BackwardRates:
-        """For a recursion, to which a partial decomposition would only add equations."""
-        return self.undecomposed(theta) if (rates := self.decomposed(theta)).changes.any() else rates
+        """Decompose only if that is complete, since a partial decomposition only adds equations to a recursion."""
+        rates = self.decomposed(theta)
+        return self.undecomposed(theta) if rates.changes.any() else rates

@@ -14,23 +14,25 @@ import numpy as np
 from csdtools._core.hmm.splitting import split
 from csdtools.data.arrays import Bool, Int8, Int64, UInt16, offsets
 
-FIRST, END, SIZE, CLASSES, INNER, INNER_END = range(6)  # the columns of the blocks; see partition.pxd
+FIRST, END, SIZE, CLASSES, INNER, INNER_END = range(6)  # The columns of `blocks`, as in partition.pxd.
 MAX_LIMIT = 2**15
 
 
 @dataclass(frozen=True)
 class Partition:
-    blocks: Int64  # level by level; the first is all the haplotypes at all the sites
+    blocks: Int64  # They come level by level. The first holds all the haplotypes at all the sites.
     classes: UInt16
-    cells: Int8  # the alleles of the last level's classes
-    incomplete: Bool  # per site: some haplotype is not called
-    widths: tuple[int, ...]  # per level: the most classes in a block
-    alleles: int  # one more than the highest
+    cells: Int8  # These are the alleles of the last level's classes.
+    incomplete: Bool  # This marks the sites where some haplotype is not called.
+    widths: tuple[int, ...]  # For each level, this is the most classes in a block.
+    alleles: int  # This is one more than the highest allele.
 
     @classmethod
     def build(cls, alleles: Int8, limits: Sequence[int]) -> Self:
-        """From [site, haplotype]. The limits fall."""
-        levels, classes, cells = [_whole(alleles)], [np.empty(0, np.uint16)], alleles.ravel()
+        """Partition [site, haplotype]. Each of the falling limits is the most classes in a block of one level."""
+        levels = [_whole(alleles)]
+        classes = [np.empty(0, np.uint16)]
+        cells = alleles.ravel()
         for limit in limits:
             children, listed, cells = split(levels[-1], cells, limit)
             children[:, CLASSES] += sum(map(len, classes))
@@ -45,9 +47,11 @@ class Partition:
 
     def column(self, site: int) -> Int8:
         """Every haplotype's allele at a site."""
-        block, maps = self.blocks[0], []
+        block = self.blocks[0]
+        maps = []
         for _ in self.widths[1:]:
-            children, size = self.blocks[block[INNER] : block[INNER_END]], block[SIZE]
+            children = self.blocks[block[INNER] : block[INNER_END]]
+            size = block[SIZE]
             block = children[np.searchsorted(children[:, END], site, side="right")]
             maps.append(self.classes[block[CLASSES] :][:size])
         alleles = self.cells[block[INNER] + (site - block[FIRST]) * block[SIZE] :][: block[SIZE]]
@@ -68,11 +72,11 @@ def _whole(alleles: Int8) -> Int64:
 
 
 class Shape(NamedTuple):
-    """Of C_s."""
+    """The size of the partition C_s, where s is the limit."""
 
     limit: int
     blocks: int
-    cells: int  # classes times sites: the thesis's Ψ_p. Its Ω is the blocks times the haplotypes
+    cells: int  # Classes times sites is the thesis's Ψ_p. Its Ω is the blocks times the haplotypes.
 
 
 class Costs(NamedTuple):
@@ -86,27 +90,30 @@ class Costs(NamedTuple):
 
     @classmethod
     def with_intervals(cls, intervals: int) -> Self:
-        four, sixteen = np.array([2.3, 3.2, 8.8, 9.9, 36]), np.array([8.3, 12.0, 20.0, 25.5, 97])
+        four = np.array([2.3, 3.2, 8.8, 9.9, 36])
+        sixteen = np.array([8.3, 12.0, 20.0, 25.5, 97])
         return cls(*(four + (sixteen - four) * max(intervals - 4, 0) / 12).tolist())
 
 
 def shapes(alleles: Int8) -> list[Shape]:
-    """For limits that halve. To save time each is cut from one up to eight times as large, and not from the whole."""
-    levels, found = [(_whole(alleles), alleles.ravel())], list[Shape]()
+    """Measure C_s as s halves. To save time, each is cut from one with up to eight times the limit."""
+    levels = [(_whole(alleles), alleles.ravel())]
+    measured = list[Shape]()
     for power in range(min((alleles.shape[1] - 1).bit_length(), MAX_LIMIT.bit_length() - 1), 0, -1):
         blocks, _, cells = split(*levels[0], 2**power)
-        levels = [*levels[-2:], (blocks, cells)] if found else [(blocks, cells)]
-        found.append(Shape(2**power, len(blocks), len(cells)))
-    return found
+        levels = [*levels[-2:], (blocks, cells)] if measured else [(blocks, cells)]
+        measured.append(Shape(2**power, len(blocks), len(cells)))
+    return measured
 
 
 def best_limits(alleles: Int8, intervals: int, nested: bool = True) -> tuple[int, ...]:
     """The limits that make the forward algorithm cheapest. If they are not `nested`, this is the thesis's s*."""
-    costs, (sites, haplotypes) = Costs.with_intervals(intervals), alleles.shape
-    within: dict[Shape, tuple[float, tuple[int, ...]]] = {}  # the cheapest way across the blocks of each shape
+    costs = Costs.with_intervals(intervals)
+    sites, haplotypes = alleles.shape
+    within: dict[Shape, tuple[float, tuple[int, ...]]] = {}  # The cheapest way across each shape's blocks.
 
     def cheapest(blocks: int, directly: float, per_edge: float) -> tuple[float, tuple[int, ...]]:
-        """Each block cuts its last child short."""
+        """Find the best way across some blocks. The end of each cuts a child short, which adds one child."""
         ways = [
             ((shape.blocks + blocks - 1) * (per_edge + costs.block) + cost, (shape.limit, *limits))
             for shape, (cost, limits) in within.items()

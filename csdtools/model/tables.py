@@ -32,10 +32,10 @@ class ForwardTables:
     demes: int
     intervals: int
     prior: Float64
-    # [allele + 1, deme and the donor's allele + 1, interval]; zero is unknown. Each is divided by that of an observed
-    # locus between sites, which the last move of its gap has made already.
+    # Emissions are [allele + 1, deme and the donor's allele + 1, interval], where zero is an unknown allele. They are
+    # divided by the emission of an observed locus between sites, which the last move of a gap has already applied.
     emissions: Float64
-    moves: Float64  # see skipping.pyx
+    moves: Float64  # skipping.pyx explains these.
     log_scales: Float64
     hops: Int64  # [hop]: a move, and how often it is made
     first_hop: Int64  # [site], and then the number of hops twice
@@ -46,11 +46,14 @@ class ForwardTables:
     def build(
         cls, model: ChainModel, demes: int, mutation: Mutation, gaps: Gaps, theta: float, rates: Float64, way: Skipping
     ) -> Self:
-        """`theta` and the `rates` of the gaps' kinds are scaled."""
-        count, codes = len(model.prior) // demes, mutation.alleles + 1
-        length, known = skipping.padded(count), model.emissions(mutation, theta).T
+        """`theta`, and the `rates` of the gaps' kinds of step, must already be divided by the number of donors."""
+        count = len(model.prior) // demes
+        codes = mutation.alleles + 1
+        length = skipping.padded(count)
+        known = model.emissions(mutation, theta).T
         emissions: Float64 = np.ones((codes, codes, demes * count))
-        emissions[1:, 1:], emissions[1:, 0] = known, mutation.stationary @ known
+        emissions[1:, 1:] = known
+        emissions[1:, 0] = mutation.stationary @ known
         emissions = _padded(emissions / known[0, 0], demes, length).reshape(codes, codes, demes, length)
         emissions = np.ascontiguousarray(emissions.swapaxes(1, 2)).reshape(codes, -1, length)
 
@@ -60,14 +63,18 @@ class ForwardTables:
         moves = np.concatenate([stay[:, None], flows.swapaxes(1, 2)], axis=1)
         moves *= np.where(gaps.observed[:, None, None], known[0, 0], 1)
         moves = _padded(moves, demes, length)
-        log_scales, hops, first_hop = np.zeros(len(moves)), np.column_stack([gaps.kinds, gaps.lengths]), gaps.first_run
+        log_scales = np.zeros(len(moves))
+        hops = np.column_stack([gaps.kinds, gaps.lengths])
+        first_hop = gaps.first_run
         if way is Skipping.GAPS and gaps.lengths.sum() > len(gaps):
             examples, sorts = gaps.distinct
             moves, log_scales = skipping.compose(
                 moves, gaps.kinds, gaps.lengths, first_hop[examples], first_hop[examples + 1]
             )
-            hops, first_hop = np.column_stack([sorts, np.ones_like(sorts)]), np.arange(len(gaps) + 1)
-        prior, first_hop = _padded(model.prior, demes, length), np.append(first_hop, len(hops))
+            hops = np.column_stack([sorts, np.ones_like(sorts)])
+            first_hop = np.arange(len(gaps) + 1)
+        prior = _padded(model.prior, demes, length)
+        first_hop = np.append(first_hop, len(hops))
         return cls(demes, count, prior, emissions, moves, log_scales, hops, first_hop, way is Skipping.NONE)
 
     @property
@@ -76,13 +83,14 @@ class ForwardTables:
         return int(self.moves.shape[1] - 1)
 
     def by_deme(self, rows: Float64) -> Float64:
-        """[..., deme, interval] of rows, whose last padding may be missing."""
+        """Reshape rows to [..., deme, interval]. Their last padding may be missing."""
         starts = np.arange(0, len(self.prior), len(self.prior) // self.demes)
         return rows[..., starts[:, None] + np.arange(self.intervals)]
 
     def reversed(self) -> Self:
-        """For the backward algorithm, whose values at a site include its emission too."""
-        prior, moves = self.prior[: self.states], self.moves.copy()
+        """Give the tables of the backward algorithm, whose values at a site include its emission too."""
+        prior = self.prior[: self.states]
+        moves = self.moves.copy()
         ratios = prior[:, None] / np.where(prior, prior, np.inf)
         moves[:, 1:, : len(prior)] = np.swapaxes(self.moves[:, 1:, : len(prior)], 1, 2) * ratios
         return replace(self, moves=moves, backward=not self.backward)
@@ -100,6 +108,8 @@ class ForwardTables:
 
 
 def _padded(rows: Float64, demes: int, length: int) -> Float64:
-    result, count = aligned((*rows.shape[:-1], demes, length), np.float64), rows.shape[-1] // demes
-    result[..., :count], result[..., count:] = rows.reshape(*rows.shape[:-1], demes, count), 0
+    result = aligned((*rows.shape[:-1], demes, length), np.float64)
+    count = rows.shape[-1] // demes
+    result[..., :count] = rows.reshape(*rows.shape[:-1], demes, count)
+    result[..., count:] = 0
     return result.reshape(*rows.shape[:-1], -1)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from csdtools.data.arrays import Float64
 
-OLDEST = 200.0  # no interval starts later: the prior beyond is 1e-87, and its square must not underflow
+OLDEST = 200.0  # No interval starts later. The prior beyond is 1e-87, and its square must not underflow.
 
 
 def laguerre(count: int) -> tuple[Float64, Float64]:
@@ -44,13 +44,13 @@ class TimeGrid:
 
     @classmethod
     def by_quadrature(cls, count: int) -> Self:
-        """Intervals whose probabilities are the weights of Gauss-Laguerre quadrature (3.25)."""
-        beyond = np.cumsum(laguerre(count)[1][::-1])[::-1]  # from the tail, where the weights are tiny
+        """Intervals whose probabilities are the weights of Gauss-Laguerre quadrature (thesis, equation 3.25)."""
+        beyond = np.cumsum(laguerre(count)[1][::-1])[::-1]  # The sum starts at the tail, where weights are tiny.
         return cls(np.append(0.0, -np.log(beyond[1:])))
 
     @cached_property
     def prior(self) -> Float64:
-        """The probability of each interval: x(p) of C.1."""
+        """The probability of each interval, which is x(p) in the thesis (equation C.1)."""
         return self._discounted(np.zeros(1))
 
     def _discounted(self, rate: Float64) -> Float64:
@@ -59,21 +59,24 @@ class TimeGrid:
         return np.concatenate([bounded, np.exp(-(rate + 1) * self.starts[-1]) / (rate + 1)], axis=-1)
 
     def survival(self, rates: ArrayLike) -> Float64:
-        """[rate, interval]: the probability that the branch has no event. For recombination this is y(p) of C.2."""
+        """[rate, interval]: the probability of no event on the branch. For recombination, y(p) (thesis, C.2)."""
         return self._discounted(np.asarray(rates, np.float64)[..., None]) / self.prior
 
     def jumps(self, rates: ArrayLike) -> Float64:
-        """[rate, from, to]: the probability of recombining and being absorbed again in `to`, z of C.3 and C.4.
+        """[rate, from, to]: the probability of recombining and being absorbed again in `to` (thesis, C.3 and C.4).
 
         With S_i(u) the probability that absorption is in interval i and later than u, x(i) z(j|i) is the integral
         of r exp((1 - r) u) S_i(u) S_j(u) over the time u of the recombination. Unlike C.3, this form keeps the rate
         as a factor, so it is accurate when the rate is tiny or near one.
         """
         rate = np.asarray(rates, np.float64)[..., None]
-        prior, starts, widths = self.prior, self.starts[:-1], np.diff(self.starts)
+        prior = self.prior
+        starts = self.starts[:-1]
+        widths = np.diff(self.starts)
         beyond = np.exp(-self.starts[1:])
         before = _decay_integral(rate - 1, 0.0, self.starts)
-        slow, middle = _decay_integral(rate - 1, starts, widths), _decay_integral(rate, starts, widths)
+        slow = _decay_integral(rate - 1, starts, widths)
+        middle = _decay_integral(rate, starts, widths)
         same = prior**2 * before + self._discounted(rate)
         same[..., :-1] += beyond * (beyond * slow - 2 * middle)
         earlier = prior * before

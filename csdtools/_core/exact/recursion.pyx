@@ -1,12 +1,14 @@
-"""Solve the recursions over configurations of partly specified haplotypes: 1.20, 1.26, 2.12, 2.20, 2.41, 2.57, 2.59.
+"""Solve the recursions over configurations of partly specified haplotypes.
+
+These are equations 1.20, 1.26, 2.12, 2.20, 2.41, 2.57 and 2.59 of the thesis.
 
 Each says that a configuration's probability, times the rate of all events, is the sum over the events that could have
 come last of their rate times the probability of the configuration before. No event adds a specified allele, so
 configurations are solved in order of how many they have, and by Gauss-Seidel among those that have equally many.
 
 A lineage is a word with a field for each locus, which holds the allele plus one, and above them its deme. A
-configuration goes by the sum of its lineages' hashes, which an event changes in two or three steps. Two in a million
-share one with odds of 3e-8.
+configuration is known by the sum of its lineages' hashes, which an event changes in two or three steps. Among a million
+configurations, the chance that any two share a sum is 3e-8.
 """
 
 from libc.math cimport fabs
@@ -24,7 +26,7 @@ cdef enum:
     MAX_SWEEPS = 100000
     EVENTS_PER_STATE = 24
 
-MOST_ALLELES = MAX_LINEAGES  # specified, in all
+MOST_ALLELES = MAX_LINEAGES  # The most specified alleles that a configuration may have in all.
 
 cdef struct Event:
     double weight
@@ -37,7 +39,7 @@ cdef struct State:
 
 
 cdef class System:
-    """The equations of some configurations, and of all that lead to them."""
+    """The equations of the wanted configurations, and of all that lead to them."""
 
     cdef const double[:, :, ::1] trunk
     cdef const double[:, ::1] changes, absorbing, migration
@@ -57,16 +59,24 @@ cdef class System:
         """`trunk` is [haplotype, locus, allele]: how likely each is to have it. With none, we get the true sampling
         probability. Its `counts` are [deme, haplotype]. `places` are the loci's sums of ρ, and `capacity`, in
         configurations, is a power of two."""
-        self.trunk, self.places, self.meeting, self.migration = trunk, places, 1 / demes.sizes, demes.migration
-        self.absorbing, self.absorption = counts / demes.sizes[:, None], counts.sum(axis=1) / demes.sizes
+        self.trunk = trunk
+        self.places = places
+        self.meeting = 1 / demes.sizes
+        self.migration = demes.migration
+        self.absorbing = counts / demes.sizes[:, None]
+        self.absorption = counts.sum(axis=1) / demes.sizes
         self.changes, self.blanks, self.leaving, self.stationary = rates
-        self.loci, self.bits, self.coalescence = len(places), len(self.blanks).bit_length(), coalescence
+        self.loci = len(places)
+        self.bits = len(self.blanks).bit_length()
+        self.coalescence = coalescence
         if self.loci * self.bits + (len(counts) - 1).bit_length() > 64:
             raise ValueError("a lineage must fit a word")
         self.field = (1 << self.bits) - 1
         for locus in range(self.loci):
             self.lowest = self.lowest << self.bits | 1
-        self.memory, self.capacity, self.fields = [], capacity, self.lowest * self.field
+        self.memory = []
+        self.capacity = capacity
+        self.fields = self.lowest * self.field
         self.states = <State*>self.allocate((capacity + 2) * sizeof(State))
         self.events = <Event*>self.allocate(EVENTS_PER_STATE * capacity * sizeof(Event))
         self.lineages = <uint64_t*>self.allocate((16 * capacity + MAX_LINEAGES + 2) * sizeof(uint64_t))
@@ -106,14 +116,16 @@ cdef class System:
         cdef uint64_t lineages[MAX_LINEAGES]
         cdef uint64_t key = 0
         cdef Py_ssize_t count = 0
-        alleles, demes = configuration[:, : self.loci], configuration[:, self.loci]
+        alleles = configuration[:, : self.loci]
+        demes = configuration[:, self.loci]
         if np.count_nonzero(alleles >= 0) > MAX_LINEAGES:
             raise ValueError("the configuration is too large")
         shifts = self.bits * np.arange(self.loci, dtype=np.uint64)
         for lineage, deme in zip(((alleles + 1).astype(np.uint64) << shifts).sum(axis=1), demes):
             if lineage:
                 lineages[count] = self.in_deme(lineage, deme)
-                key, count = key + hashed(lineages[count]), count + 1
+                key = key + hashed(lineages[count])
+                count = count + 1
         return self.find(key, lineages, count, -1, -1, 0, 0)
 
     cdef inline Py_ssize_t deme_of(self, uint64_t lineage) noexcept nogil:
@@ -124,20 +136,21 @@ cdef class System:
 
     cdef inline uint64_t specified(self, uint64_t lineage) noexcept nogil:
         """The lowest bit of each field that has an allele."""
-        cdef uint64_t some = lineage
+        cdef uint64_t any_bit = lineage
         cdef int shift
         for shift in range(1, self.bits):
-            some |= lineage >> shift
-        return some & self.lowest
+            any_bit |= lineage >> shift
+        return any_bit & self.lowest
 
     cdef int32_t find(
         self, uint64_t key, const uint64_t* lineages, Py_ssize_t count, Py_ssize_t gone, Py_ssize_t also_gone,
         uint64_t new, uint64_t also_new,
     ) noexcept nogil:
-        """The number of a configuration: these lineages, with this key, less two and with two more that may be zero."""
+        """Find or add the configuration of these lineages, with up to two gone and up to two new ones."""
         key += hashed(new) + hashed(also_new) - hashed(lineages[gone] if gone >= 0 else 0)
         key -= hashed(lineages[also_gone] if also_gone >= 0 else 0)
-        cdef Py_ssize_t i, slot = key & (2 * self.capacity - 1)
+        cdef Py_ssize_t i
+        cdef Py_ssize_t slot = key & (2 * self.capacity - 1)
         if not key:
             return 0
         while self.table[slot]:
@@ -149,14 +162,18 @@ cdef class System:
             return 0
         cdef State* state = &self.states[self.state_count]
         cdef uint64_t lineage, left
-        state.key, state.first_lineage, self.table[slot] = key, self.lineage_count, self.state_count
+        state.key = key
+        state.first_lineage = self.lineage_count
+        self.table[slot] = self.state_count
         for i in range(count + 2):
             lineage = new if i == count else also_new if i > count else lineages[i]
             if lineage and i != gone and i != also_gone:
-                self.lineages[self.lineage_count], left = lineage, self.specified(lineage)
+                self.lineages[self.lineage_count] = lineage
+                left = self.specified(lineage)
                 self.lineage_count += 1
                 while left:
-                    state.alleles, left = state.alleles + 1, left & (left - 1)
+                    state.alleles = state.alleles + 1
+                    left = left & (left - 1)
         self.state_count += 1
         state[1].first_lineage = self.lineage_count
         return self.table[slot]
@@ -170,9 +187,11 @@ cdef class System:
         cdef Event* event = &self.events[self.event_count]
         self.full |= self.event_count == EVENTS_PER_STATE * self.capacity
         if weight > 0 and not self.full:
-            event.weight, self.event_count = weight, self.event_count + 1
+            event.weight = weight
+            self.event_count = self.event_count + 1
             if self.coalescence == NONE and also_new:
-                event.beside, also_new = self.find(0, NULL, 0, -1, -1, also_new, 0), 0
+                event.beside = self.find(0, NULL, 0, -1, -1, also_new, 0)
+                also_new = 0
             event.before = self.find(
                 state.key, lineages, count, gone, also_gone, new if new & self.fields else 0, also_new
             )
@@ -180,7 +199,8 @@ cdef class System:
     cdef void expand(self) noexcept nogil:
         cdef State* state = &self.states[self.current]
         cdef const uint64_t* lineages = self.lineages + state.first_lineage
-        cdef Py_ssize_t i, count = state[1].first_lineage - state.first_lineage
+        cdef Py_ssize_t i
+        cdef Py_ssize_t count = state[1].first_lineage - state.first_lineage
         cdef int copies[MAX_LINEAGES]  # of each lineage, counted at the first of them
         cdef Py_ssize_t j
         cdef double rate = 0
@@ -188,51 +208,66 @@ cdef class System:
         if not self.trunk.shape[0] and self.drop_lone_allele(lineages, count):
             return
         for i in range(count):
-            copies[i], j = 0, 0
+            copies[i] = 0
+            j = 0
             while lineages[j] != lineages[i]:
                 j += 1
             copies[j] += 1
         for i in range(count):
             if copies[i]:
-                rate += self.add_own_events(i, lineages[i], copies[i])
+                rate += self.add_single_events(i, lineages[i], copies[i])
                 rate += self.add_coalescences(i, lineages, copies, count)
         for i in range(state.first_event, self.event_count):
             self.events[i].weight /= rate
 
     cdef bint drop_lone_allele(self, const uint64_t* lineages, Py_ssize_t count) noexcept nogil:
         """Without a trunk, a locus that only one lineage has is drawn from the stationary distribution."""
-        cdef uint64_t once = 0, twice = 0, own
+        cdef uint64_t loci, code
+        cdef uint64_t once = 0
+        cdef uint64_t twice = 0
         cdef Py_ssize_t i
         for i in range(count):
-            own = self.specified(lineages[i])
-            once, twice = once | own, twice | once & own
+            loci = self.specified(lineages[i])
+            twice |= once & loci
+            once |= loci
         if once == twice:
             return False
         cdef int shift = lowest_bit(once ^ twice)
         for i in range(count):
-            own = lineages[i] >> shift & self.field
-            if own:
-                self.add(self.stationary[own - 1], i, -1, lineages[i] & ~(self.field << shift), 0)
+            code = lineages[i] >> shift & self.field
+            if code:
+                self.add(self.stationary[code - 1], i, -1, lineages[i] & ~(self.field << shift), 0)
         return True
 
-    cdef double add_own_events(self, Py_ssize_t i, uint64_t lineage, int copies) noexcept nogil:
-        """Absorption, mutation, recombination and migration. Returns their rate."""
-        cdef uint64_t left = self.specified(lineage), blank, before
-        cdef int shift, allele, other, locus, previous = -1, count = 0
+    cdef double add_single_events(self, Py_ssize_t i, uint64_t lineage, int copies) noexcept nogil:
+        """Add absorption, mutation, recombination and migration, and return their total rate."""
+        cdef uint64_t blank, before
+        cdef uint64_t left = self.specified(lineage)
+        cdef int shift, allele, other, locus
+        cdef int previous = -1
+        cdef int count = 0
         cdef int offsets[64]
-        cdef Py_ssize_t haplotype, deme = self.deme_of(lineage)
-        cdef double rate = self.absorption[deme], absorbed = 0, weight
+        cdef Py_ssize_t haplotype
+        cdef Py_ssize_t deme = self.deme_of(lineage)
+        cdef double weight
+        cdef double rate = self.absorption[deme]
+        cdef double absorbed = 0
         while left:
-            shift, left = lowest_bit(left), left & (left - 1)
-            locus, allele, blank = shift // self.bits, (lineage >> shift & self.field) - 1, ~(self.field << shift)
-            offsets[count], count = locus * self.blanks.shape[0] + allele, count + 1
+            shift = lowest_bit(left)
+            left = left & (left - 1)
+            locus = shift // self.bits
+            allele = (lineage >> shift & self.field) - 1
+            blank = ~(self.field << shift)
+            offsets[count] = locus * self.blanks.shape[0] + allele
+            count = count + 1
             rate += self.leaving[allele]
             self.add(copies * self.blanks[allele], i, -1, lineage & blank, 0)
             for other in range(self.blanks.shape[0]):
                 before = lineage & blank | <uint64_t>(other + 1) << shift
                 self.add(copies * self.changes[other, allele], i, -1, before, 0)
             if previous >= 0:
-                weight, before = self.places[locus] - self.places[previous], (<uint64_t>1 << shift) - 1
+                weight = self.places[locus] - self.places[previous]
+                before = (<uint64_t>1 << shift) - 1
                 rate += weight
                 self.add(copies * weight, i, -1, self.in_deme(lineage & before, deme), lineage & ~before)
             previous = locus
@@ -252,14 +287,17 @@ cdef class System:
     cdef double add_coalescences(
         self, Py_ssize_t i, const uint64_t* lineages, const int* copies, Py_ssize_t count
     ) noexcept nogil:
-        """With the copies of this lineage and of the later ones. An ordered pair's rate is one over its deme's size."""
+        """Pair this lineage with its copies and later ones. An ordered pair's rate is one over its deme's size."""
         cdef double meeting = self.meeting[self.deme_of(lineages[i])]
-        cdef double pairs = copies[i] * (copies[i] - 1) * meeting, rate = pairs
-        cdef uint64_t own = self.specified(lineages[i]), shared
+        cdef double pairs = copies[i] * (copies[i] - 1) * meeting
+        cdef double rate = pairs
+        cdef uint64_t shared
+        cdef uint64_t loci = self.specified(lineages[i])
         cdef Py_ssize_t j
         self.add(pairs, i, -1, 0, 0)
         for j in range(i + 1, count):
-            pairs, shared = 2 * copies[i] * copies[j] * meeting, own & self.specified(lineages[j])
+            pairs = 2 * copies[i] * copies[j] * meeting
+            shared = loci & self.specified(lineages[j])
             if pairs and (shared or self.coalescence == ANY) and not (lineages[i] ^ lineages[j]) & ~self.fields:
                 rate += pairs
                 if not (lineages[i] ^ lineages[j]) & shared * self.field:

@@ -28,9 +28,9 @@ cdef enum:
 
 cdef struct Level:  # the classes of the present block that have a donor
     Py_ssize_t count
-    int32_t edges[MAX_DEMES + 1]  # where each deme's start
+    int32_t edges[MAX_DEMES + 1]  # where each deme's classes start
     int32_t* members  # their numbers in the block
-    int32_t* places  # theirs among the members of the child that is being crossed
+    int32_t* places  # their places among the members of the child that is being crossed
     int32_t* place_of  # by number in the block, and -1 for one that is no member
     double* shares
     doubles* entering  # the sum of share times value where the block starts
@@ -50,7 +50,7 @@ cdef class Forward:
     cdef const double[::1] log_scales, prior
     cdef list memory
     cdef Level levels[MAX_LEVELS]
-    cdef Py_ssize_t depth, demes, states, intervals, width, codes, first, end  # intervals and width are of one deme
+    cdef Py_ssize_t depth, demes, states, intervals, width, codes, first, end  # intervals and width are per deme
     cdef bint backward, eager
     cdef const int8_t* query
     cdef const int8_t* extra
@@ -58,39 +58,59 @@ cdef class Forward:
     cdef double log_scale
     cdef doubles* totals  # the mean value over each deme's donors: the thesis's Q
     cdef doubles* inflow
-    cdef doubles* stay  # with `gain`, the move that the classes have yet to make
+    cdef doubles* stay  # This and `gain` are the move that the classes have yet to make.
     cdef doubles* gain
     cdef doubles* unknown  # the emission of a donor that is not called
     cdef doubles* factors  # [code, the two terms of the move with the emission]
 
     def __init__(self, partition, tables):
-        self.blocks, self.classes, self.cells = partition.blocks, partition.classes, partition.cells
-        self.incomplete, self.depth = partition.incomplete.view(np.uint8), len(partition.widths) - 1
-        self.moves, self.log_scales, self.emissions = tables.moves, tables.log_scales, tables.emissions
-        self.hops, self.first_hop, self.prior = tables.hops, tables.first_hop, tables.prior
-        self.backward, self.eager = tables.backward, tables.eager
-        self.demes, self.intervals, self.states = tables.demes, tables.intervals, self.moves.shape[1] - 1
-        self.width, self.codes = self.prior.shape[0] // (LANES // 2) // self.demes, self.emissions.shape[0]
+        self.blocks = partition.blocks
+        self.classes = partition.classes
+        self.cells = partition.cells
+        self.incomplete = partition.incomplete.view(np.uint8)
+        self.depth = len(partition.widths) - 1
+        self.moves = tables.moves
+        self.log_scales = tables.log_scales
+        self.emissions = tables.emissions
+        self.hops = tables.hops
+        self.first_hop = tables.first_hop
+        self.prior = tables.prior
+        self.backward = tables.backward
+        self.eager = tables.eager
+        self.demes = tables.demes
+        self.intervals = tables.intervals
+        self.states = self.moves.shape[1] - 1
+        self.width = self.prior.shape[0] // (LANES // 2) // self.demes
+        self.codes = self.emissions.shape[0]
         if self.depth >= MAX_LEVELS or not partition.alleles < self.codes <= MAX_CODES or self.demes > MAX_DEMES:
             raise ValueError("there are too many levels, alleles or demes")
         if self.first_hop.shape[0] != self.incomplete.shape[0] + 2 or self.width % tile_for(self.intervals):
             raise ValueError("the tables do not fit the partition")
         self.memory = []
         cdef Py_ssize_t row = self.demes * self.width
-        self.totals, self.factors = self.vectors(4 * self.demes + 1), self.vectors(2 * self.codes)
-        self.inflow, self.stay = self.totals + row, self.totals + 2 * row
-        self.gain, self.unknown = self.totals + 3 * row, self.totals + 4 * row
+        self.totals = self.vectors(4 * self.demes + 1)
+        self.factors = self.vectors(2 * self.codes)
+        self.inflow = self.totals + row
+        self.stay = self.totals + 2 * row
+        self.gain = self.totals + 3 * row
+        self.unknown = self.totals + 4 * row
         cdef Level* level
         cdef int32_t[:, ::1] numbers
         cdef double[::1] shares
         for depth, classes in enumerate(partition.widths):
             size = min(classes * self.demes, partition.widths[0])
-            level, numbers, shares = &self.levels[<int>depth], np.full((3, size + 1), -1, np.int32), np.empty(size)
+            level = &self.levels[<int>depth]
+            numbers = np.full((3, size + 1), -1, np.int32)
+            shares = np.empty(size)
             self.memory += [numbers, shares]
-            level.members, level.places, level.place_of = &numbers[0, 0], &numbers[1, 0], &numbers[2, 0]
+            level.members = &numbers[0, 0]
+            level.places = &numbers[1, 0]
+            level.place_of = &numbers[2, 0]
             level.shares = &shares[0]
             if depth:
-                level.entering, level.kept, level.gained = self.vectors(size), self.vectors(size), self.vectors(size)
+                level.entering = self.vectors(size)
+                level.kept = self.vectors(size)
+                level.gained = self.vectors(size)
 
     cdef doubles* vectors(self, Py_ssize_t rows) except NULL:
         cdef double[::1] values = aligned(rows * self.width * (LANES // 2), np.float64)
@@ -107,28 +127,37 @@ cdef class Forward:
         Returns the log of the factor by which they were scaled down, and the log of their mean after that. `extra` are
         the alleles of one more donor, which has the last share and row. A `trace` gets for each site the mean values,
         and then the log of the factor so far. With demes, the donors come in their order, and the `edges` are where
-        each deme's start. Shares sum to one in each.
+        each deme's donors start. Shares sum to one in each deme.
         """
         cdef Level* top = &self.levels[0]
-        cdef Py_ssize_t i, count = donors.shape[0], sites = self.incomplete.shape[0], tile = tile_for(self.intervals)
-        cdef bint sound = 0 < count <= self.blocks[0, 2] and shares.shape[0] == count + (extra is not None)
-        sound &= values.shape[0] == shares.shape[0] and values.shape[1] * self.demes == self.prior.shape[0]
-        sound &= self.demes == 1 or (extra is None and edges is not None and edges.shape[0] == self.demes + 1)
+        cdef Py_ssize_t i
+        cdef Py_ssize_t count = donors.shape[0]
+        cdef Py_ssize_t sites = self.incomplete.shape[0]
+        cdef Py_ssize_t tile = tile_for(self.intervals)
+        cdef bint fits = 0 < count <= self.blocks[0, 2] and shares.shape[0] == count + (extra is not None)
+        fits &= values.shape[0] == shares.shape[0] and values.shape[1] * self.demes == self.prior.shape[0]
+        fits &= self.demes == 1 or (extra is None and edges is not None and edges.shape[0] == self.demes + 1)
         top.edges[0] = 0
-        for i in range(1, self.demes * sound + 1):
+        for i in range(1, self.demes * fits + 1):
             top.edges[i] = edges[i] if i < self.demes else count
-            sound &= top.edges[i - 1] <= top.edges[i]
-        sound &= 0 <= first <= end <= sites and query.shape[0] == sites and (extra is None or extra.shape[0] == sites)
-        sound &= trace is None or (trace.shape[0] == sites and trace.shape[1] == self.states + 1)
-        for i in range(count * sound):
-            sound &= 0 <= donors[i] < self.blocks[0, 2]
-        for i in range(first, end * sound):
-            sound &= -1 <= query[i] < self.codes - 1 and (extra is None or -1 <= extra[i] < self.codes - 1)
-        if not sound:
+            fits &= top.edges[i - 1] <= top.edges[i]
+        fits &= 0 <= first <= end <= sites and query.shape[0] == sites and (extra is None or extra.shape[0] == sites)
+        fits &= trace is None or (trace.shape[0] == sites and trace.shape[1] == self.states + 1)
+        for i in range(count * fits):
+            fits &= 0 <= donors[i] < self.blocks[0, 2]
+        for i in range(first, end * fits):
+            fits &= -1 <= query[i] < self.codes - 1 and (extra is None or -1 <= extra[i] < self.codes - 1)
+        if not fits:
             raise ValueError("the arrays do not fit the partition and the tables")
-        top.count, top.members, top.shares = count, <int32_t*>&donors[0], <double*>&shares[0]
-        top.gained, self.extra = <doubles*>&values[0, 0], NULL if extra is None else <int8_t*>&extra[0]
-        self.query, self.first, self.end, self.log_scale = &query[0], first, end, 0
+        top.count = count
+        top.members = <int32_t*>&donors[0]
+        top.shares = <double*>&shares[0]
+        top.gained = <doubles*>&values[0, 0]
+        self.extra = NULL if extra is None else <int8_t*>&extra[0]
+        self.query = &query[0]
+        self.first = first
+        self.end = end
+        self.log_scale = 0
         self.trace = NULL if trace is None else &trace[0, 0]
         with nogil:
             mode = flush_denormals()
@@ -178,25 +207,30 @@ cdef inline Py_ssize_t row_width(Tile tile, Forward self) noexcept nogil:
 
 cdef void run(Tile tile, Forward self) noexcept nogil:
     cdef Level* top = &self.levels[0]
-    cdef Py_ssize_t v, deme, first, count, width = self.width
+    cdef Py_ssize_t v, deme, first, count
+    cdef Py_ssize_t width = self.width
     for deme in range(self.demes):
-        first, count = top.edges[deme], top.edges[deme + 1] - top.edges[deme] + (self.extra != NULL)
+        first = top.edges[deme]
+        count = top.edges[deme + 1] - top.edges[deme] + (self.extra != NULL)
         combine(tile, top.shares + first, top.gained + first * width, count, width, self.totals + deme * width)
     for v in range(self.demes * width):
-        self.stay[v], self.gain[v] = splat_double(1), splat_double(0)
+        self.stay[v] = splat_double(1)
+        self.gain[v] = splat_double(0)
     cross_block(tile, self, 0, <const Block*>&self.blocks[0, 0])
 
 
 cdef void cross_block(Tile tile, Forward self, Py_ssize_t depth, const Block* block) noexcept nogil:
     cdef Level* level = &self.levels[depth]
     cdef const Block* child
-    cdef Py_ssize_t i, site, first = max(block.first, self.first), end = min(block.end, self.end)
+    cdef Py_ssize_t i, site
+    cdef Py_ssize_t first = max(block.first, self.first)
+    cdef Py_ssize_t end = min(block.end, self.end)
     cdef const int8_t* alleles
     if depth == self.depth:
         for i in range(end - first):
             site = end - 1 - i if self.backward else first + i
             alleles = &self.cells[block.inner + (site - block.first) * block.size]
-            if self.demes == 1:  # so that the compiler makes a copy without the loops over them
+            if self.demes == 1:  # The compiler then makes a copy that has no loops over demes.
                 cross_site(tile, self, 1, level, site, alleles)
             else:
                 cross_site(tile, self, self.demes, level, site, alleles)
@@ -211,18 +245,23 @@ cdef void cross_block(Tile tile, Forward self, Py_ssize_t depth, const Block* bl
 
 
 cdef void find_members(Level* outer, Level* inner, const uint16_t* classes, Py_ssize_t demes) noexcept nogil:
-    cdef Py_ssize_t i, deme, count = 0
+    cdef Py_ssize_t i, deme
+    cdef Py_ssize_t count = 0
     cdef int32_t member, place, is_new
     for deme in range(demes):
         for i in range(outer.edges[deme], outer.edges[deme + 1]):
-            member = inner.members[count] = classes[outer.members[i]]
+            member = classes[outer.members[i]]
+            inner.members[count] = member
             is_new = inner.place_of[member] < 0
             place = inner.place_of[member] + is_new * (count + 1)
-            outer.places[i] = inner.place_of[member] = place
+            outer.places[i] = place
+            inner.place_of[member] = place
             count += is_new
-        inner.count = inner.edges[deme + 1] = count
+        inner.count = count
+        inner.edges[deme + 1] = count
         for i in range(inner.edges[deme], count):
-            inner.place_of[inner.members[i]], inner.shares[i] = -1, 0
+            inner.place_of[inner.members[i]] = -1
+            inner.shares[i] = 0
 
 
 cdef inline void enter(Tile tile, const Level* outer, Level* inner, Py_ssize_t width) noexcept nogil:
@@ -233,12 +272,15 @@ cdef inline void enter(Tile tile, const Level* outer, Level* inner, Py_ssize_t w
     cdef doubles* inner_kept = inner.kept
     cdef doubles* inner_gained = inner.gained
     cdef doubles share, value
-    cdef Py_ssize_t i, part, v, place, at, size = sizeof(Tile)
+    cdef Py_ssize_t i, part, v, place, at
+    cdef Py_ssize_t size = sizeof(Tile)
     for i in range(inner.count * width):
-        sums[i] = inner_gained[i] = splat_double(0)
+        sums[i] = splat_double(0)
+        inner_gained[i] = splat_double(0)
         inner_kept[i] = splat_double(1)
     for i in range(outer.count):
-        place, share = outer.places[i], splat_double(outer.shares[i])
+        place = outer.places[i]
+        share = splat_double(outer.shares[i])
         inner.shares[place] += outer.shares[i]
         for part in range(width // size):
             for v in range(size):
@@ -256,12 +298,15 @@ cdef inline void leave(Tile tile, Level* outer, const Level* inner, Py_ssize_t w
     cdef const doubles* inner_gained = inner.gained
     cdef const int32_t* places = outer.places
     cdef doubles factor
-    cdef Py_ssize_t i, part, v, at, size = sizeof(Tile)
+    cdef Py_ssize_t i, part, v, at
+    cdef Py_ssize_t size = sizeof(Tile)
     for i in range(outer.count):
         for part in range(width // size):
-            stay, gain = inner_kept + places[i] * width + part * size, inner_gained + places[i] * width + part * size
+            stay = inner_kept + places[i] * width + part * size
+            gain = inner_gained + places[i] * width + part * size
             for v in range(size):
-                at, factor = i * width + part * size + v, stay[v]
+                at = i * width + part * size + v
+                factor = stay[v]
                 gained[at] = gained[at] * factor + gain[v]
                 if kept:
                     kept[at] *= factor
@@ -270,8 +315,10 @@ cdef inline void leave(Tile tile, Level* outer, const Level* inner, Py_ssize_t w
 cdef inline void cross_site(
     Tile tile, Forward self, Py_ssize_t demes, Level* level, Py_ssize_t site, const int8_t* alleles
 ) noexcept nogil:
-    cdef Py_ssize_t first = self.first_hop[site + self.backward], end = self.first_hop[site + self.backward + 1]
-    cdef Py_ssize_t i, hop, _, deme, code, width = row_width(tile, self)
+    cdef Py_ssize_t first = self.first_hop[site + self.backward]
+    cdef Py_ssize_t end = self.first_hop[site + self.backward + 1]
+    cdef Py_ssize_t i, hop, _, deme, code
+    cdef Py_ssize_t width = row_width(tile, self)
     cdef Py_ssize_t extra_code = self.extra[site] + 1 if self.extra else 1
     cdef const doubles* emissions
     cdef bint waiting = False
@@ -310,11 +357,15 @@ cdef inline void take_hop(Tile tile, Forward self, Py_ssize_t move, Py_ssize_t w
         self.log_scale += log(total) if total else -INFINITY
         scale = splat_double(1 / total if total else 0)
         for v in range(width):
-            totals[v], kept[v], gain[v] = totals[v] * scale, kept[v] * scale, gain[v] * scale
+            totals[v] = totals[v] * scale
+            kept[v] = kept[v] * scale
+            gain[v] = gain[v] * scale
     self.log_scale += self.log_scales[move]
     combine(tile, <double*>totals, stay + width, self.states, width, inflow)
     for v in range(width):
-        totals[v], kept[v], gain[v] = totals[v] * stay[v] + inflow[v], kept[v] * stay[v], gain[v] * stay[v] + inflow[v]
+        totals[v] = totals[v] * stay[v] + inflow[v]
+        kept[v] = kept[v] * stay[v]
+        gain[v] = gain[v] * stay[v] + inflow[v]
 
 
 cdef inline void set_factors(
@@ -327,15 +378,19 @@ cdef inline void set_factors(
     cdef Py_ssize_t v
     for v in range(width):
         emitted = emission[v] if emission else splat_double(1)
-        factors[v], factors[width + v] = stay[v] * emitted, gain[v] * emitted
+        factors[v] = stay[v] * emitted
+        factors[width + v] = gain[v] * emitted
 
 
 cdef inline void move_classes(
     Tile tile, Forward self, Level* level, Py_ssize_t deme, const int8_t* alleles, Py_ssize_t extra_code
 ) noexcept nogil:
     """Make the waiting move, with each class's emission, and find the new totals."""
-    cdef Py_ssize_t i, part, v, at, width = row_width(tile, self), size = sizeof(Tile)
-    cdef Py_ssize_t first = level.edges[deme], end = level.edges[deme + 1]
+    cdef Py_ssize_t i, part, v, at
+    cdef Py_ssize_t width = row_width(tile, self)
+    cdef Py_ssize_t size = sizeof(Tile)
+    cdef Py_ssize_t first = level.edges[deme]
+    cdef Py_ssize_t end = level.edges[deme + 1]
     cdef doubles* kept = level.kept
     cdef doubles* gained = level.gained
     cdef const Level* top = &self.levels[0]
@@ -343,7 +398,7 @@ cdef inline void move_classes(
     cdef const int32_t* members = level.members
     cdef const double* shares = level.shares
     cdef const doubles* factors
-    cdef const doubles* own
+    cdef const doubles* of_allele
     cdef doubles sums[4]
     cdef doubles share, factor, value, left
     for part in range(width // size):
@@ -351,10 +406,12 @@ cdef inline void move_classes(
         for v in range(size):
             sums[v] = splat_double(0)
         for i in range(first, end):
-            own, share = factors + 2 * width * alleles[members[i]], splat_double(shares[i])
+            of_allele = factors + 2 * width * alleles[members[i]]
+            share = splat_double(shares[i])
             for v in range(size):
-                at, factor = i * width + part * size + v, own[v]
-                value = gained[at] * factor + own[width + v]
+                at = i * width + part * size + v
+                factor = of_allele[v]
+                value = gained[at] * factor + of_allele[width + v]
                 gained[at] = value
                 if kept:
                     left = kept[at] * factor
@@ -364,10 +421,12 @@ cdef inline void move_classes(
                     sums[v] += share * value
         for v in range(size):
             at = deme * width + part * size + v
-            self.totals[at], self.stay[at], self.gain[at] = sums[v], splat_double(1), splat_double(0)
+            self.totals[at] = sums[v]
+            self.stay[at] = splat_double(1)
+            self.gain[at] = splat_double(0)
     if self.extra:
-        own = self.factors + 2 * width * extra_code
+        of_allele = self.factors + 2 * width * extra_code
         for v in range(width):
             at = top.count * width + v
-            top.gained[at] = top.gained[at] * own[v] + own[width + v]
+            top.gained[at] = top.gained[at] * of_allele[v] + of_allele[width + v]
             self.totals[v] += splat_double(top.shares[top.count]) * top.gained[at]

@@ -14,9 +14,15 @@ def decode(
     const double[:, ::1] ahead, const double[:, ::1] behind, const double[::1] prior, const double[:, :, ::1] moves,
     const int64_t[:] move_at, const double[::1] log_scales,
 ):
-    """[site, state], and each site's chance of a recombination since the last. Rows of the passes may be padded."""
-    cdef Py_ssize_t sites = ahead.shape[0], states = prior.shape[0], site, i, j
-    posterior_array, recombination_array = np.empty((sites, states)), np.zeros(sites)
+    """Give the posterior, [site, state], and each site's chance of a recombination since the site before.
+
+    The rows of the two passes may be padded.
+    """
+    cdef Py_ssize_t site, i, j
+    cdef Py_ssize_t sites = ahead.shape[0]
+    cdef Py_ssize_t states = prior.shape[0]
+    posterior_array = np.empty((sites, states))
+    recombination_array = np.zeros(sites)
     cdef double[:, ::1] posterior = posterior_array
     cdef double[::1] recombination = recombination_array
     cdef double[:, ::1] rows = np.zeros((2, states))
@@ -30,7 +36,9 @@ def decode(
             for j in range(states):
                 after[j] = behind[site, j] * prior[j] * scale
             for i in range(-1 if site == 0 else 0, states):  # the first row of a move is what stays
-                jumps, before, leaving = &moves[move_at[site], i + 1, 0], ahead[site - 1, i] if site else 1, 0
+                jumps = &moves[move_at[site], i + 1, 0]
+                before = ahead[site - 1, i] if site else 1
+                leaving = 0
                 for j in range(states):
                     flow = before * jumps[j] * after[j]
                     now[j] += flow

@@ -32,7 +32,7 @@ cdef struct Move:
 cdef class _Composer:
     cdef Py_ssize_t intervals, length, size
     cdef double[:, ::1] memory
-    cdef Move squares[2][64]  # of the last two kinds of base: runs under a mask alternate
+    cdef Move squares[2][64]  # These are kept for two kinds of base, since runs under a mask alternate.
     cdef int64_t kinds[2]
     cdef int known[2]
     cdef int latest
@@ -40,14 +40,16 @@ cdef class _Composer:
     cdef double* product
 
     def __init__(self, Py_ssize_t intervals, Py_ssize_t length, Py_ssize_t digits):
-        self.intervals, self.length = intervals, length
+        self.intervals = intervals
+        self.length = length
         self.size = (intervals + 1) * self.length
         self.memory = aligned((2 * digits + 2, self.size), np.float64)
         cdef Py_ssize_t i
         for i in range(2 * digits):
             self.squares[i % 2][i // 2].values = &self.memory[i, 0]
-        self.whole, self.product = &self.memory[2 * digits, 0], &self.memory[2 * digits + 1, 0]
-        self.kinds[0] = self.kinds[1] = -1
+        self.whole = &self.memory[2 * digits, 0]
+        self.product = &self.memory[2 * digits + 1, 0]
+        self.kinds[:] = [-1, -1]
 
     cdef const Move* square(self, const double* base, int64_t kind, int digit) noexcept nogil:
         if self.kinds[self.latest] != kind:
@@ -56,14 +58,18 @@ cdef class _Composer:
         cdef int* known = &self.known[self.latest]
         if self.kinds[self.latest] != kind:
             memcpy(squares[0].values, base, self.size * sizeof(double))
-            self.kinds[self.latest], known[0], squares[0].log_scale = kind, 0, 0
+            self.kinds[self.latest] = kind
+            known[0] = 0
+            squares[0].log_scale = 0
         while known[0] < digit:
             self.follow(&squares[known[0]], &squares[known[0]], &squares[known[0] + 1])
             known[0] += 1
         return &squares[digit]
 
     cdef void follow(self, const Move* first, const Move* second, Move* out) noexcept nogil:
-        cdef Py_ssize_t row, i, length = self.length, width = length // (LANES // 2)
+        cdef Py_ssize_t row, i
+        cdef Py_ssize_t length = self.length
+        cdef Py_ssize_t width = length // (LANES // 2)
         cdef double* whole = self.whole  # what the first move does to the mean
         cdef double* product = self.product
         cdef const doubles* jump = <const doubles*>(second.values + length)
@@ -101,8 +107,8 @@ def compose(
     const double[:, :, ::1] bases, const int64_t[::1] kinds, const int64_t[::1] lengths, const int64_t[::1] firsts,
     const int64_t[::1] ends,
 ):
-    """The moves, and their log scales, across gaps that each have the runs from a first up to an end. A run is so many
-    bases of a kind, one at least."""
+    """Give the move across each gap, and its log scale. A gap has the runs from its first up to its end, and a run is
+    one or more bases of one kind."""
     cdef _Composer composer = _Composer(bases.shape[1] - 1, bases.shape[2], int(np.max(lengths)).bit_length())
     if composer.length % (LANES // 2) or composer.length < composer.intervals or np.min(lengths) < 1:
         raise ValueError("rows must be padded, and runs must not be empty")

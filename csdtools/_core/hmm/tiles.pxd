@@ -18,10 +18,11 @@ cdef inline Py_ssize_t tile_for(Py_ssize_t intervals) noexcept nogil:
 cdef inline void combine(
     Tile tile, const double* weights, const doubles* rows, Py_ssize_t count, Py_ssize_t width, doubles* out
 ) noexcept nogil:
-    """The weighted sum of some rows, each `width` vectors long."""
+    """Write the weighted sum of `count` rows, each `width` vectors long."""
     cdef doubles sums[4]
     cdef doubles weight
-    cdef Py_ssize_t part, row, v, size = sizeof(Tile)
+    cdef Py_ssize_t part, row, v
+    cdef Py_ssize_t size = sizeof(Tile)
     for part in range(width // size):
         for v in range(size):
             sums[v] = splat_double(0)

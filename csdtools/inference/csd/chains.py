@@ -19,8 +19,9 @@ from csdtools.model.mutation import Mutation
 from csdtools.model.structured import StructuredMarkov
 from csdtools.model.tables import SLOWEST_RECOMBINATION, ForwardTables, Skipping
 
-_VALUES_AT_ONCE = 2**24  # carried from window to window
-_VALUES_IN_TASK, _TERMS_IN_TASK = 2**21, 128
+_VALUES_AT_ONCE = 2**24  # This many forward values may be carried from block to block.
+_VALUES_IN_TASK = 2**21
+_TERMS_IN_TASK = 128
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,15 @@ class ChainCsd:
     def tables(
         self, window: SiteBlock, sizes: float | DemeSetting, rates: ScaledRates, slowest: float = SLOWEST_RECOMBINATION
     ) -> ForwardTables:
-        """For a number of donors, or for those of each deme."""
-        model, demes = self.model, 1
+        """Build the tables for a number of donors, or for the donors of each deme."""
+        model = self.model
+        demes = 1
         if isinstance(sizes, DemeSetting):
             if not isinstance(model, SequentiallyMarkov):
                 raise ValueError("of the hidden Markov models, only smc has demes")
             model = StructuredMarkov(sizes, model.grid)
-            demes, sizes = model.demes, model.pace
+            demes = model.demes
+            sizes = model.pace
         recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
         return ForwardTables.build(
             model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping
@@ -54,7 +57,7 @@ class ChainCsd:
         terms = map(work.structure.place, terms) if work.structure else terms
         tasks = (_Task(self, group, rates) for group in self._groups(work, terms) for rates in work.grid)
         finished: list[list[float]] = []
-        while batch := _fill(tasks):
+        while batch := _next_batch(tasks):
             for window in work.windows:
                 for done in work.workers.map(partial(_Task.cross, window=window), batch):
                     work.advance(done)
@@ -65,7 +68,7 @@ class ChainCsd:
                     finished = []
 
     def _groups(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[list[Term]]:
-        """Terms that share tables, in groups small enough to keep every thread busy."""
+        """Group the terms that share tables, in groups small enough to keep every thread busy."""
         for _, alike in groupby(terms, attrgetter("sizes")):
             for term in alike:
                 most = int(np.clip(_VALUES_IN_TASK // _values(term, self.intervals), 1, _TERMS_IN_TASK))
@@ -76,12 +79,15 @@ class ChainCsd:
 
 
 class _Task:
-    """Terms of one size, at one pair of rates."""
+    """Terms that have the same number of donors, at one pair of rates."""
 
     def __init__(self, csd: ChainCsd, terms: list[Term], rates: ScaledRates) -> None:
-        self._csd, self._rates = csd, rates
+        self._csd = csd
+        self._rates = rates
         self._is_linked = csd.recombines and rates.rho > 0
-        self._sizes = [terms[0].sizes, terms[0].size + 1][: 1 + any(term.paired for term in terms)]
+        self._sizes = [terms[0].sizes]
+        if any(term.paired for term in terms):
+            self._sizes.append(terms[0].size + 1)
         single = Walk if self._is_linked else UnlinkedWalk
         self.walks = [PairWalk(term, self._is_linked) if term.paired else single(term) for term in terms]
         self.values = sum(_values(term, csd.intervals) for term in terms)
@@ -97,14 +103,16 @@ class _Task:
 
 
 def _values(term: Term, intervals: int) -> int:
-    """With Python's own share."""
+    """Estimate the memory of a walk in floats, with an allowance for its Python objects."""
     return (len(term.donors) * max(intervals, 4) + 128) * (2 * HYPOTHESES if term.paired else 1)
 
 
-def _fill(tasks: Iterator[_Task]) -> list[_Task]:
-    batch, values = [], 0
+def _next_batch(tasks: Iterator[_Task]) -> list[_Task]:
+    batch = []
+    values = 0
     for task in tasks:
         batch.append(task)
-        if (values := values + task.values) > _VALUES_AT_ONCE:
+        values += task.values
+        if values > _VALUES_AT_ONCE:
             break
     return batch

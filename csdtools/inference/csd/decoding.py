@@ -9,27 +9,32 @@ from csdtools.data.arrays import Float64
 from csdtools.inference.csd.terms import SiteBlock, Term
 from csdtools.model.tables import ForwardTables
 
-_LONGEST_BLOCK = 4096  # sites between cached values
+_LONGEST_BLOCK = 4096  # The most sites between stored values.
 
 
 class _Pass:
-    """One direction. It keeps the mean values at each site, and all values where it enters each outer block."""
+    """A forward or backward pass. It keeps the mean values at each site, and all where it enters an outer block."""
 
     def __init__(self, window: SiteBlock, term: Term, tables: ForwardTables, edges: list[int]) -> None:
-        self.tables, self._kernel = tables, forward.Forward(window.donors, tables)
+        self.tables = tables
+        self._kernel = forward.Forward(window.donors, tables)
         shares, self._edges = term.shares()
         self._given = term.donors, shares, window.queries[term.query]
         self._entering: dict[int, Float64] = {}
-        values, trace, log_scale = tables.start(len(term.donors)), np.empty((edges[-1], tables.states + 1)), 0.0
+        values = tables.start(len(term.donors))
+        trace = np.empty((edges[-1], tables.states + 1))
+        log_scale = 0.0
         for first, end in list(pairwise(edges))[:: -1 if tables.backward else 1]:
             self._entering[first] = values.copy()
             more, log_mean = self._kernel.advance(values, *self._given, first, end, trace=trace, edges=self._edges)
             trace[first:end, -1] += log_scale
             log_scale += more
-        self.trace, self.log_scales, self.log_probability = trace, trace[:, -1], log_scale + log_mean
+        self.trace = trace
+        self.log_scales = trace[:, -1]
+        self.log_probability = log_scale + log_mean
 
     def values(self, block: int, first: int, end: int) -> Float64:
-        """After crossing a part of the block that starts at a site, from its edge."""
+        """Give the values after crossing from the edge of a block, which is named by its first site, into it."""
         values = self._entering[block].copy()
         self._kernel.advance(values, *self._given, first, end, edges=self._edges)
         return values[:, : self.tables.intervals]
@@ -43,22 +48,31 @@ class Posterior:
     """
 
     def __init__(self, tables: ForwardTables, window: SiteBlock, term: Term) -> None:
-        sites, (shares, edges) = len(window.gaps), term.shares()
+        sites = len(window.gaps)
+        shares, edges = term.shares()
         self._edges = np.union1d(window.donors.outer_edges, np.arange(0, sites, _LONGEST_BLOCK)).tolist()
-        self._ahead = ahead = _Pass(window, term, tables, self._edges)
-        self._behind = behind = _Pass(window, term, tables.reversed(), self._edges)
+        self._ahead = _Pass(window, term, tables, self._edges)
+        self._behind = _Pass(window, term, tables.reversed(), self._edges)
         self._prior = shares[:, None] * np.repeat(tables.by_deme(tables.prior), np.diff(edges), axis=0)
-        self.log_probability: float = ahead.log_probability
-        prior, moves = tables.prior[: tables.states], tables.hops[tables.first_hop[:sites], 0]
-        logs = np.append(0, ahead.log_scales[:-1]) + behind.log_scales + tables.log_scales[moves] - self.log_probability
-        states, self.recombination = marginals.decode(ahead.trace, behind.trace, prior, tables.moves, moves, logs)
+        self.log_probability: float = self._ahead.log_probability
+        prior = tables.prior[: tables.states]
+        moves = tables.hops[tables.first_hop[:sites], 0]
+        logs = (
+            np.append(0, self._ahead.log_scales[:-1])
+            + self._behind.log_scales
+            + tables.log_scales[moves]
+            - self.log_probability
+        )
+        states, self.recombination = marginals.decode(
+            self._ahead.trace, self._behind.trace, prior, tables.moves, moves, logs
+        )
         states = tables.by_deme(states)
         self.intervals: Float64 = states.sum(axis=1)
         self.demes: Float64 = np.zeros((sites, len(term.setting.counts) if term.setting else 1))
         self.demes[:, np.flatnonzero(term.setting.counts) if term.setting else [0]] = states.sum(axis=2)
 
     def donors(self, site: int) -> Float64:
-        """[donor, interval] at a site. It takes as long as one block of the forward algorithm."""
+        """Give the posterior of [donor, interval] at a site. This costs one block of the forward algorithm."""
         if self.demes.shape[1] > 1:
             raise ValueError("donors are decoded only without demes")
         if not 0 <= site < self._edges[-1]:

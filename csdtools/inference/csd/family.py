@@ -1,4 +1,4 @@
-"""Every CSD by name."""
+"""Make any of the CSDs from its name."""
 
 from csdtools.base.choices import DEFAULT_INTERVALS, CsdName
 from csdtools.inference.csd.chains import ChainCsd

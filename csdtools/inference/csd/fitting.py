@@ -1,4 +1,4 @@
-"""Rates for a user who gives none."""
+"""Fit θ and ρ for a user who gives neither."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,10 @@ _DECADES = np.arange(-7.0, 1.0)
 
 
 def watterson_sum(alleles: Int8) -> float:
-    """Over the sites that vary in [site, haplotype], one over the harmonic number of their calls."""
+    """Give Watterson's θ times the number of loci, from [site, haplotype].
+
+    Each site that varies adds one over the harmonic number for the haplotypes that are called there.
+    """
     varies = alleles.view(np.uint8).min(axis=1) < alleles.max(axis=1)
     called = np.full(len(alleles), alleles.shape[1])
     incomplete = np.flatnonzero(alleles.min(axis=1) < 0)
@@ -28,19 +31,21 @@ def watterson_sum(alleles: Int8) -> float:
 def likeliest_rho(
     csd: Csd, windows: Sequence[tuple[SiteBlock, HaplotypeRoles]], theta: float, workers: Workers
 ) -> tuple[float, bool]:
-    """For a few queries in each window, given the panel or else the others. Pairs stand by their homozygous sites.
+    """Find the ρ that best explains a few queries in each window, given the panel or else the other queries.
 
-    Also whether the data determine it: whether it is clearly likelier than both ends of the search.
+    Of an unphased sample, only the homozygous sites are used. The second result says whether the data determine ρ,
+    which means that it is clearly likelier than both ends of the search.
     """
 
     def total(powers: Float64) -> Float64:
-        grid, sums = [ScaledRates(theta, 10**power) for power in powers.tolist()], np.zeros(len(powers))
-        for window, cast in windows:
-            places = np.unique(np.linspace(0, len(cast.queries) - 1, -(-_TERMS // len(windows))).astype(int))
-            chosen = cast.queries[places]
-            others = np.where(cast.paired[chosen - chosen % 2], chosen ^ 1, chosen)
+        grid = [ScaledRates(theta, 10**power) for power in powers.tolist()]
+        sums = np.zeros(len(powers))
+        for window, roles in windows:
+            places = np.unique(np.linspace(0, len(roles.queries) - 1, -(-_TERMS // len(windows))).astype(int))
+            chosen = roles.queries[places]
+            others = np.where(roles.paired[chosen - chosen % 2], chosen ^ 1, chosen)
             queries = np.where(window.queries[chosen] == window.queries[others], window.queries[chosen], MISSING)
-            terms = [Term(query, cast.donors_of(place)) for query, place in enumerate(places.tolist())]
+            terms = [Term(query, roles.donors_of(place)) for query, place in enumerate(places.tolist())]
             work = CsdJob([replace(window, queries=queries)], grid, workers)
             sums += sum(csd.log_probabilities(work, terms))
         return sums

@@ -23,7 +23,7 @@ from csdtools.model.mutation import Mutation
 
 MOST_LOCI = 1000
 MOST_PHASINGS = 4096
-_CAPACITIES = 2**12, 2**16, 2**20  # in equations; a small system is not made to clear a large table
+_CAPACITIES = 2**12, 2**16, 2**20  # These numbers of equations are tried in turn, as a large table is slow to clear.
 _MOST_SEGMENT_VALUES = 2**31
 _COALESCENCE = {CsdName.LC: Coalescence.OVERLAPPING, CsdName.NC: Coalescence.NONE}
 
@@ -38,7 +38,7 @@ def too_large(name: CsdName, cause: str) -> TooLargeError:
 class Dense:
     """Windows with every observed locus written out. Haplotypes are [haplotype, locus and then deme]."""
 
-    places: Float64  # in multiples of ρ
+    places: Float64  # These are distances from the start, in multiples of ρ.
     donors: Int8
     queries: Int8
     demes: Demes
@@ -54,39 +54,46 @@ class SmallCsd(ABC):
         """The log probability of each sample's haplotypes together. They and the donors are rows of `dense`."""
 
     def dense(self, work: CsdJob) -> Dense:
-        places, donors, queries = [np.zeros(1)], [], []
+        places = [np.zeros(1)]
+        donors = []
+        queries = []
         for window in work.windows:
             if sum(map(len, places[1:])) + window.gaps.loci > MOST_LOCI:
                 why = ", as every base of sequence data is one" if window.gaps.loci > len(window.gaps) else ""
                 raise too_large(self.name, f"it has over {MOST_LOCI:,} loci{why}")
-            own, sites = window.gaps.spelt_out()
-            places.append(places[-1][-1] + own)
-            donors.append(np.zeros((window.donors.widths[0], len(own)), np.int8))
-            queries.append(np.zeros((len(window.queries), len(own)), np.int8))
+            distances, sites = window.gaps.spelt_out()
+            places.append(places[-1][-1] + distances)
+            donors.append(np.zeros((window.donors.widths[0], len(distances)), np.int8))
+            queries.append(np.zeros((len(window.queries), len(distances)), np.int8))
             donors[-1][:, sites] = np.transpose([window.donors.column(site) for site in range(len(sites))])
             queries[-1][:, sites] = window.queries
         structure = work.structure or DemeLabels(
-            ONE_DEME, *(np.zeros(len(own[0]), np.int8) for own in (donors, queries))
+            ONE_DEME, *(np.zeros(len(parts[0]), np.int8) for parts in (donors, queries))
         )
-        rows = np.column_stack([*donors, structure.of_donors]), np.column_stack([*queries, structure.of_queries])
-        return Dense(np.concatenate(places[1:]), *rows, structure.demes)
+        return Dense(
+            places=np.concatenate(places[1:]),
+            donors=np.column_stack([*donors, structure.of_donors]),
+            queries=np.column_stack([*queries, structure.of_queries]),
+            demes=structure.demes,
+        )
 
     def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
-        dense, sites = self.dense(work), sum(len(window.gaps) for window in work.windows)
+        dense = self.dense(work)
+        sites = sum(len(window.gaps) for window in work.windows)
 
         def solve(term: Term) -> Float64:
             sample = dense.queries[term.query : term.query + 1 + term.paired]
             donors = Configuration(dense.donors[term.donors], term.multiplicities)
-            return self.over_phasings(sample, [0] * term.paired, donors, dense, work.grid)
+            return self.over_phasings(sample, [0] if term.paired else [], donors, dense, work.grid)
 
-        for found in work.workers.map(solve, terms):
+        for logs in work.workers.map(solve, terms):
             work.advance(sites * len(work.grid))
-            yield found
+            yield logs
 
     def over_phasings(
         self, sample: Int8, pairs: list[int], donors: Configuration, dense: Dense, grid: Iterable[ScaledRates]
     ) -> Float64:
-        """At each of the rates. Each of the `pairs` is the first of two haplotypes whose phase is not known."""
+        """Sum over phasings at each pair of rates. The `pairs` list the first row of each unphased sample."""
         forks = [(row, locus) for row in pairs for locus in np.flatnonzero(sample[row] != sample[row + 1]).tolist()]
         ways = [orders(sample[row : row + 2, locus], self.mutation.alleles) for row, locus in forks]
         if prod(map(len, ways)) > MOST_PHASINGS:
@@ -100,26 +107,29 @@ class SmallCsd(ABC):
         return np.array([log_sum(self.joint(samples, donors, dense, rates)) for rates in grid])
 
 
+@dataclass
 class RecursionCsd(SmallCsd):
     """PS, LC, NC or the true CSD. With no donors, the last is the sampling probability."""
 
-    def __init__(self, name: CsdName, mutation: Mutation) -> None:
-        self.name, self.mutation = name, mutation
+    name: CsdName
+    mutation: Mutation
 
     def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
-        if self.name is CsdName.NC:  # 2.58
+        if self.name is CsdName.NC:  # The haplotypes are then independent (thesis, equation 2.58).
             alone = self._solve(list(np.concatenate(samples)[:, None]), donors, dense, rates)
             return np.asarray(alone.reshape(len(samples), -1).sum(axis=1))
         if self.name is not CsdName.TRUE or not len(donors.counts):
             return self._solve(samples, donors, dense, rates)
         if donors.counts.sum() > MOST_ALLELES:
             raise too_large(self.name, f"it has {donors.counts.sum():,.0f} haplotypes")
-        given, nobody = donors.listed(), Configuration(donors.alleles[:0], donors.counts[:0])
-        found = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, dense, rates)
-        return np.asarray(found[1:] - found[0])
+        given = donors.listed()
+        nobody = Configuration(donors.alleles[:0], donors.counts[:0])
+        logs = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, dense, rates)
+        return np.asarray(logs[1:] - logs[0])
 
     def _solve(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
-        seen, demes = (np.concatenate(samples)[:, :-1] != MISSING).any(axis=0), dense.demes
+        seen = (np.concatenate(samples)[:, :-1] != MISSING).any(axis=0)
+        demes = dense.demes
         if not seen.any():
             return np.zeros(len(samples))
         samples = [sample[:, np.append(seen, True)] for sample in samples]
@@ -132,36 +142,39 @@ class RecursionCsd(SmallCsd):
         if fits and max(np.count_nonzero(sample[:, :-1] >= 0) for sample in samples) <= MOST_ALLELES:
             members = donors.alleles[:, -1] == np.arange(len(demes))[:, None]
             trunk = np.empty((len(donors.counts), seen.sum(), self.mutation.alleles))
-            for own in members:
-                deme = Configuration(donors.alleles[own, :-1][:, seen], donors.counts[own])
-                trunk[own] = deme.allele_probabilities(self.mutation.stationary)
-            given = trunk, members * donors.counts, demes, backward, rates.rho * dense.places[seen]
+            for in_deme in members:
+                deme = Configuration(donors.alleles[in_deme, :-1][:, seen], donors.counts[in_deme])
+                trunk[in_deme] = deme.allele_probabilities(self.mutation.stationary)
+            counts = members * donors.counts
+            places = rates.rho * dense.places[seen]
             coalescence = _COALESCENCE.get(self.name, Coalescence.ANY)
             # Mutation alone leads to every choice of how many copies of each allele are left.
             copies = (samples[-1][:, :-1, None] == np.arange(self.mutation.alleles)).sum(axis=0)
             least = prod((copies + 1 if len(trunk) else np.maximum(copies, 1)).ravel().tolist())
             for capacity in _CAPACITIES:
                 if least <= capacity:
-                    found = System(*given, coalescence, capacity).solve(samples)
-                    if found is not None:
+                    solution = System(trunk, counts, demes, backward, places, coalescence, capacity).solve(samples)
+                    if solution is not None:
                         with np.errstate(divide="ignore"):
-                            return np.log(found)
+                            return np.log(solution)
         whose = "its" if len(samples[-1]) == 1 else f"{len(samples[-1]):,} haplotypes at"
         raise too_large(self.name, f"{whose} {seen.sum():,} loci need over {_CAPACITIES[-1]:,} equations")
 
 
 class SegmentCsd(SmallCsd):
-    """NC-A (3.6), with a hidden Markov model as the alternative CSD."""
+    """NC-A (thesis, section 3.6), with a hidden Markov model as the alternative CSD."""
 
     name = CsdName.NC_A
 
     def __init__(self, model: ChainModel, mutation: Mutation) -> None:
-        self._model, self.mutation = model, mutation
+        self._model = model
+        self.mutation = mutation
 
     def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
         if len(dense.demes) > 1:
             raise ValueError("nc-a has no demes")
-        donors, places = Configuration(donors.alleles[:, :-1], donors.counts), rates.rho * dense.places
+        donors = Configuration(donors.alleles[:, :-1], donors.counts)
+        places = rates.rho * dense.places
         haplotypes, owners = np.unique(np.concatenate(samples)[:, :-1], axis=0, return_inverse=True)
         if len(haplotypes) * donors.alleles.size * len(places) * len(self._model.prior) > _MOST_SEGMENT_VALUES:
             raise too_large(self.name, f"it has {len(donors.counts):,} distinct donors at {len(places):,} loci")

@@ -15,8 +15,9 @@ from csdtools.model.loci import Gaps, LocusLayout
 from csdtools.model.mutation import Mutation
 from csdtools.model.partition import Partition, best_limits
 
-_ALLELES_IN_WINDOW, _MOVE_VALUES_IN_WINDOW = 2**25, 2**21
-_SITES_IN_WINDOW = 64, 8192  # the least and the most
+_ALLELES_IN_WINDOW = 2**25
+_MOVE_VALUES_IN_WINDOW = 2**21
+_SITES_IN_WINDOW = 64, 8192  # The fewest and the most.
 
 
 class ScaledRates(NamedTuple):
@@ -36,9 +37,9 @@ class Term(NamedTuple):
 
     query: int
     donors: Int32
-    counts: Float64 | None = None  # the donors' multiplicities; one each by default
-    paired: bool = False  # it and the next query are the haplotypes of genotypes whose phase is not known
-    setting: DemeSetting | None = None  # with demes; the donors then come in their order
+    counts: Float64 | None = None  # These are the donors' multiplicities, which are one by default.
+    paired: bool = False  # This query and the next are the two haplotypes of an unphased sample.
+    setting: DemeSetting | None = None  # If there are demes, the donors are sorted by deme.
 
     @property
     def multiplicities(self) -> Float64:
@@ -50,11 +51,11 @@ class Term(NamedTuple):
 
     @property
     def sizes(self) -> float | DemeSetting:
-        """All that its tables depend on."""
+        """Terms that agree in this can share their tables."""
         return self.setting or self.size
 
     def shares(self) -> tuple[Float64, Int64]:
-        """Each donor's share of its deme, and where each deme that has any starts."""
+        """Give each donor's share of its deme, and the first donor of each deme that has any."""
         totals = [count for count in self.setting.counts if count] if self.setting else [self.size]
         edges = np.searchsorted(np.append(0, np.cumsum(self.multiplicities)), np.append(0, np.cumsum(totals)))
         return self.multiplicities / np.repeat(totals, np.diff(edges)), edges
@@ -69,8 +70,9 @@ class DemeLabels:
     of_queries: Int8
 
     def place(self, term: Term) -> Term:
-        own = self.of_donors[term.donors]
-        order, counts = np.argsort(own, kind="stable"), np.bincount(own, term.counts, len(self.demes))
+        labels = self.of_donors[term.donors]
+        order = np.argsort(labels, kind="stable")
+        counts = np.bincount(labels, term.counts, len(self.demes))
         setting = DemeSetting(self.demes, int(self.of_queries[term.query]), tuple(counts.tolist()))
         return Term(term.query, term.donors[order], term.multiplicities[order], setting=setting)
 
@@ -82,7 +84,7 @@ class CsdJob:
     windows: Iterable[SiteBlock]
     grid: Sequence[ScaledRates]
     workers: Workers = field(default_factory=Workers)
-    advance: Callable[[int], None] = lambda amount: None  # told of sites times terms times rates
+    advance: Callable[[int], None] = lambda amount: None  # Progress is counted as sites times terms times rates.
     structure: DemeLabels | None = None
 
 
@@ -92,10 +94,10 @@ class Csd(Protocol):
 
     @property
     def intervals(self) -> int:
-        """Of time; one if it has none."""
+        """The number of time intervals, which is one if the CSD has no times."""
 
     def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
-        """For each term, at each of the rates. Terms of one size share work if they come together."""
+        """Yield each term's value at each pair of rates. Consecutive terms of one size share work."""
 
 
 class Partitioner:
@@ -103,7 +105,9 @@ class Partitioner:
 
     def __init__(self, layout: LocusLayout, intervals: int, limits: Sequence[int] | None = None) -> None:
         """By default the partitions' `limits` are chosen in the first window, and again if one is far longer."""
-        self._layout, self._intervals, self._limits = layout, intervals, limits
+        self._layout = layout
+        self._intervals = intervals
+        self._limits = limits
         self._chosen_for = 0 if limits is None else np.inf
         self._previous: int | None = None
 
@@ -112,11 +116,13 @@ class Partitioner:
         return int(min(by_alleles, max(_MOVE_VALUES_IN_WINDOW // self._intervals**2, 1)))
 
     def window(self, positions: Int64, donors: Int8, queries: Int8) -> SiteBlock:
-        """From [site, haplotype]."""
+        """Make the next block from alleles that are [site, haplotype]."""
         if self._limits is None or len(positions) > 4 * self._chosen_for:
             enough = donors[: self.most_sites(max(donors.shape[1], 1))]
-            self._limits, self._chosen_for = best_limits(enough, self._intervals), len(positions)
-        gaps, self._previous = self._layout.gaps(positions, self._previous), int(positions[-1])
+            self._limits = best_limits(enough, self._intervals)
+            self._chosen_for = len(positions)
+        gaps = self._layout.gaps(positions, self._previous)
+        self._previous = int(positions[-1])
         return SiteBlock(gaps, Partition.build(donors, self._limits), np.ascontiguousarray(queries.T))
 
     def windows(self, positions: Int64, donors: Int8, queries: Int8) -> Iterator[SiteBlock]:
@@ -126,7 +132,7 @@ class Partitioner:
 
 
 def orders(genotype: Int8, alleles: int) -> list[tuple[int, int]]:
-    """The ordered pairs that an unphased genotype may be. One of its alleles may be missing."""
+    """List the ordered pairs that an unphased genotype may be. One of its alleles may be missing."""
     first, second = genotype.tolist()
     if first == second:
         return [(first, first)]
@@ -135,8 +141,10 @@ def orders(genotype: Int8, alleles: int) -> list[tuple[int, int]]:
 
 
 class SiteBlockSpool(Spool[SiteBlock]):
-    sites = loci = 0
+    sites = 0
+    loci = 0
 
     def add(self, item: SiteBlock) -> None:
         super().add(item)
-        self.sites, self.loci = self.sites + len(item.gaps), self.loci + item.gaps.loci
+        self.sites += len(item.gaps)
+        self.loci += item.gaps.loci

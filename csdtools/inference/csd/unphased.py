@@ -22,11 +22,11 @@ from csdtools.model.partition import CLASSES, END, FIRST, INNER, INNER_END, Part
 HYPOTHESES = 16  # The most phasings that are kept.
 FEWEST_DONORS_TO_GROUP = 1000
 _NEGLIGIBLE_LOSS = 1e-4
-_HETEROZYGOTES_PER_GROUPING = 3
+_HETEROZYGOTES_PER_GROUPING = 2  # With fewer in a block, on average, grouping costs more than it saves.
 
 
 class _Rows(NamedTuple):
-    """For each row of values: a donor that has its alleles, the donors that it counts as, and its class in the block."""
+    """For each row of values: a donor with its alleles, how many donors it counts as, and its class in the block."""
 
     donors: Int32
     counts: Float64

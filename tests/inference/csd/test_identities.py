@@ -45,6 +45,24 @@ def test_merging_phasings_loses_little(monkeypatch):
     np.testing.assert_allclose(found, given.genotypes(genotypes, 0.005, 0.005), atol=0.02)
 
 
+@pytest.mark.parametrize("name", ["smc", "ls"])
+@pytest.mark.parametrize(("hypotheses", "tolerance"), [(1, 1e-8), (16, 0.05)])
+def test_grouping_donors_loses_little_and_nothing_with_one_phasing(monkeypatch, name, hypotheses, tolerance):
+    haplotypes, positions = simulated(404, 40_000, 0.002, 0.002, seed=3)
+    genotypes = haplotypes[:, :4].reshape(-1, 2, 2)
+    donors = haplotypes[:, 4:].copy()
+    donors[::7, ::9] = -1
+    model = Model(name, intervals=4, limits=[128, 32])
+    given = Panel(donors, Loci(positions, sequence=True), model, counts=np.arange(400) % 3)
+    monkeypatch.setattr(unphased, "HYPOTHESES", hypotheses)
+    separately = given.genotypes(genotypes, 0.002, 0.002)
+    monkeypatch.setattr(unphased, "FEWEST_DONORS_TO_GROUP", 1)
+    monkeypatch.setattr(unphased, "_HETEROZYGOTES_PER_GROUPING", 0)
+    grouped = given.genotypes(genotypes, 0.002, 0.002)
+    assert np.all(grouped != separately) or hypotheses == 1
+    np.testing.assert_allclose(grouped, separately, rtol=0, atol=tolerance)
+
+
 @pytest.mark.parametrize("name", [name for name in EVERY if name != "nc-a"])
 def test_an_unspecified_allele_is_the_sum_over_alleles(name):
     queries = np.array([[1, 1, 1], [-1, 0, 1], [0, 0, 0]])
