@@ -70,7 +70,7 @@ def _three_bits(values: Float64) -> Float64:
 
 @dataclass(frozen=True)
 class LocusLayout:
-    """From each of the `knots` on, recombination per base is ρ times its rate. The first rate also holds before them."""
+    """From each of the `knots` on, recombination per base is ρ times its rate. The first also holds before them."""
 
     is_sequence: bool  # If so, every base is a locus. Otherwise only the sites are.
     knots: Int64 = field(default_factory=lambda: np.zeros(1, np.int64))

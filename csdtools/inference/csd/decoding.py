@@ -57,12 +57,8 @@ class Posterior:
         self.log_probability: float = self._ahead.log_probability
         prior = tables.prior[: tables.states]
         moves = tables.hops[tables.first_hop[:sites], 0]
-        logs = (
-            np.append(0, self._ahead.log_scales[:-1])
-            + self._behind.log_scales
-            + tables.log_scales[moves]
-            - self.log_probability
-        )
+        logs = np.append(0, self._ahead.log_scales[:-1]) + self._behind.log_scales
+        logs = logs + tables.log_scales[moves] - self.log_probability
         states, self.recombination = marginals.decode(
             self._ahead.trace, self._behind.trace, prior, tables.moves, moves, logs
         )

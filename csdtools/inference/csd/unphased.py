@@ -45,7 +45,7 @@ class PairWalk:
         self._is_linked = is_linked
         self._is_exact = True
         self._log_weights = np.zeros(1)
-        self._values = np.empty(0)
+        self._values: Float64 = np.empty(0)
 
     def cross(self, window: SiteBlock, kernels: Sequence[Kernel]) -> None:
         self._genotypes = window.queries[self._term.query : self._term.query + 2]
@@ -92,7 +92,7 @@ class PairWalk:
             ways = orders(self._genotypes[:, first], len(tables.emissions) - 1)
             values = aligned((2, len(ways), *self._values.shape[1:]), np.float64)
             values[:] = self._values[:, None]
-            logs = []
+            logs: list[float] = []
             for way, order in enumerate(ways):
                 pair[:, first] = order
                 for one, other in zip(values[0, way], values[1, way], strict=True):

@@ -59,7 +59,11 @@ def test_grouping_donors_loses_little_and_nothing_with_one_phasing(monkeypatch, 
     monkeypatch.setattr(unphased, "FEWEST_DONORS_TO_GROUP", 1)
     monkeypatch.setattr(unphased, "_HETEROZYGOTES_PER_GROUPING", 0)
     grouped = given.genotypes(genotypes, 0.002, 0.002)
-    assert np.all(grouped != separately) or hypotheses == 1
+    if hypotheses == 1:  # The end of a block brings a merge forward, so compare with the same blocks but no groups.
+        monkeypatch.setattr(unphased, "_DonorGroups", lambda *_: None)
+        separately = given.genotypes(genotypes, 0.002, 0.002)
+    else:
+        assert np.all(grouped != separately)
     np.testing.assert_allclose(grouped, separately, rtol=0, atol=tolerance)
 
 
