@@ -21,20 +21,27 @@ class Sites:
     spans: Int64  # Each site covers this many bases of the genome.
     num_alleles: Int16
     labels: list[bytes]  # A label is ID, REF and ALT, joined by tabs.
+    info: list[bytes] | None = None  # This is the text of each site's SVLEN, SVTYPE and PR, if any site has some.
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, part: slice | Int64) -> Self:
-        return type(self)(self.positions[part], self.spans[part], self.num_alleles[part], _pick(self.labels, part))
+        info = _pick(self.info, part) if self.info else []
+        columns = self.positions[part], self.spans[part], self.num_alleles[part], _pick(self.labels, part)
+        return type(self)(*columns, info if any(info) else None)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        info = None
+        if any(part.info for part in parts):
+            info = list(chain.from_iterable(part.info or [b""] * len(part) for part in parts))
         return cls(
             np.concatenate([np.empty(0, np.int64), *(part.positions for part in parts)]),
             np.concatenate([np.empty(0, np.int64), *(part.spans for part in parts)]),
             np.concatenate([np.empty(0, np.int16), *(part.num_alleles for part in parts)]),
             list(chain.from_iterable(part.labels for part in parts)),
+            info,
         )
 
     @classmethod

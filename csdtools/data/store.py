@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import IO, NamedTuple
@@ -21,6 +21,7 @@ class _Batch(NamedTuple):
     first: int
     last: int
     sites_offset: int
+    info_offset: int
     calls_offset: int
     originals_offset: int
     end_offset: int
@@ -93,6 +94,7 @@ class GenotypeStore:
             everyone = np.empty(0, np.int16) if batch.all_calls is None else batch.all_calls
             sections = (
                 pack_sites(batch.sites),
+                pack_section([pack_lines(batch.sites.info)]) if batch.sites.info else b"",
                 pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets]),
                 pack_section([offsets([len(record) for record in batch.originals]), originals, everyone]),
             )
@@ -125,18 +127,18 @@ class GenotypeStore:
 
     def sites(self, contig: str, span: Span) -> Sites:
         batches = overlapping(self.contigs[contig].batches, span)
-        sites = Sites.join([unpack_sites(self._read(batch, 0)) for batch in batches])
+        sites = Sites.join([self._sites(batch) for batch in batches])
         return sites[sites.between(*span)]
 
     def batches(self, contig: str, span: Span, with_originals: bool = False) -> Iterator[Genotypes]:
         """Yield the records in a span, in batches that are never empty."""
         for batch in overlapping(self.contigs[contig].batches, span):
-            sites = unpack_sites(self._read(batch, 0))
+            sites = self._sites(batch)
             originals = []
             all_calls = None
-            filters, calls, unphased, sets = unpack_section(self._read(batch, 1), ["u1", "i2", "?", "i4"])
+            filters, calls, unphased, sets = unpack_section(self._read(batch, 2), ["u1", "i2", "?", "i4"])
             if with_originals:
-                starts, data, everyone = unpack_section(self._read(batch, 2), ["i8", "u1", "i2"])
+                starts, data, everyone = unpack_section(self._read(batch, 3), ["i8", "u1", "i2"])
                 all_calls = everyone.reshape(len(sites), -1) if len(everyone) else None
                 originals = [data[start:end].tobytes() for start, end in pairwise(starts.tolist())]
             rows = len(sites), -1
@@ -147,6 +149,11 @@ class GenotypeStore:
 
     def genotypes(self, contig: str, span: Span) -> Genotypes:
         return Genotypes.join(list(self.batches(contig, span)), len(self.samples))
+
+    def _sites(self, batch: _Batch) -> Sites:
+        sites = unpack_sites(self._read(batch, 0))
+        info = self._read(batch, 1)
+        return replace(sites, info=unpack_lines(*unpack_section(info, ["u1"]))) if info else sites
 
     def _read(self, batch: _Batch, section: int) -> bytes:
         start, end = batch[2 + section : 4 + section]

@@ -90,7 +90,7 @@ cdef class VariantReader:
     cdef hts_idx_t* bcf_index
     cdef tbx_t* text_index
     cdef hts_itr_t* region
-    cdef kstring_t line, labels, filters, originals
+    cdef kstring_t line, labels, info, filters, originals
     cdef bint keeping
     cdef readonly bint finished  # The last read reached the end.
     cdef const char* plain_cells  # These are set if htslib parses only the site, and we read the genotypes.
@@ -139,6 +139,7 @@ cdef class VariantReader:
             hts_close(self.file)
         ks_free(&self.line)
         ks_free(&self.labels)
+        ks_free(&self.info)
         ks_free(&self.filters)
         ks_free(&self.originals)
         free(self.numbers)
@@ -222,8 +223,8 @@ cdef class VariantReader:
             raise ReadFault("has an index that cannot be used; remake it with bcftools index")
 
     def read(self, Py_ssize_t limit, bint keeping):
-        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, filters, calls, unphased,
-        phase sets, originals).
+        """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, INFO, filters, calls,
+        unphased, phase sets, originals).
 
         A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
         genotypes whose two alleles differ and have no order. Phase sets are None if no record has PS, and zero for a
@@ -243,6 +244,7 @@ cdef class VariantReader:
         cdef bint binary = self.is_binary()
         cdef bcf_fmt_t* field
         self.labels.l = 0
+        self.info.l = 0
         self.filters.l = 0
         self.originals.l = 0
         self.keeping = keeping
@@ -258,6 +260,7 @@ cdef class VariantReader:
                 sites[2, count] = self.record.rlen
                 sites[3, count] = self.record.n_allele
                 self.append_labels()
+                self.append_info()
                 if self.noted is not None:
                     with gil:
                         self.take_notes()
@@ -280,9 +283,10 @@ cdef class VariantReader:
         if (text.count(b"\n"), text.count(b"\t")) != (count, 2 * count):
             raise ReadFault(f"{self.place(False)}, or one before, has a tab or a line break in its ID or alleles")
         labels = text.split(b"\n")[:count]
+        info = ks_c_str(&self.info)[:self.info.l].split(b"\n")[:count] if <Py_ssize_t>self.info.l > count else None
         filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
         return (
-            *columns[:4, :count], labels, filters, calls_array[:count], unphased_array[:count].view(bool),
+            *columns[:4, :count], labels, info, filters, calls_array[:count], unphased_array[:count].view(bool),
             np.asarray(sets)[:count] if has_sets else None,
             [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count)] if keeping else [],
         )
@@ -387,6 +391,30 @@ cdef class VariantReader:
                 kputs(b";", &self.filters)
             kputs(bcf_hdr_int2id(self.header, BCF_DT_ID, self.record.d.flt[i]), &self.filters)
         kputs(b"\n", &self.filters)
+
+    cdef void append_info(self) noexcept nogil:
+        """Add a line with the INFO fields that tell this variant from others with the same alleles."""
+        cdef size_t start = self.info.l
+        cdef size_t i
+        if self.record.n_info:
+            self.append_field(b"SVLEN", start)
+            self.append_field(b"SVTYPE", start)
+            self.append_field(b"PR", start)
+        for i in range(start, self.info.l):
+            if self.info.s[i] in b"\t\n\r":  # Only BCF can hold these.
+                self.info.s[i] = b" "
+        kputs(b"\n", &self.info)
+
+    cdef void append_field(self, const char* name, size_t line_start) noexcept nogil:
+        cdef bcf_info_t* field = bcf_get_info(self.header, self.record, name)
+        if not field or not field.vptr:
+            return
+        if self.info.l > line_start:
+            kputs(b";", &self.info)
+        kputs(name, &self.info)
+        if field.len > 0 and field.type in (BCF_BT_INT8, BCF_BT_INT16, BCF_BT_INT32, BCF_BT_FLOAT, BCF_BT_CHAR):
+            kputs(b"=", &self.info)
+            bcf_fmt_array(&self.info, field.len, field.type, field.vptr)
 
     cdef Fault decode_genotypes(self, int16_t* calls, uint8_t* unphased, Py_ssize_t samples) noexcept nogil:
         cdef bcf_fmt_t* field = bcf_get_fmt(self.header, self.record, b"GT")

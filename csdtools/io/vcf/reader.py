@@ -169,8 +169,8 @@ class VariantFile:
                 contig, span = region
                 self._call(partial(self._reader.seek, as_bytes(contig), max(span.first - 1, 0), span.last))
             for limit in chain([1], repeat(self._batch_size)):  # One record tells the first contig at once.
-                contigs, positions, spans, alleles, labels, filters, calls, unphased, sets, originals = self._call(
-                    partial(self._reader.read, limit, self._keeping)
+                contigs, positions, spans, alleles, labels, info, filters, calls, unphased, sets, originals = (
+                    self._call(partial(self._reader.read, limit, self._keeping))
                 )
                 everyone = calls if self._keeping and len(self.samples) < self.columns else None
                 if self._chosen is not None:
@@ -178,7 +178,7 @@ class VariantFile:
                     calls = calls.reshape(-1, 2 * len(self._chosen))
                     unphased = unphased.take(self._chosen, axis=1)
                     sets = None if sets is None else sets.take(self._chosen, axis=1)
-                sites = Sites(positions, spans, alleles.astype(np.int16), labels)
+                sites = Sites(positions, spans, alleles.astype(np.int16), labels, info)
                 batch = Genotypes(sites, filters, calls, unphased, sets, originals, everyone)
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
