@@ -88,6 +88,18 @@ class RelativeMapOptions(MapOptions):
 
 
 @dataclass(frozen=True)
+class Sexes:
+    sexes: Annotated[
+        Path | None,
+        Option(
+            "--sexes",
+            metavar="FILE",
+            help="A PLINK .fam or .psam, or a table of sample and sex. By default, X shows who is male.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
 class Selection:
     regions: RegionsOption = None
     samples: Annotated[
@@ -107,14 +119,31 @@ class Selection:
         READ,
     ] = None
 
-    def of(self, target: Path, maps: MapOptions | None = None, reference: Path | None = None) -> StudyFiles:
+    def of(
+        self,
+        target: Path,
+        maps: MapOptions | None = None,
+        reference: Path | None = None,
+        *,
+        sexes: Sexes | None = None,
+        pedigree: Path | None = None,
+    ) -> StudyFiles:
         from csdtools.data.regions import Regions
         from csdtools.io.text.samples import SampleChoice
         from csdtools.pipelines.inputs import StudyFiles
 
         maps = maps or MapOptions()
         choice = SampleChoice.from_options(self.samples, self.samples_file)
-        return StudyFiles(target, reference, maps.genetic_map, maps.map_format, Regions(self.regions), choice)
+        return StudyFiles(
+            target,
+            reference,
+            maps.genetic_map,
+            maps.map_format,
+            Regions(self.regions),
+            choice,
+            sexes and sexes.sexes,
+            pedigree,
+        )
 
 
 @dataclass(frozen=True)

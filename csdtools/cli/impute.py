@@ -21,6 +21,7 @@ def run(
     fields: Annotated[
         str, Option("--fields", metavar="LIST", help="FORMAT fields among GT, DS, HDS and GP. GT is always written.")
     ] = "GT,DS",
+    sexes: groups.Sexes,
     selection: groups.Selection,
     execution: groups.SeededRun,
 ) -> None:
@@ -34,4 +35,4 @@ def run(
 
     names = format_fields([name.strip().upper() for name in fields.split(",")])
     with execution.start() as runtime:
-        impute_files(ImputeJob(selection.of(target, maps, reference), vcf.options(), names), runtime)
+        impute_files(ImputeJob(selection.of(target, maps, reference, sexes=sexes), vcf.options(), names), runtime)

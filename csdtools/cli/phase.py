@@ -37,6 +37,7 @@ def run(
         Option("--passes", metavar="N", min=1, max=MOST_PASSES, help="More passes are slower and a bit more accurate."),
     ] = DEFAULT_PASSES,
     vcf: groups.VcfOutput,
+    sexes: groups.Sexes,
     selection: groups.Selection,
     execution: groups.SeededRun,
 ) -> None:
@@ -48,8 +49,8 @@ def run(
     from csdtools.methods.phase.phaser import PhaseOptions
     from csdtools.pipelines.phase import PhaseJob, phase_files
 
-    study = selection.of(target, maps, reference)
+    study = selection.of(target, maps, reference, sexes=sexes, pedigree=pedigree)
     settings = PhaseOptions(ignore_phase=ignore_phase, keep_missing=keep_missing, passes=passes)
-    job = PhaseJob(study, vcf.options(), settings, pedigree=pedigree, scaffold=scaffold, confidence=confidence)
+    job = PhaseJob(study, vcf.options(), settings, scaffold=scaffold, confidence=confidence)
     with execution.start() as runtime:
         phase_files(job, runtime)

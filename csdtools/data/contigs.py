@@ -12,6 +12,11 @@ def bare_name(name: str) -> str:
     return "MT" if bare == "M" else bare
 
 
+def is_unplaced(name: str) -> bool:
+    """Say whether a contig is where PLINK, or a chip's maker, puts the markers that have no known place."""
+    return bare_name(name) in ("0", "00", "UN", "UNKNOWN", "NA")
+
+
 class ContigNames:
     """The contigs of one file."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from csdtools.data.arrays import Int8
-from csdtools.data.contigs import ContigNames
+from csdtools.data.contigs import ContigNames, is_unplaced
 from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMaps
 from csdtools.data.regions import Regions
 from csdtools.data.spans import Span
@@ -22,4 +22,4 @@ class Scope:
         return self.regions.on(contig, self.names)
 
     def map_of(self, contig: str) -> ContigMap:
-        return self.maps.for_contig(contig, self.names) if self.maps else ONE_CM_PER_MB
+        return self.maps.for_contig(contig, self.names) if self.maps and not is_unplaced(contig) else ONE_CM_PER_MB

@@ -19,8 +19,7 @@ from csdtools.io.vcf.reader import VariantFile
 from csdtools.methods.compare.comparison import Comparison, RecordFields
 from csdtools.methods.compare.frequencies import PanelFrequencies
 from csdtools.methods.compare.scores import ScoreSums
-from csdtools.pipelines.inputs import StudyFiles
-from csdtools.pipelines.phase import load_pedigree
+from csdtools.pipelines.inputs import StudyFiles, load_pedigree
 from csdtools.qc.study import store_genotypes
 
 _FIELDS = [("FORMAT/" if name in {"ds", "pp"} else "INFO/") + name.upper() for name in RecordFields._fields]

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from csdtools.base.choices import MapFormat
-from csdtools.base.runtime import Runtime
+from csdtools.base.runtime import Runtime, Summary
 from csdtools.data.contigs import ContigNames
+from csdtools.data.pedigree import Pedigree
 from csdtools.data.regions import Regions
 from csdtools.data.scope import Scope
 from csdtools.io.panel.reference import ReferenceFile
 from csdtools.io.text.genetic_map import GeneticMap
+from csdtools.io.text.pedigree import read_pedigree
 from csdtools.io.text.samples import SampleChoice
+from csdtools.io.text.sexes import read_sexes
 from csdtools.io.vcf.reader import VariantFile
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.study import Study, read_study
@@ -24,6 +27,8 @@ class StudyFiles:
     map_format: MapFormat | None = None
     regions: Regions = field(default_factory=lambda: Regions(None))
     samples: SampleChoice = field(default_factory=SampleChoice)
+    sexes: Path | None = None
+    pedigree: Path | None = None  # If it is a .fam, it gives the sexes too.
 
 
 class Inputs:
@@ -36,8 +41,17 @@ class Inputs:
         self._keeping = keeping
         self._reference = ReferenceFile(files.reference, runtime) if files.reference else None
         self.source = VariantFile(files.target, files.samples, keeping)
+        sexes = None
+        self.pedigree = None
+        if table := files.sexes or files.pedigree:
+            sexes = read_sexes(table, self.source.samples, is_pedigree=not files.sexes)
+        if files.pedigree:
+            has_sexes = not files.sexes and sexes is not None and bool(sexes.any())
+            self.pedigree = load_pedigree(
+                files.pedigree, self.source.samples, runtime.summary, has_sexes or files.sexes == files.pedigree
+            )
         indexed = (files.regions.text and self.source.indexed_contigs()) or []
-        self.scope = Scope(files.regions, maps, ContigNames([*self.source.header().lines("contig"), *indexed]))
+        self.scope = Scope(files.regions, maps, ContigNames([*self.source.header().lines("contig"), *indexed]), sexes)
         if len(wanted := list(filter(self.scope.spans, indexed))) == 1:
             self.source.keep_to(wanted[0])  # A job on a cluster then skips the other contigs.
 
@@ -57,3 +71,11 @@ def phase_if_needed(study: Study, runtime: Runtime) -> int:
     from csdtools.methods.phase.in_place import phase_study  # A phased target is spared the time to load this.
 
     return phase_study(study, runtime)
+
+
+def load_pedigree(path: Path, samples: list[str], summary: Summary, may_be_empty: bool = False) -> Pedigree | None:
+    """A .fam of unrelated samples `may_be_empty` of parents, if it serves for their sexes."""
+    parents = read_pedigree(path, samples, may_be_empty)
+    duos = sum(None in couple for couple in parents.values())
+    summary.counts.update(trios=len(parents) - duos, duos=duos)
+    return Pedigree.of(parents) if parents else None

@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.base.runtime import Runtime, Summary
-from csdtools.data.pedigree import Pedigree
-from csdtools.io.text.pedigree import read_pedigree
+from csdtools.base.runtime import Runtime
 from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.phased import PhasedWriter
 from csdtools.io.vcf.reader import VariantFile
@@ -26,7 +24,6 @@ class PhaseJob:
     study: StudyFiles
     output: VcfOptions
     options: PhaseOptions
-    pedigree: Path | None = None
     scaffold: Path | None = None
     confidence: bool = False
 
@@ -39,7 +36,7 @@ def phase_files(job: PhaseJob, runtime: Runtime) -> None:
     samples = inputs.source.samples
     if len(samples) == 1 and not job.study.reference:
         raise InputError(f"{inputs.source.name} has one sample, which cannot be phased alone; give a --reference")
-    pedigree = load_pedigree(job.pedigree, samples, runtime.summary) if job.pedigree else None
+    pedigree = inputs.pedigree
     scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
     study = inputs.read()
     scaffold = Scaffold(store_genotypes(scaffold_file, runtime), study) if scaffold_file else None
@@ -59,10 +56,3 @@ def phase_files(job: PhaseJob, runtime: Runtime) -> None:
             counts.update(batch_counts)
         counts.update({f"target_sites_{outcome}": count for outcome, count in phaser.match_outcomes.items()})
         counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~stored.ploidy.is_called))
-
-
-def load_pedigree(path: Path, samples: list[str], summary: Summary) -> Pedigree:
-    parents = read_pedigree(path, samples)
-    duos = sum(None in couple for couple in parents.values())
-    summary.counts.update(trios=len(parents) - duos, duos=duos)
-    return Pedigree.of(parents)

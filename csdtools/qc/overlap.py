@@ -102,10 +102,6 @@ class PanelOverlap:
     def strands(self) -> dict[str, StrandCalls]:
         return self._strands.calls(self._overall.fates[MatchOutcome.FLIPPED] / max(self._overall.shared, 1))
 
-    @property
-    def shows_flips(self) -> bool:
-        return self._overall.fates[MatchOutcome.FLIPPED] > 0
-
 
 @dataclass(frozen=True)
 class MatchedPanel:
@@ -113,7 +109,6 @@ class MatchedPanel:
 
     panel: ReferencePanel
     contigs: dict[str, PanelContig]  # These are the contigs that the target has too, by the target's names.
-    shows_flips: bool
     strands: dict[str, StrandCalls]
     names: dict[str, str]  # These are the panel's names for the contigs.
 

@@ -47,7 +47,7 @@ def mend_sex_chromosomes(
     store: GenotypeStore, names: ContigNames, stated: Int8 | None, panel: MatchedPanel | None, counts: Counter[str]
 ) -> SexCheck | None:
     """Return None if the target has no X."""
-    x = _find_x(store, names, stated is not None, panel)
+    x = _find_x(store, names, stated is not None and bool(stated.any()), panel)
     if x is None:
         return None
     stated = np.zeros(len(store.samples), np.int8) if stated is None else stated

@@ -137,4 +137,4 @@ def _match_panel(study: Study, reference: PanelSource, runtime: Runtime, keeping
             for first, last in study.scope.spans(name)
         )
         runtime.summary.counts["strand_ambiguous_sites_flipped"] += int(sum(in_spans))
-    return MatchedPanel(panel, contigs, overlap.shows_flips, strands, in_panel)
+    return MatchedPanel(panel, contigs, strands, in_panel)

@@ -64,3 +64,16 @@ def test_another_column_can_be_named(tmp_path, column):
 def test_refusals(tmp_path, text, options, words):
     with pytest.raises((InputError, UsageError), match=words):
         read(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("other", ["pop a", "Pop A.", "Pop  A"])
+def test_a_deme_that_is_spelt_in_two_ways_is_refused(tmp_path, other):
+    (tmp_path / "demes").write_text(f"S0\tPop A\nS1\t{other}\n")
+    with pytest.raises(InputError, match=f"both Pop A and {other};"):
+        DemeTable(tmp_path / "demes").read(["S0", "S1"], "in.vcf")
+
+
+def test_unicode_forms_are_one_deme_and_quotes_within_names_are_kept(tmp_path):
+    (tmp_path / "demes").write_text('"S0"\tS\u00e3o\nS"1\tSa\u0303o\nS2"\tPop "A"\n')
+    membership = DemeTable(tmp_path / "demes").read(['"S0"', 'S"1', 'S2"'], "in.vcf")
+    assert (membership.names, membership.demes.tolist()) == (["S\u00e3o", 'Pop "A"'], [0, 0, 1])

@@ -159,3 +159,15 @@ def test_a_map_without_chromosomes_serves_only_one(tmp_path):
     genetic_map.for_contig("1")
     with pytest.raises(InputError, match="needed for both 1 and 2"):
         genetic_map.for_contig("2")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "chr position rate(cM/Mb) cM\n1 1000 500 0\n1 3000 250 0\n1 7000 0 0\n",
+        "1 1000 500 0\n1 3000 250 0\n1 7000 0 0\n",
+        "1 a 0 1000\n1 lost 0 -1\n1 b 1 3000\n1 c 1.5 5000\n1 d 1.75 6000\n1 e 2 7000\n1 unplaced 0 0\n",
+    ],
+)
+def test_rates_serve_for_cm_of_zero_and_unplaced_markers_are_passed_over(tmp_path, text):
+    assert load(tmp_path, text, "1").as_written([1000, 3000, 7000]).tolist() == pytest.approx([0, 1, 2])

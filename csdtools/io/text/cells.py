@@ -38,7 +38,13 @@ def split_lines(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 def split_line(line: str, separator: str | None = None) -> list[str]:
     """Split one line into cells without padding. By default, the line shows its own separator."""
     cells = next(split_lines([line], separator or separator_of(line)))
-    return [cell.strip(' \t\xa0"') for cell in cells]
+    return [_unquoted(cell) for cell in cells]
+
+
+def _unquoted(cell: str) -> str:
+    """Remove padding, and quotes that are left at the ends. Those within a name, as in Pop "A", belong to it."""
+    inner = cell.strip(' \t\xa0"')
+    return cell.strip(" \t\xa0") if '"' in inner else inner
 
 
 def separator_of(line: str, has_numbers: bool = False) -> str:
@@ -56,7 +62,15 @@ def read_rows(path: Path, samples: Container[str]) -> list[Row]:
     rows = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         cells = [line] if line in samples else split_line(line)
-        words = [word.strip('"') for cell in cells for word in ([cell] if cell in samples else cell.split() or [""])]
+        if '"' in line:
+            # A sample's name may itself have quotes, which its writer did not escape.
+            bare = [cell.strip() for cell in line.split("\t" if "\t" in line else separator_of(line))]
+            cells = bare if any('"' in cell and cell in samples and cell not in cells for cell in bare) else cells
+        words = [
+            word if word in samples else _unquoted(word)
+            for cell in cells
+            for word in ([cell] if cell in samples else cell.split() or [""])
+        ]
         if any(words):
             rows.append(Row(number, cells, words))
     return rows

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -41,10 +42,18 @@ class DemeTable:
         deme_of: dict[str, str] = {}
         for number, cells in rows.items():
             sample = _cell(cells, sample_column)
-            deme = _cell(cells, column)
+            deme = normalize("NFC", _cell(cells, column))
             if sample in known and deme not in _UNKNOWN and deme_of.setdefault(sample, deme) != deme:
                 raise InputError(f"{self.path} line {number} gives {sample} another deme than before; correct it")
         names = list(dict.fromkeys(deme_of.values()))
+        spellings: dict[str, str] = {}
+        for name in names:
+            if (
+                other := spellings.setdefault(" ".join(normalize("NFKC", name).casefold().rstrip(".").split()), name)
+            ) != name:
+                raise InputError(
+                    f"{self.path} has both {other} and {name}; spell one deme one way, or rename one of two"
+                )
         if len(names) > MOST_DEMES:
             raise InputError(
                 f"{self.path} has {len(names):,} demes in column {column + 1}, and there may be {MOST_DEMES}; "
@@ -75,7 +84,7 @@ class DemeTable:
         if self.sizes is None:
             return np.ones(len(names))
         entries = (entry.rpartition("=") for entry in self.sizes.split(","))
-        given = {name.strip(): as_number(size) for name, _, size in entries}
+        given = {normalize("NFC", name.strip()): as_number(size) for name, _, size in entries}
         sizes = np.array([given.get(name, np.nan) for name in names])
         if not (np.all(np.isfinite(sizes) & (sizes > 0)) and sizes.max() <= 1e4 * sizes.min()):
             raise UsageError(

@@ -68,7 +68,14 @@ class GeneticMap:
         columns = [self._roles.index(role) for role in needed if role in self._roles]
         values, lines = self._table.numbers(self._parts[name], columns)
         if len(columns) == 2:
-            positions, centimorgans = values
+            is_placed = (values[0] > 0) | ((values[0] == 0) & (np.maximum.accumulate(values[0]) <= 0))
+            is_placed[-1] |= not is_placed.any()
+            positions, centimorgans = values[:, is_placed]  # PLINK gives unplaced markers a position of 0 or less.
+            if "rate" in self._roles and not centimorgans.any():
+                rates = self._table.numbers(self._parts[name], [*columns, self._roles.index("rate")])[0][2, is_placed]
+                self._refuse(rates < 0, lines[is_placed], "the rate is negative; correct or remove the line")
+                centimorgans = np.append(0, np.cumsum(rates[:-1] * np.diff(positions) / 1e6))
+            lines = lines[is_placed]
             self._refuse(np.diff(positions) < 0, lines[1:], "the position falls; sort the map by position")
             self._refuse(np.diff(centimorgans) < 0, lines[1:], "the cM value falls; correct or remove the line")
             last_of_each = np.append(np.diff(positions) > 0, True)

@@ -76,6 +76,8 @@ def _fits(texts: dict[str, list[str]], values: dict[str, Float64]) -> bool:
         return False
     if "rate" not in values:
         return True
+    if not values["cm"].any():
+        return len(np.unique(values["rate"])) > 1  # Some maps leave their cM to be worked out from their rates.
     # A column of rates, for the step before or the step after, must give the steps in cM, up to rounding.
     implied = [rates[within] * steps / 1e6 for rates in (values["rate"][:-1], values["rate"][1:])]
     return any(mostly(np.isclose(gains, expected, rtol=0.1, atol=2e-6)) for expected in implied)

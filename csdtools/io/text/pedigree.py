@@ -7,6 +7,7 @@ from pathlib import Path
 
 from csdtools.base.errors import InputError
 from csdtools.io.text.cells import Row, is_comment, read_rows
+from csdtools.io.text.families import FamilyIndex
 
 _HEADINGS = (
     {"iid", "id", "individual", "sample", "child", "kid", "offspring", "proband", "progeny", "animal"},
@@ -18,7 +19,7 @@ _LAYOUTS = "family, child, father and mother as in a PLINK .fam, or child, fathe
 type Parents = dict[int, tuple[int | None, int | None]]  # Each child's father and mother, as indices of samples.
 
 
-def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
+def read_pedigree(path: Path, samples: Sequence[str], may_be_empty: bool = False) -> Parents:
     """Parents who are not among the samples are unknown, and children with neither are left out."""
     places = {name: place for place, name in enumerate(samples)}
     rows: list[Row] = []
@@ -40,9 +41,7 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
         if width >= 4:
             layouts.append((1, 2, 3))
     readings = []
-    refusal = InputError(
-        f"{path} names no sample of the target together with a parent of it; its columns must be {_LAYOUTS}"
-    )
+    refusal = None
     for layout in layouts:
         try:
             readings.append(_read(path, rows, layout, places))
@@ -50,7 +49,11 @@ def read_pedigree(path: Path, samples: Sequence[str]) -> Parents:
             refusal = fault
     readings = sorted(filter(None, readings), key=_parents_named, reverse=True)
     if not readings:
-        raise refusal
+        if may_be_empty and not refusal:
+            return {}
+        raise refusal or InputError(
+            f"{path} names no sample of the target together with a parent of it; its columns must be {_LAYOUTS}"
+        )
     if len(readings) > 1 and _parents_named(readings[0]) == _parents_named(readings[1]):
         raise InputError(f"{path} can be read in two ways; give it a header that names the child, father and mother")
     try:
@@ -73,6 +76,7 @@ def _named_columns(cells: list[str]) -> tuple[int, ...] | None:
 
 def _read(path: Path, rows: list[Row], columns: tuple[int, ...], places: dict[str, int]) -> Parents:
     parents: Parents = {}
+    index = FamilyIndex(places, ((row.words[0], row.words[columns[0]]) for row in rows if len(row.words) > columns[0]))
     for number, _, cells in rows:
         if len(cells) <= max(columns):
             if not _names_a_sample(cells, places):
@@ -80,7 +84,7 @@ def _read(path: Path, rows: list[Row], columns: tuple[int, ...], places: dict[st
             raise InputError(f"{path} line {number} has too few columns; write 0 for a parent who is not known")
         family = cells[0] if min(columns) else None
         child, father, mother = (
-            None if i and cells[column] == "0" else _find(cells[column], family, places)
+            None if i and cells[column] == "0" else index.find(family, cells[column])
             for i, column in enumerate(columns)
         )
         if child is None:
@@ -93,10 +97,4 @@ def _read(path: Path, rows: list[Row], columns: tuple[int, ...], places: dict[st
 
 
 def _names_a_sample(cells: list[str], places: dict[str, int]) -> bool:
-    return any(_find(cell, cells[0], places) is not None for cell in cells[:8])
-
-
-def _find(name: str, family: str | None, places: dict[str, int]) -> int | None:
-    """In a VCF, PLINK joins a sample's name to that of its family, which may be the same name again."""
-    spellings = [f"{family}_{name}", name, f"{name}_{name}"] if family else [name]
-    return next((places[spelling] for spelling in spellings if spelling in places), None)
+    return any(name in places for cell in cells[:8] for name in (cell, f"{cells[0]}_{cell}", f"{cell}_{cell}"))

@@ -24,7 +24,7 @@ from csdtools.methods.phase.results import PhasedBatch, PhasedWindow
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
 from csdtools.methods.phase.stages import StagedPhasing
 from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
-from csdtools.qc.matching import MatchOutcome, match_sites
+from csdtools.qc.matching import MatchOutcome
 from csdtools.qc.study import Study
 
 
@@ -145,12 +145,12 @@ class Phaser:
                 return None, []
             target_sites = sites[part]
             panel_sites = matched.panel.sites(chunk)
-            matches = match_sites(target_sites, panel_sites)
+            matches = matched.match(self.contig, target_sites, panel_sites)
             outcomes = list(matches.fates[target_sites.between(*window.core)])
             links = [
                 link._replace(target_site=link.target_site + part.start)
                 for link in matches.links
-                if not (link.strand_ambiguous and matched.shows_flips)
+                if not link.strand_ambiguous
             ]
             if not links:
                 return None, outcomes

@@ -56,7 +56,9 @@ def test_parents_and_phase_sets_hold_across_seams_and_at_sites_that_the_panel_la
         PhaseLimits(heterozygotes=(20, 20), flank_heterozygotes=(15, 20)),
     )
     job = PhaseJob(
-        StudyFiles(study.write(tmp_path / "in.vcf"), panel), output, PhaseOptions(limits=limits), tmp_path / "trio"
+        StudyFiles(study.write(tmp_path / "in.vcf"), panel, pedigree=tmp_path / "trio"),
+        output,
+        PhaseOptions(limits=limits),
     )
     with Runtime() as runtime:
         phase_files(job, runtime)
