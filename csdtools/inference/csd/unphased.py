@@ -22,6 +22,7 @@ from csdtools.model.partition import CLASSES, END, FIRST, INNER, INNER_END, Part
 HYPOTHESES = 16  # The most phasings that are kept.
 FEWEST_DONORS_TO_GROUP = 1000
 _NEGLIGIBLE_LOSS = 1e-4
+_NEGLIGIBLE_VALUE = 2e-3  # Donors below this fraction of the mean value are grouped by their alleles alone.
 _HETEROZYGOTES_PER_GROUPING = 2  # With fewer in a block, on average, grouping costs more than it saves.
 
 
@@ -142,7 +143,7 @@ class PairWalk:
 
 
 class _DonorGroups:
-    """Donors that have the same alleles throughout a block, and that the same hypotheses favour where it starts.
+    """Donors that have the same alleles throughout a block, and values within a factor of e where it starts.
 
     All donors of a group go from a value g to (kept g + gained), so two rows can stand for them. One has their mean.
     The other starts at zero and counts as no donor, and so ends as what was gained. The kept part is then shared among
@@ -153,8 +154,10 @@ class _DonorGroups:
         self._values = values
         # The second rows of outer groups go with their first rows.
         counted = np.count_nonzero(rows.counts)
-        favoured = (values[:, :, :counted] @ prior > 1).reshape(-1, counted)
-        keys = rows.classes[:counted] << len(favoured) | 2 ** np.arange(len(favoured)) @ favoured
+        standing = (values[:, :, :counted] @ prior).reshape(-1, counted)
+        grades = np.ceil(np.log(np.maximum(standing / _NEGLIGIBLE_VALUE, 1))).astype(np.int64)
+        hashes = 37 ** np.arange(len(grades)) @ grades  # A collision only makes a coarser group within one class.
+        keys = rows.classes[:counted] << 40 | hashes % 2**40
         _, examples, group_of = np.unique(keys, return_index=True, return_inverse=True)
         self._group_of = np.resize(group_of, len(rows.counts))
         examples = np.tile(examples, 2)
