@@ -47,7 +47,7 @@ class Population:
         simulator = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
         rhos = rates * np.diff(knots)
         if self.ascertainment is None:
-            positions, alleles = self._sequence(simulator, like.observed, knots, rhos)
+            positions, alleles = self._as_called(*self._sequence(simulator, like.observed, knots, rhos), like, random)
         else:
             positions = like.positions
             places = np.interp(positions, knots, np.append(0, np.cumsum(rhos)))
@@ -62,6 +62,23 @@ class Population:
             alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
         if self.rephase and len(positions):
             alleles = self.rephase(positions, alleles)
+        return positions, alleles
+
+    def _as_called(
+        self, positions: Int64, alleles: Int8, like: HaplotypeRegion, random: np.random.Generator
+    ) -> tuple[Int64, Int8]:
+        """Add the file's false singletons, and pass the sites through its filter."""
+        if self.history.false_singletons:
+            count = random.poisson(self.history.false_singletons * self.size * len(like.observed))
+            false = np.setdiff1d(like.observed.at(random.integers(len(like.observed), size=count)), positions)
+            carriers = random.integers(self.size, size=(len(false), 1))
+            places = np.searchsorted(positions, false)
+            positions = np.insert(positions, places, false)
+            alleles = np.insert(alleles, places, np.arange(self.size) == carriers, axis=0)
+        if self.history.frequency_filter:
+            chances = self.history.frequency_filter.chances(self.size)
+            is_kept = random.random(len(positions)) < chances[alleles.sum(axis=1)]
+            return positions[is_kept], alleles[is_kept]
         return positions, alleles
 
     def _sequence(

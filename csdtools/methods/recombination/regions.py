@@ -144,6 +144,7 @@ class _RunEstimator:
             fit: dict[str, str | float] = {"region": place, "haplotypes": population.size}
             if self.study.is_sequence:
                 fit["theta"] = float(f"{population.history.theta:.3g}")
+            fit |= population.history.departures()
             if population.switches:
                 fit["switch_errors"] = round(population.switches, 4)
             self.runtime.summary.fits.append(fit)
