@@ -31,7 +31,7 @@ def page(name):
     lines += [".SH SYNOPSIS", roff(" ".join([program, *command.collect_usage_pieces(context)]))]
     lines += [".SH DESCRIPTION", *map(roff, details), roff(f"The same command is available as csdtools {name}.")]
     lines.append(".SH OPTIONS")
-    for parameter in command.get_params(context):
+    for parameter in (parameter for parameter in command.get_params(context) if not parameter.hidden):
         flags, meaning = parameter.get_help_record(context)
         lines += [".TP", f".B {roff(flags)}", roff(meaning)]
     others = ", ".join(f"csd-{other}(1)" for other in COMMANDS if other != name)

@@ -34,6 +34,14 @@ class OutputType(StrEnum):
     def from_name(cls, path: Path) -> Self:
         return cls({".bcf": "b", ".gz": "z", ".bgz": "z"}.get(path.suffix.lower(), "v"))
 
+    @classmethod
+    def of(cls, path: Path, asked: str) -> Self:
+        """Settle the type as bcftools does: a name that states the format prevails over the letter that was asked."""
+        name = path.name.lower()
+        if name.endswith((".vcf", ".vcf.gz", ".vcf.bgz")) or (name.endswith(".bcf") and asked != "u"):
+            return cls.from_name(path)
+        return cls(asked) if asked else cls.from_name(path)
+
     @property
     def is_binary(self) -> bool:
         return self in "bu"
@@ -41,6 +49,11 @@ class OutputType(StrEnum):
     @property
     def is_compressed(self) -> bool:
         return self in "zb"
+
+
+class IndexFormat(StrEnum):
+    CSI = "csi"
+    TBI = "tbi"
 
 
 class MapFormat(StrEnum):

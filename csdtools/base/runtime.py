@@ -1,15 +1,13 @@
 """What a job runs with: its threads, its seed, its open files, and where it reports."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import IO
 
-from csdtools.base.threads import Workers
-
-_SCRATCH_BYTES_IN_MEMORY = 2**25
+from csdtools.base.files import Scratch
+from csdtools.base.threads import Workers, affordable
 
 type Advance = Callable[[int], None]  # It is told each amount of a stage's work that has been done.
 
@@ -38,7 +36,9 @@ class Runtime(ExitStack):
         self.summary = Summary()
         self._show = show
         self._files = self.enter_context(ExitStack())
-        self.workers = self.enter_context(Workers(threads))
+        self.workers = self.enter_context(Workers(affordable(threads)))
+        if self.workers.count < threads:
+            self.summary.facts["threads"] = f"{self.workers.count}, since the limit on memory has no room for {threads}"
 
     def stage(self, description: str, total: int | None = None) -> Advance:
         """Announce a stage that has a `total` amount of work, if that is known."""
@@ -49,4 +49,4 @@ class Runtime(ExitStack):
 
     def scratch(self) -> IO[bytes]:
         """Open temporary storage, which moves from memory to TMPDIR once it is large."""
-        return self.keep(tempfile.SpooledTemporaryFile(_SCRATCH_BYTES_IN_MEMORY))
+        return self.keep(Scratch())

@@ -1,10 +1,27 @@
 """Spread work over threads, and return the results in an order that does not depend on the threads."""
 
+import resource
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
+
+from csdtools.base.errors import InputError
+
+# The libraries map this much address space. A thread adds its stack, a heap of its own, and a buffer for BLAS.
+_BYTES_FOR_PROCESS = 400 * 2**20
+_BYTES_FOR_THREAD = 200 * 2**20
+
+
+def address_space() -> int:
+    """Give the limit on the bytes that the process may map, as ulimit -v sets it. No limit is a huge number."""
+    return resource.getrlimit(resource.RLIMIT_AS)[0] % 2**64
+
+
+def affordable(threads: int) -> int:
+    """Keep within the limit on address space, since a thread that meets it as it starts can hang."""
+    return min(threads, max((address_space() - _BYTES_FOR_PROCESS) // _BYTES_FOR_THREAD, 1))
 
 
 class Workers:
@@ -28,7 +45,10 @@ class Workers:
             return
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(self._pool.submit(function, item))
+            try:
+                pending.append(self._pool.submit(function, item))
+            except RuntimeError:
+                raise InputError(f"the system would not start {self.count} threads; give --threads fewer") from None
             if len(pending) > 2 * self.count:
                 yield pending.popleft().result()
         while pending:

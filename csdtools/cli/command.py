@@ -13,7 +13,11 @@ from typing import Any, get_args
 
 from typer import Context
 
+from csdtools.base.errors import InputError
+from csdtools.base.threads import address_space
 from csdtools.cli.reporting import Report
+
+_LEAST_MEGABYTES = 350
 
 # No output may replace an input. A Path is taken for an input unless its annotation is marked as WRITTEN.
 WRITTEN = "written"
@@ -55,12 +59,26 @@ def _call(function: Callable[..., object], values: dict[str, Any]) -> object:
     return function(**arguments)
 
 
+def _check_memory() -> None:
+    """If BLAS finds no room for its buffer it ends the process, with no chance to remove unfinished outputs."""
+    megabytes = address_space() // 2**20
+    if megabytes < _LEAST_MEGABYTES:
+        raise InputError(
+            f"ulimit -v allows {megabytes} MB, too little to load the libraries; allow {_LEAST_MEGABYTES} MB or more"
+        )
+    if megabytes < 2**40:
+        import numpy as np
+
+        np.linalg.inv(np.eye(2))  # This claims the buffer while there is room.
+
+
 def as_command(program: str, run: Callable[..., None]) -> Callable[..., None]:
     options = list(_options(run))
 
     @wraps(run)
     def command(context: Context, **values: Any) -> None:
         with Report(program, values["quiet"]) as report:
+            _check_memory()
             invocation = Invocation(report, context.obj)
             for option in options:
                 invocation.note_files(option.annotation, values[option.name])

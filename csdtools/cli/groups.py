@@ -3,6 +3,7 @@
 The libraries behind them are loaded only when a command runs, so that --help is instant.
 """
 
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from csdtools import __version__
-from csdtools.base.choices import DataKind, MapFormat, OutputType
+from csdtools.base.choices import DataKind, IndexFormat, MapFormat, OutputType
+from csdtools.base.errors import UsageError
 from csdtools.base.runtime import Runtime
 from csdtools.cli.command import READ, WRITTEN, Invocation
 from csdtools.cli.options import Output, RegionsOption, Version, check_range
+from csdtools.io.outputs import all_or_none
 
 if TYPE_CHECKING:
     from csdtools.inference.importance_sampling import Stopping
@@ -47,10 +50,11 @@ class RunOptions:
     def start(self) -> Iterator[Runtime]:
         """Open the log and the summary, and give the job its runtime. The summary is written if the job ends well."""
         report = self.invocation.report
-        report.open_files(self.invocation.inputs, self.invocation.outputs, self.log, self.summary)
-        with Runtime(getattr(self, "threads", 1), getattr(self, "seed", 1), report.stage) as runtime:
-            yield runtime
-        report.close_with(runtime.summary)
+        with all_or_none(), report.open_files(self.invocation.inputs, self.invocation.outputs, self.log, self.summary):
+            with Runtime(getattr(self, "threads", 1), getattr(self, "seed", 1), report.stage) as runtime:
+                yield runtime
+            report.write_summary(runtime.summary)
+        report.say_summary(runtime.summary)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,15 @@ class Sexes:
 @dataclass(frozen=True)
 class Selection:
     regions: RegionsOption = None
+    regions_file: Annotated[
+        Path | None,
+        Option(
+            "--regions-file",
+            "-R",
+            metavar="FILE",
+            help="Only sites that start in the regions of this file: a .bed, or rows of chromosome and position.",
+        ),
+    ] = None
     samples: Annotated[
         str | None,
         Option(
@@ -129,9 +142,12 @@ class Selection:
         pedigree: Path | None = None,
     ) -> StudyFiles:
         from csdtools.data.regions import Regions
+        from csdtools.io.text.regions import read_regions
         from csdtools.io.text.samples import SampleChoice
         from csdtools.pipelines.inputs import StudyFiles
 
+        if self.regions is not None and self.regions_file:
+            raise UsageError("give --regions or --regions-file, not both")
         maps = maps or MapOptions()
         choice = SampleChoice.from_options(self.samples, self.samples_file)
         return StudyFiles(
@@ -139,7 +155,7 @@ class Selection:
             reference,
             maps.genetic_map,
             maps.map_format,
-            Regions(self.regions),
+            read_regions(self.regions_file) if self.regions_file else Regions(self.regions),
             choice,
             sexes and sexes.sexes,
             pedigree,
@@ -175,14 +191,19 @@ class VcfOutput:
     invocation: Invocation
     output: Output = Path("-")
     output_type: Annotated[
-        OutputType | None,
+        str | None,
         Option(
             "--output-type",
             "-O",
-            help="v: VCF, z: bgzipped VCF, b: BCF, u: uncompressed BCF. By default the output's extension decides.",
+            metavar="v|z|b|u[0-9]",
+            help="v: VCF, z: bgzipped VCF, b: BCF, u: uncompressed BCF. A digit sets the level of compression. As in "
+            "bcftools, a name that ends in .vcf, .vcf.gz or .bcf decides the type itself.",
         ),
     ] = None
-    write_index: Annotated[bool, Option("--write-index", "-W", help="Also write a CSI index.")] = False
+    write_index: Annotated[
+        bool, Option("--write-index", "-W", help="Also write a CSI index, or with -W=tbi a tabix index.")
+    ] = False
+    index_format: Annotated[IndexFormat, Option("--index-format", hidden=True)] = IndexFormat.CSI
     no_version: Annotated[bool, Option("--no-version", help="Leave the version and the command out of the header.")] = (
         False
     )
@@ -195,8 +216,15 @@ class VcfOutput:
         from csdtools.io.vcf.writer import VcfOptions
 
         provenance = {"csdtools_version": __version__, "csdtools_command": shlex.join(self.invocation.command_line)}
-        kind = self.output_type or OutputType.from_name(self.output)
-        return VcfOptions(self.output, kind, self.write_index, None if self.no_version else provenance)
+        if not (given := re.fullmatch(r"([vzbu]?)(\d?)", self.output_type or "")):
+            raise UsageError(f"--output-type is {self.output_type!r}; give v, z, b or u, and any level as in z6")
+        return VcfOptions(
+            self.output,
+            OutputType.of(self.output, given[1]),
+            self.index_format if self.write_index else None,
+            None if self.no_version else provenance,
+            int(given[2]) if given[2] else None,
+        )
 
 
 @dataclass(frozen=True)

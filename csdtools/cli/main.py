@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -54,9 +55,18 @@ def build_app(command: str | None) -> typer.Typer:
     return app
 
 
+def _spelt_out(arguments: Sequence[str]) -> list[str]:
+    """bcftools lets -W take a value or not, which typer cannot, so -W=tbi becomes two options."""
+    words = []
+    for argument in arguments:
+        index = re.fullmatch(r"(?:-W=?|--write-index=)(csi|tbi)", argument, re.IGNORECASE)
+        words += ["-W", "--index-format", index[1].lower()] if index else [argument]
+    return words
+
+
 def run(command: str | None, arguments: Sequence[str]) -> NoReturn:
     program = f"csd-{command}" if command else "csdtools"
-    build_app(command)(arguments, prog_name=program, obj=[program, *arguments])
+    build_app(command)(_spelt_out(arguments), prog_name=program, obj=[program, *arguments])
     sys.exit(0)
 
 

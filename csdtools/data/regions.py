@@ -2,12 +2,24 @@
 
 import re
 from collections.abc import Collection
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
 
 from csdtools.base.errors import InputError, UsageError
+from csdtools.data.arrays import Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.spans import LAST_POSITION, WHOLE_CONTIG, Span, merge
 
-_SPAN = re.compile(r"(.+):(\d+)(-(\d*))?")
+_NUMBER = r"(?:\d+(?:\.\d*)?(?:[eE]\+?\d{1,2})?[kKmMgG]?)"
+_SPAN = re.compile(rf"(.+):({_NUMBER})(-({_NUMBER})?)?")
+_POWERS = {"k": 3, "m": 6, "g": 9}
+
+
+def _bases(number: str) -> Fraction:
+    """Read a position such as 1e5, 100k or 1.5M."""
+    return Fraction(number.rstrip("kKmMgG")) * Fraction(10 ** _POWERS.get(number[-1].lower(), 0))
 
 
 class Regions:
@@ -22,15 +34,41 @@ class Regions:
         self.parts = [region.strip() for region in listed.split(",")]
         for region in self.parts:
             self._spans.setdefault(region, []).append(WHOLE_CONTIG)  # The name of a contig may itself hold a colon.
-            if found := _SPAN.fullmatch(region):
-                first = int(found[2])
-                last = int(found[4]) if found[4] else LAST_POSITION if found[3] else first
+            found = _SPAN.fullmatch(region)
+            numbers = [_bases(number) for number in found.group(2, 4) if number] if found else []
+            if found and not any(number % 1 for number in numbers):
+                first = int(numbers[0])
+                last = LAST_POSITION if found[3] == "-" else int(numbers[-1])
                 if last < first:
                     raise UsageError(f"the region {region} ends before it starts; write it as chr:start-end")
                 self._spans.setdefault(found[1], []).append(Span(min(first, LAST_POSITION), min(last, LAST_POSITION)))
             elif ":" in region:
                 self._unreadable[region.rpartition(":")[0]] = region
         self._names = ContigNames([*self._spans, *self._unreadable])
+
+    @classmethod
+    def of(cls, name: str, spans: dict[str, list[Span]]) -> Self:
+        """Take the regions of a file, to which messages refer by its name."""
+        regions = cls(None)
+        regions.text = name
+        regions.parts = list(spans)
+        regions._spans = {contig: merge(listed) for contig, listed in spans.items()}
+        regions._names = ContigNames(spans)
+        return regions
+
+    def lacking(self, positions: dict[str, Int64], names: ContigNames) -> list[str]:
+        """List the parts of the request in which a file, with these positions by contig, has no record."""
+
+        def has_records(part: str) -> bool:
+            name = part if names.find(part) else part.rpartition(":")[0]
+            wanted = self if name == part else Regions(part)
+            return any(
+                np.diff(np.searchsorted(positions[contig], [first, last + 1]))[0]
+                for contig in positions.keys() & names.spellings(name)
+                for first, last in wanted.on(contig, names)
+            )
+
+        return [part for part in self.parts if part and not has_records(part)]
 
     def on(self, contig: str, siblings: ContigNames | None = None) -> list[Span]:
         """List the spans on one contig in order, with those that overlap merged."""

@@ -71,6 +71,9 @@ def read_study(
     study = Study(store_genotypes(source, runtime, is_wanted), scope)
     if not study.target.contigs:
         raise scope.regions.nothing_found(source.name, met)
+    positions = {name: contig.positions for name, contig in study.target.contigs.items()}
+    if lacking := scope.regions.lacking(positions, scope.names):
+        runtime.summary.facts["regions with no record"] = name_some(lacking)
     panel = _match_panel(study, reference, runtime, keeping) if reference else None
     counts = runtime.summary.counts
     sex = mend_sex_chromosomes(study.target, scope.names, scope.sexes, panel, counts)

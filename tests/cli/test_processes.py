@@ -54,7 +54,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, panel):
     (tmp_path / "out.vcf").write_text("earlier")
     done = shell(f"ulimit -f 50; csd-impute {TARGET} --reference {panel} -o out.vcf --quiet", tmp_path)
     assert done.returncode == 1
-    assert done.stderr.startswith("csd-impute: error: out.vcf was not finished")
+    assert done.stderr.startswith("csd-impute: error: out.vcf cannot be written")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.vcf", "earlier")]
 
 

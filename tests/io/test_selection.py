@@ -40,7 +40,7 @@ def test_regions(text, contig, expected):
     assert Regions(text).on(contig) == expected
 
 
-@pytest.mark.parametrize("text", ["1:20-10", "1:5-x", "1:1e6-2e6", "1:1Mb-2Mb"])
+@pytest.mark.parametrize("text", ["1:20-10", "1:5-x", "1:1.5-2e6", "1:1Mb-2Mb"])
 def test_a_malformed_region_is_refused(text):
     with pytest.raises(UsageError, match="chr:start-end"):
         Regions(text).on("1")

@@ -1,5 +1,7 @@
 """BGZF (SAM specification, 4.1), compressed by ISA-L, which is many times faster than the zlib in pysam's htslib."""
 
+import gzip
+
 from isal import igzip_lib
 
 _BLOCK = 0xFF00  # This is htslib's size, which fits in 64 KiB even if it does not compress.
@@ -8,10 +10,12 @@ _GZIP_HEADER_LENGTH = 10
 END_OF_FILE = _HEADER + bytes.fromhex("1b0003000000000000000000")
 
 
-def compress(data: bytes | memoryview) -> bytes:
-    """Make whole blocks, so that pieces compressed apart can be written end to end."""
+def compress(data: bytes | memoryview, level: int | None = None) -> bytes:
+    """Make whole blocks, so that pieces compressed apart can be written end to end. A `level` asks for zlib's."""
     parts = []
     for start in range(0, len(data), _BLOCK):
-        body = igzip_lib.compress(data[start : start + _BLOCK], 1, igzip_lib.COMP_GZIP)[_GZIP_HEADER_LENGTH:]
+        block = data[start : start + _BLOCK]
+        member = igzip_lib.compress(block, 1, igzip_lib.COMP_GZIP) if level is None else gzip.compress(block, level)
+        body = member[_GZIP_HEADER_LENGTH:]
         parts += [_HEADER, (len(_HEADER) + 2 + len(body) - 1).to_bytes(2, "little"), body]
     return b"".join(parts)

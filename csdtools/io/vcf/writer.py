@@ -2,14 +2,15 @@
 
 import os
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from csdtools._core.vcf import reading, writing
-from csdtools.base.choices import OutputType
+from csdtools.base.choices import IndexFormat, OutputType
 from csdtools.base.errors import InputError, UsageError
 from csdtools.io.outputs import is_stream, open_output
 from csdtools.io.text.lines import one_line
@@ -23,16 +24,18 @@ COLUMNS = "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 class VcfOptions:
     path: Path
     type: OutputType
-    indexed: bool = False
+    index: IndexFormat | None = None
     provenance: Mapping[str, str] | None = None  # These become header lines that say how the file was made.
+    level: int | None = None  # This is the level of compression, as zlib numbers it.
 
     def __post_init__(self) -> None:
-        if self.indexed and (is_stream(self.path) or not self.type.is_compressed):
+        if self.index and (is_stream(self.path) or not self.type.is_compressed):
             raise UsageError("--write-index needs a compressed file; give -o a name that ends in .vcf.gz or .bcf")
 
     @property
     def index_path(self) -> Path | None:
-        return Path(f"{self.path}.csi") if self.indexed else None
+        """BCF has only the one kind of index."""
+        return self.index and Path(f"{self.path}.{IndexFormat.CSI if self.type.is_binary else self.index}")
 
 
 def definition(kind: str, name: str, number: str, type_name: str, meaning: str) -> str:
@@ -49,7 +52,10 @@ class VcfFile:
         self._file = file
         self._path = options.path
         self.is_binary = options.type.is_binary
-        self.finish = bgzf.compress if options.type.is_compressed else bytes  # Records pass through it to `write`.
+        # Records pass through this on their way to `write`.
+        self.finish: Callable[[bytes | memoryview], bytes] = bytes
+        if options.type.is_compressed:
+            self.finish = partial(bgzf.compress, level=options.level)
         self.provenance = [f"##{key}={one_line(value)}" for key, value in (options.provenance or {}).items()]
 
     def write_header(self, text: bytes) -> None:
@@ -80,7 +86,9 @@ def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
         if index and index.draft and output.draft:
             paths = os.fsencode(output.draft), os.fsencode(index.draft)
             if not writing.build_index(*paths, options.type.is_binary, threads if threads > 1 else 0):
-                raise InputError(f"{options.index_path} cannot be written; check that the disk has room")
+                raise InputError(
+                    f"{options.index_path} cannot be made; leave out --write-index, and try bcftools index"
+                )
         if output.draft:  # The index of an earlier file of this name would send readers to the wrong places.
             for suffix in (".csi", ".tbi"):
-                Path(f"{options.path}{suffix}").unlink(missing_ok=True)
+                output.outdates.append(Path(f"{options.path}{suffix}"))
