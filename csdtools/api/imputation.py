@@ -191,7 +191,8 @@ class _ImputedPart(NamedTuple):
     def of(cls, contig: str, records: ImputedRecords, table: UInt8) -> _ImputedPart:
         calls, r2 = call_alleles(records, table)
         columns = [label.rsplit(b"\t", 2) for label in records.labels]
-        sites = Sites(records.positions, records.spans, records.num_alleles, [label for label, _, _ in columns])
+        labels = [label for label, _, _ in columns]
+        sites = Sites(records.positions, records.spans, records.num_alleles, labels, records.info)
         typed = records.sources >= 0
         unphased = np.zeros((len(sites), table.shape[1] // 2), bool)
         unphased[typed] = records.unphased[records.sources[typed]]

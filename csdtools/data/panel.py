@@ -18,7 +18,7 @@ def whole_bins(span: Span) -> Span:
 
 
 class PanelChunk(NamedTuple):
-    """An entry of a panel's directory. The last three fields say where the panel keeps the chunk."""
+    """An entry of a panel's directory. The last four fields say where the panel keeps the chunk."""
 
     first: int  # These are the positions of its first and last sites.
     last: int
@@ -28,6 +28,7 @@ class PanelChunk(NamedTuple):
     offset: int = 0
     sites_length: int = 0
     haplotypes_length: int = 0
+    info_length: int = 0  # This is zero if no site of the chunk has any INFO.
 
     @classmethod
     def of(cls, sites: Sites, haplotypes: Haplotypes) -> Self:
@@ -47,6 +48,7 @@ class ReferencePanel(Protocol):
     name: str
     samples: list[str]
     contigs: dict[str, PanelContig]
+    alt_lines: dict[str, str]  # These are the ##ALT lines of the reference's header, by their IDs.
 
     def sites(self, chunk: PanelChunk) -> Sites: ...
 
@@ -63,6 +65,7 @@ class MemoryPanel:
         self.name = name
         self.samples = samples
         self.contigs: dict[str, PanelContig] = {}
+        self.alt_lines: dict[str, str] = {}
         self._chunks: list[tuple[Sites, Haplotypes]] = []
 
     def add(self, contig: str, sites: Sites, haplotypes: Haplotypes) -> None:

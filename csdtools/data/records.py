@@ -20,6 +20,7 @@ class ImputedRecords:
     patterns: Int64  # Each record has this row of `ploidies`.
     ploidies: UInt8  # [pattern, sample]
     unphased: Bool  # [source, sample]
+    info: list[bytes] | None = None  # This is the text of each record's SVLEN, SVTYPE and PR, if any has some.
 
     @property
     def num_alleles(self) -> Int16:

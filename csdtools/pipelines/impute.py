@@ -28,7 +28,8 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     inputs = Inputs(job.study, runtime)
     study = inputs.read()
     header = inputs.source.header()
-    writer.write_header(header, _contig_lengths(study, header), study.target.samples)
+    assert study.panel
+    writer.write_header(header, study.panel.panel, _contig_lengths(study, header), study.target.samples)
     phase_if_needed(study, runtime)
     for pieces in impute_study(study, runtime, writer.encode, job.limits):
         writer.write(pieces)

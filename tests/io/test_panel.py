@@ -47,10 +47,21 @@ def test_a_stored_version_1_panel_opens_whole():
     assert contents(STORED / "version1.csdp") == expected_contents(Vcf.read(STORED / "version1.vcf"))
 
 
+def test_a_stored_version_2_panel_opens_whole():
+    """These two files are never to be remade either."""
+    assert contents(STORED / "version2.csdp") == expected_contents(Vcf.read(STORED / "version2.vcf"))
+    with (STORED / "version2.csdp").open("rb") as file:
+        panel = PanelFile(file, "stored")
+        info = [panel.sites(chunk).info for chunk in panel.contigs["1"].chunks]
+    assert info == [[b"", b"SVLEN=60;SVTYPE=INS", b"SVLEN=5000", b"SVLEN=-400", b"PR"], None]
+    assert panel.alt_lines == {"INS": '##ALT=<ID=INS,Description="Insertion">'}
+
+
 @settings(max_examples=300)
 @given(st.data())
 def test_damage_is_an_error_or_harmless(tmp_path_factory, data):
-    whole = (STORED / "version1.csdp").read_bytes()
+    original = STORED / data.draw(st.sampled_from(["version1.csdp", "version2.csdp"]))
+    whole = original.read_bytes()
     at = data.draw(st.integers(0, len(whole) - 1))
     changed = whole[:at] + bytes([whole[at] ^ data.draw(st.integers(1, 255))]) + whole[at + 1 :]
     path = tmp_path_factory.getbasetemp() / "damaged.csdp"
@@ -60,7 +71,7 @@ def test_damage_is_an_error_or_harmless(tmp_path_factory, data):
     except InputError as fault:
         assert "damaged.csdp" in str(fault)
     else:  # a gzip header's date and the like carry nothing
-        assert stored == contents(STORED / "version1.csdp")
+        assert stored == contents(original)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +91,6 @@ def test_indices_out_of_range_are_caught_though_the_checksum_is_right(array, val
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
     whole = (STORED / "version1.csdp").read_bytes()
-    (tmp_path / "new.csdp").write_bytes(whole[:8] + b"\2" + whole[9:])
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    (tmp_path / "new.csdp").write_bytes(whole[:8] + b"\3" + whole[9:])
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         contents(tmp_path / "new.csdp")

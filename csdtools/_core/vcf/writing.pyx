@@ -6,8 +6,8 @@ formatted. The site columns are always written as text; for BCF, htslib turns th
 
 from cpython.buffer cimport PyBUF_READ
 from cpython.memoryview cimport PyMemoryView_FromMemory
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memchr, memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, memcpy, memset, strlen
 from pysam.libchtslib cimport *
 
 import numpy as np
@@ -16,6 +16,9 @@ from csdtools._core.simd.machine cimport CERTAIN
 from csdtools._core.vcf.bcf_bytes cimport parse_header, put_fixed_part
 from csdtools._core.vcf.putting cimport *
 from csdtools._core.vcf.record cimport *
+
+cdef extern from "htslib/hts.h" nogil:
+    int finish_index "hts_idx_finish"(hts_idx_t* index, uint64_t final_offset)
 
 cdef enum:
     GT, DS, HDS, GP, FIELDS
@@ -31,6 +34,10 @@ cdef struct Template:  # This is the samples' part of a record at which all are 
     kstring_t text
     const uint8_t* ploidy
     Py_ssize_t alts, haplotypes
+
+cdef enum:
+    INDEX_SHIFT = 14  # An index's smallest bins have 2 ** 14 bases, and each level's are eight times larger.
+    INDEX_LEVELS = 6
 
 cdef char HUNDREDTHS[2 * CERTAIN + 1][8]  # Each number is kept as text, with its length in the last byte.
 cdef int value
@@ -49,10 +56,43 @@ def build_index(bytes path, bytes index_path, bint binary, int threads):
     cdef const char* destination = index_path
     with nogil:
         if binary:
-            status = bcf_index_build3(source, destination, 14, threads)
+            status = index_bcf(source, destination, threads)
         else:
-            status = tbx_index_build3(source, destination, 14, threads, &tbx_conf_vcf)
+            status = tbx_index_build3(source, destination, INDEX_SHIFT, threads, &tbx_conf_vcf)
     return status == 0
+
+
+cdef int index_bcf(const char* source, const char* destination, int threads) noexcept nogil:
+    """htslib's own function fails on two records at position 0, and on a record far past its contig's length."""
+    cdef htsFile* file = hts_open(source, "rb")
+    if not file:
+        return -1
+    if threads:
+        hts_set_threads(file, threads)
+    cdef bcf_hdr_t* header = bcf_hdr_read(file)
+    cdef bcf1_t* record = bcf_init()
+    cdef hts_idx_t* index = NULL
+    cdef int status = -1
+    if header and record:
+        index = hts_idx_init(header.n[BCF_DT_CTG], HTS_FMT_CSI, bgzf_tell(file.fp.bgzf), INDEX_SHIFT, INDEX_LEVELS)
+    if index:
+        status = index_records(index, file, header, record) or hts_idx_save_as(index, source, destination, HTS_FMT_CSI)
+        hts_idx_destroy(index)
+    bcf_destroy(record)
+    bcf_hdr_destroy(header)
+    hts_close(file)
+    return status
+
+
+cdef int index_records(hts_idx_t* index, htsFile* file, bcf_hdr_t* header, bcf1_t* record) noexcept nogil:
+    cdef int64_t start
+    cdef int status = bcf_read(file, header, record)
+    while status == 0:
+        start = max(record.pos, 0)
+        if hts_idx_push(index, record.rid, start, start + max(record.rlen, 1), bgzf_tell(file.fp.bgzf), 1):
+            return -1
+        status = bcf_read(file, header, record)
+    return finish_index(index, bgzf_tell(file.fp.bgzf)) if status == -1 else status
 
 
 cdef class Encoder:
@@ -108,6 +148,8 @@ cdef class Encoder:
         cdef bytes joined = b"\n".join(records.labels) + b"\n"
         cdef const char* label = joined
         cdef const char* last = label + len(joined)
+        cdef bytes joined_info = b"\0".join(records.info) if records.info else bytes(positions.shape[0])
+        cdef const char* info = joined_info
         cdef const char* name = contig
         cdef Py_ssize_t name_length = len(contig)
         cdef Py_ssize_t i, length
@@ -128,16 +170,19 @@ cdef class Encoder:
                     record.alts = alts[i]
                     record.ploidy = &ploidies[patterns[i], 0]
                     record.unphased = &unphased[sources[i], 0] if sources[i] >= 0 else NULL
-                    template = self.prepare(&record, name_length + length)
+                    template = self.prepare(&record, name_length + length + strlen(info))
                     is_encoded = template != NULL
                     if is_encoded:
-                        self.describe_site(&record, template, name, name_length, positions[i], spans[i], label, length)
+                        self.describe_site(
+                            &record, template, name, name_length, positions[i], spans[i], label, length, info
+                        )
                         if self.binary:
                             is_encoded = self.add_binary(&record, template)
                         else:
                             self.add_text(&record, template)
                     i += 1
                     label += length + 1
+                    info += strlen(info) + 1
             if not is_encoded:
                 raise MemoryError(f"the record at position {positions[i - 1]} cannot be encoded")
             pieces.append(finish(PyMemoryView_FromMemory(self.out.s, self.out.l, PyBUF_READ)))
@@ -171,10 +216,11 @@ cdef class Encoder:
 
     cdef void describe_site(
         self, const Record* record, const Template* template, const char* contig, size_t contig_length,
-        int64_t position, int64_t span, const char* label, size_t length,
+        int64_t position, int64_t span, const char* label, size_t length, const char* info,
     ) noexcept nogil:
         """Write the columns up to INFO. The label runs from ID to FILTER."""
         cdef const char* ref = <const char*>memchr(label, b"\t", length) + 1
+        cdef const char* ref_end = <const char*>memchr(ref, b"\t", label + length - ref)
         cdef Py_ssize_t alt
         cdef char* at = put_char(put(self.site.s, contig, contig_length), b"\t")
         at = put_char(put(put_char(put_integer(at, position), b"\t"), label, length), b"\t")
@@ -182,8 +228,10 @@ cdef class Encoder:
             self.totals[alt] = add_up(record, alt, &self.not_reference[0], self.not_reference_count)
         at = put_statistics(at, &self.totals[0], record.alts, template.haplotypes - self.totals[0].uncalled)
         at = put(at, b";TYPED", 6) if record.unphased else put(at, b";IMPUTED", 8)
-        if span != <const char*>memchr(ref, b"\t", label + length - ref) - ref:
+        if span != ref_end - ref or (info[0] and ref_end[1] == b"<"):
             at = put_integer(put(at, b";END=", 5), position + span - 1)
+        if info[0]:
+            at = put(put_char(at, b";"), info, strlen(info))
         at[0] = 0
         self.site.l = at - self.site.s
 

@@ -41,7 +41,8 @@ class PanelPacker:
             sites += packed.chunk.sites
             advance(packed.chunk.sites)
         header = self._source.header()
-        writer.finish(self._source.samples, {name: header.contig_length(name) for name in writer.chunks})
+        lengths = {name: header.contig_length(name) for name in writer.chunks}
+        writer.finish(self._source.samples, lengths, header.lines("ALT"))
         return sites
 
     def _from_stream(self, workers: Workers) -> Iterator[_Packed]:

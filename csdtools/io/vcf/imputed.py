@@ -1,11 +1,14 @@
 """Write imputed records as VCF or BCF."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from csdtools._core.vcf import writing
 from csdtools.base.errors import UsageError
 from csdtools.base.threads import per_thread
 from csdtools.data.arrays import UInt8
+from csdtools.data.panel import ReferencePanel
 from csdtools.data.records import ImputedRecords
 from csdtools.io.vcf.reader import MAX_ALLELES, Header, HeaderLine, as_bytes
 from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text
@@ -20,6 +23,12 @@ _INFO = {
     "IMPUTED": ("0", "Flag", "The site is only in the reference"),
     "END": ("1", "Integer", "Last position of the variant"),
 }
+_KEPT_INFO = {
+    "SVLEN": (".", "Integer", "Length of each structural variant"),
+    "SVTYPE": ("1", "String", "Type of the structural variant"),
+    "PR": ("0", "Flag", "REF is provisional, and may not be the base of the reference genome"),
+}
+_VALID_KEPT_INFO = re.compile(rb"SVLEN=[-.,0-9]+|SVTYPE=[^\s=]+|PR")
 FORMAT_FIELDS = {
     "GT": ("1", "String", "Genotype"),
     "DS": ("A", "Float", "Expected count of each ALT"),
@@ -42,18 +51,32 @@ def _with_length(contig: HeaderLine, length: int | None) -> str:
     return f"##contig=<{','.join(fields)}>"
 
 
+def _valid_fields(info: bytes) -> bytes:
+    """Leave out the fields that an input defines otherwise than our header does."""
+    return info and b";".join(filter(_VALID_KEPT_INFO.fullmatch, info.split(b";")))
+
+
 class ImputedWriter:
     def __init__(self, file: VcfFile, fields: Sequence[str]) -> None:
         self._file = file
         self._fields = format_fields(fields)
 
-    def write_header(self, target: Header, contig_lengths: Mapping[str, int | None], samples: list[str]) -> None:
+    def write_header(
+        self, target: Header, panel: ReferencePanel, contig_lengths: Mapping[str, int | None], samples: list[str]
+    ) -> None:
         """`contig_lengths` take the place of those in the target's header."""
-        lines = ["##fileformat=VCFv4.2", *target.lines("FILTER").values(), *target.lines("ALT").values()]
+        # GP is on the Phred scale up to VCF 4.2, which more programs read, and is a probability from 4.3 on.
+        version = "4.3" if "GP" in self._fields else "4.2"
+        alt_lines = panel.alt_lines | target.lines("ALT")
+        lines = [f"##fileformat=VCFv{version}", *target.lines("FILTER").values(), *alt_lines.values()]
+        has_kept_info = not _KEPT_INFO.keys().isdisjoint(target.definitions["INFO"]) or any(
+            chunk.info_length for contig in panel.contigs.values() for chunk in contig.chunks
+        )
+        info = _INFO | _KEPT_INFO if has_kept_info else _INFO
         for name, line in target.definitions["contig"].items():
             length = contig_lengths.get(name, target.contig_length(name))
             lines.append(line.text if length == target.contig_length(name) else _with_length(line, length))
-        for kind, fields in ("INFO", _INFO), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
+        for kind, fields in ("INFO", info), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
             lines += [definition(kind, name, *details) for name, details in fields.items()]
         site_header = as_bytes("\n".join([*lines, *self._file.provenance, COLUMNS]))
         self._encoder = per_thread(
@@ -63,6 +86,8 @@ class ImputedWriter:
 
     def encode(self, contig: str, records: ImputedRecords, probabilities: UInt8) -> list[bytes]:
         """Encode records as the bytes to write. Threads may call this at once."""
+        if records.info:
+            records = replace(records, info=list(map(_valid_fields, records.info)))
         return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
 
     def write(self, pieces: list[bytes]) -> None:

@@ -121,6 +121,7 @@ class RecordAssembler:
             patterns=patterns[order],
             ploidies=self._ploidy.patterns,
             unphased=unphased,
+            info=sites[order].info if sites.info else None,
         )
         counts = {
             "records": len(sites),
