@@ -1,0 +1,125 @@
+"""The verdict that opens the page: what is wrong, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from csdtools.data.quality import (
+    LOW_SAMPLE_CALL_RATE,
+    LOW_SITE_CALL_RATE,
+    SampleWarning,
+    SiteWarning,
+    StudyQuality,
+)
+
+type Level = Literal["act", "check", "handled"]
+
+_MANY_SITES = 0.01  # Over this share of sites with odd frequencies points to ancestry, and not to bad probes.
+_SHORT_STUDY = 50_000_000  # Over fewer bases, siblings can have the same genotypes.
+
+
+class Finding(NamedTuple):
+    level: Level
+    section: str  # This is the part of the page that has the details.
+    fact: str
+    advice: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def findings(quality: StudyQuality) -> list[Finding]:
+    """List the most pressing first."""
+    every = [*_of_samples(quality), *_of_sites(quality), *_of_regions(quality)]
+    return sorted(every, key=lambda finding: ["act", "check", "handled"].index(finding.level))
+
+
+def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
+    is_short = quality.bases < _SHORT_STUDY
+    texts = {
+        SampleWarning.OTHER_SEX: Finding(
+            "act",
+            "sex",
+            "Calls on X contradict the stated sex in {}.",
+            "Look for a mix-up of samples, and then correct the sex or leave the sample out.",
+        ),
+        SampleWarning.MENDEL_ERRORS: Finding(
+            "act",
+            "mendel",
+            "The stated parents do not fit {}.",
+            "Correct the pedigree before you phase with it.",
+        ),
+        SampleWarning.DUPLICATE: Finding(
+            "check" if is_short else "act",
+            "duplicates",
+            "The genotypes of another sample are repeated in {}.",
+            "Keep one of each group for association tests, unless they are twins."
+            + " Over a stretch as short as this, siblings can match too." * is_short,
+        ),
+        SampleWarning.LOW_CALL_RATE: Finding(
+            "check",
+            "samples",
+            f"The call rate is under {LOW_SAMPLE_CALL_RATE:.0%} in {{}}.",
+            "Leave them out with --samples-file ^FILE, unless they were typed on another chip.",
+        ),
+        SampleWarning.HIGH_HETEROZYGOSITY: Finding(
+            "check",
+            "samples",
+            "Heterozygosity is unusually high in {}.",
+            "Unless ancestry explains it, suspect contaminated DNA, and leave them out.",
+        ),
+        SampleWarning.LOW_HETEROZYGOSITY: Finding(
+            "check",
+            "samples",
+            "Heterozygosity is unusually low in {}.",
+            "Unless inbreeding or ancestry explains it, suspect poor DNA, and leave them out.",
+        ),
+    }
+    for warning, finding in texts.items():
+        if count := int(quality.samples.warnings[warning].sum()):
+            yield finding._replace(fact=finding.fact.format(counted(count, "sample")))
+
+
+def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
+    digest = quality.sites
+    is_widespread = digest.warnings[SiteWarning.FREQUENCY_DIFFERS] > max(_MANY_SITES * digest.used, 10)
+    texts = {
+        SiteWarning.FREQUENCY_DIFFERS: (
+            "The allele frequency is far from the panel's at {}.",
+            "So many usually mean that the study and the panel differ in ancestry. Keep the sites, and use a closer "
+            "panel if there is one."
+            if is_widespread
+            else "Unless ancestry or selection explains it, the calls are wrong; remove these sites.",
+        ),
+        SiteWarning.LOW_CALL_RATE: (
+            f"The call rate is under {LOW_SITE_CALL_RATE:.0%} at {{}}.",
+            "Remove them, unless the study joins several chips.",
+        ),
+        SiteWarning.EXCESS_HETEROZYGOTES: (
+            "There are far too many heterozygotes at {}.",
+            "Unless the samples are hybrids, the calls mix two copies of a sequence; remove these sites.",
+        ),
+        SiteWarning.MENDEL_ERRORS: (
+            "Several families have Mendel errors at {}.",
+            "If the pedigree is right, remove these sites.",
+        ),
+        SiteWarning.FAILS_FILTER: ("FILTER is not passed at {}.", "Check that your caller meant to reject them."),
+    }
+    for warning, (fact, advice) in texts.items():
+        if count := digest.warnings[warning]:
+            yield Finding("check", "warnings", fact.format(counted(count, "site")), advice)
+    if digest.repaired:
+        fact = f"Repairs made {counted(digest.repaired, 'site')} match the panel."
+        yield Finding("handled", "sites", fact, "csd-impute makes these repairs itself, so leave the file as it is.")
+    if unused := digest.total - digest.used - digest.outcomes["reference_block"]:
+        fact = f"Imputation gets no evidence from {counted(unused, 'site')} of {digest.total:,}."
+        if unused > digest.used:
+            yield Finding("check", "sites", fact, "Check that the panel covers your chromosomes, in the same build.")
+        else:
+            yield Finding("handled", "sites", fact, "They are set aside, and need nothing from you.")
+
+
+def _of_regions(quality: StudyQuality) -> Iterator[Finding]:
+    if count := sum(region.has_too_few for region in quality.regions):
+        fact = f"Too few sites are typed in {counted(count, 'region')}."
+        yield Finding("check", "regions", fact, "Expect poor imputation there, and filter the result by R2.")

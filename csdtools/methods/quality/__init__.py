@@ -1,0 +1,1 @@
+"""The statistics of csd-qc, by site, sample and region."""
