@@ -26,6 +26,7 @@ COMMANDS = (
     "migration",
     "panel",
     "phase",
+    "qc",
     "rho",
     "tmrca",
     "trees",

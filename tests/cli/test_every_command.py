@@ -25,6 +25,7 @@ LINES = {
     "migration": "--demes demes --map map --mask mask",
     "panel": "",
     "phase": "--map map --ignore-phase --passes 2 --no-version",
+    "qc": "--reference panel.vcf --per-sample samples.tsv",
     "rho": "--mask mask --method pcl --uncalibrated",
     "tmrca": "--map map --mask mask --pairs all --step 100000",
     "trees": "--map map --mask mask --step 100000",
@@ -76,6 +77,8 @@ class Place:
         data = (self.folder / "out").read_bytes()
         if command == "panel":
             return [(row[1], row[4]) for row in contents(self.folder / "out")[1]]
+        if command == "qc":  # The page names the input file.
+            return (self.folder / "samples.tsv").read_text()
         if data.startswith(b"##"):
             return [(row.pos, row.genotypes) for row in Vcf.parse(data.decode()).rows]
         return data.decode()

@@ -11,7 +11,7 @@ from csdtools.io.vcf.reader import as_text
 
 NOT_KNOWN = "NA"
 SITE_COLUMNS = (
-    *("chrom", "pos", "id", "ref", "alt", "filter", "outcome", "warnings", "call_rate", "heterozygosity"),
+    *("#chrom", "pos", "id", "ref", "alt", "filter", "outcome", "warnings", "call_rate", "heterozygosity"),
     *("frequency", "repaired_frequency", "reference_frequency", "flip_probability", "mendel_errors"),
 )
 SAMPLE_COLUMNS = (
@@ -19,7 +19,7 @@ SAMPLE_COLUMNS = (
     *("duplicate_of", "concordance", "mendel_errors", "mendel_error_rate"),
 )
 REGION_COLUMNS = (
-    *("chrom", "start", "end", "warnings", "sites", "typed_sites", "reference_sites", "call_rate", "heterozygosity"),
+    *("#chrom", "start", "end", "warnings", "sites", "typed_sites", "reference_sites", "call_rate", "heterozygosity"),
     "poorly_called_samples",
 )
 _SEXES = NOT_KNOWN, "male", "female"
@@ -66,7 +66,7 @@ def region_rows(regions: Iterable[RegionQuality]) -> TableRows:
     for region in regions:
         yield (
             region.contig,
-            region.first,
+            max(region.first - 1, 0),  # This counts from zero, as in BED.
             region.last,
             "too_few_typed_sites" if region.has_too_few else ".",
             region.sites,

@@ -3,17 +3,23 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from csdtools.data.contigs import name_some
 from csdtools.data.quality import (
+    FAR_FREQUENCIES,
+    FREQUENCY_STEPS,
     LOW_SAMPLE_CALL_RATE,
     LOW_SITE_CALL_RATE,
     SampleWarning,
+    SiteDigest,
     SiteWarning,
     StudyQuality,
 )
 
 type Level = Literal["act", "check", "handled"]
 
-_MANY_SITES = 0.01  # Over this share of sites with odd frequencies points to ancestry, and not to bad probes.
+_MANY_SITES = 0.01
 _SHORT_STUDY = 50_000_000  # Over fewer bases, siblings can have the same genotypes.
 
 
@@ -52,7 +58,7 @@ def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
         SampleWarning.DUPLICATE: Finding(
             "check" if is_short else "act",
             "duplicates",
-            "The genotypes of another sample are repeated in {}.",
+            "An earlier sample has the same genotypes as {}.",
             "Keep one of each group for association tests, unless they are twins."
             + " Over a stretch as short as this, siblings can match too." * is_short,
         ),
@@ -82,13 +88,12 @@ def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
 
 def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
     digest = quality.sites
-    is_widespread = digest.warnings[SiteWarning.FREQUENCY_DIFFERS] > max(_MANY_SITES * digest.used, 10)
     texts = {
         SiteWarning.FREQUENCY_DIFFERS: (
             "The allele frequency is far from the panel's at {}.",
             "So many usually mean that the study and the panel differ in ancestry. Keep the sites, and use a closer "
             "panel if there is one."
-            if is_widespread
+            if _differs_in_ancestry(digest)
             else "Unless ancestry or selection explains it, the calls are wrong; remove these sites.",
         ),
         SiteWarning.LOW_CALL_RATE: (
@@ -114,12 +119,25 @@ def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
     if unused := digest.total - digest.used - digest.outcomes["reference_block"]:
         fact = f"Imputation gets no evidence from {counted(unused, 'site')} of {digest.total:,}."
         if unused > digest.used:
-            yield Finding("check", "sites", fact, "Check that the panel covers your chromosomes, in the same build.")
+            yield Finding("check", "sites", fact, "That is usual for sequences. For a chip, check the genome build.")
         else:
             yield Finding("handled", "sites", fact, "They are set aside, and need nothing from you.")
 
 
+def _differs_in_ancestry(digest: SiteDigest) -> bool:
+    """Drift moves many sites far, and even more of them half as far. Bad probes leave the other sites in place."""
+    steps = np.arange(FREQUENCY_STEPS + 1)
+    distances = np.abs(steps[:, None] - steps) / FREQUENCY_STEPS
+    is_half_as_far = (distances > FAR_FREQUENCIES / 2) & (distances <= FAR_FREQUENCIES)
+    far = digest.warnings[SiteWarning.FREQUENCY_DIFFERS]
+    return bool(max(_MANY_SITES * digest.used, 10) < far < digest.frequency_grid[1][:, is_half_as_far].sum())
+
+
 def _of_regions(quality: StudyQuality) -> Iterator[Finding]:
+    covered = {region.contig for region in quality.regions if region.panel_sites != 0}
+    if lacking := dict.fromkeys(region.contig for region in quality.regions if region.contig not in covered):
+        fact = f"The panel has no sites on {counted(len(lacking), 'contig')} of the study: {name_some(lacking)}."
+        yield Finding("check", "sites", fact, "Nothing is imputed there, unless you give a panel that has them.")
     if count := sum(region.has_too_few for region in quality.regions):
         fact = f"Too few sites are typed in {counted(count, 'region')}."
         yield Finding("check", "regions", fact, "Expect poor imputation there, and filter the result by R2.")

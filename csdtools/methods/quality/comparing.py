@@ -81,6 +81,7 @@ class ContigComparer:
         doubtful = [link.target_site for link in matches.links if link.strand_ambiguous]
         comparison.outcomes[doubtful] = STRAND_IN_DOUBT
         comparison.is_used[doubtful] = False
+        comparison.frequencies[doubtful] = np.nan
 
 
 def _note_frequencies(

@@ -30,6 +30,8 @@ def region_width(study: Study) -> int:
     bases = 0
     sites = 0
     for name, contig in study.target.contigs.items():
+        if study.panel and not study.panel.chunks(name):
+            continue  # Nothing will be imputed here.
         for span in extents(study, name):
             bases += span.last - span.first + 1
             sites += int(np.count_nonzero((contig.positions >= span.first) & (contig.positions <= span.last)))

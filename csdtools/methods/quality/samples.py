@@ -11,7 +11,8 @@ from csdtools.data.quality import HIGH_MENDEL_RATE, LOW_SAMPLE_CALL_RATE, NOBODY
 from csdtools.methods.quality.counting import CallCounts, share
 from csdtools.methods.quality.duplicates import Fingerprints
 from csdtools.methods.quality.sites import BEYOND_CHANCE
-from csdtools.qc.sex import FEMALE, MALE, SexCheck
+from csdtools.qc.sex import FEMALE, MALE
+from csdtools.qc.study import Study
 
 _FEWEST_SAMPLES = 10  # Fewer do not show what heterozygosity is usual.
 _FEWEST_ERRORS = 5
@@ -32,13 +33,15 @@ class SampleTotals:
         return cls(CallCounts.zeros(samples), CallCounts.zeros(samples), Fingerprints(samples))
 
 
-def judge_samples(
-    names: list[str], totals: SampleTotals, sex: SexCheck | None, pedigree: Pedigree | None
-) -> SampleQuality:
+def judge_samples(study: Study, totals: SampleTotals, pedigree: Pedigree | None) -> SampleQuality:
+    names = study.target.samples
+    sex = study.sex
     call_rates = share(totals.calls.called, totals.sites)
     heterozygosities = share(totals.calls.heterozygous, totals.calls.diploid)
     deviations = _deviations(heterozygosities, totals.calls.diploid)
-    stated, called = (sex.stated, sex.called) if sex else np.zeros((2, len(names)), np.int8)
+    unknown = np.zeros(len(names), np.int8)
+    stated = unknown if study.scope.sexes is None else study.scope.sexes
+    called = sex.called if sex else unknown
     duplicate_of, concordances = totals.fingerprints.duplicates()
     errors = np.full(len(names), np.nan)
     if pedigree:
@@ -54,7 +57,17 @@ def judge_samples(
     }
     on_x = sex.heterozygosity if sex else np.full(len(names), np.nan)
     return SampleQuality(
-        names, call_rates, heterozygosities, stated, called, on_x, duplicate_of, concordances, errors, error_rates, warnings
+        names,
+        call_rates,
+        heterozygosities,
+        stated,
+        called,
+        on_x,
+        duplicate_of,
+        concordances,
+        errors,
+        error_rates,
+        warnings,
     )
 
 

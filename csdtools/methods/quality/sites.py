@@ -79,7 +79,7 @@ def add_to_digest(digest: SiteDigest, quality: SiteQuality) -> None:
                 counts[kind] += len(sites)
     agreements = np.where(comparison.is_repaired, Agreement.REPAIRED, Agreement.AS_GIVEN)
     agreements[quality.warnings[SiteWarning.FREQUENCY_DIFFERS]] = Agreement.DIFFERS
-    is_compared = np.isfinite(comparison.panel_frequencies)
+    is_compared = np.isfinite(comparison.frequencies + comparison.panel_frequencies)
     for grid, frequencies in zip(digest.frequency_grid, [quality.frequencies, comparison.frequencies], strict=True):
         points = np.stack([comparison.panel_frequencies[is_compared], frequencies[is_compared]])
         columns, rows = np.rint(points.clip(0, 1) * FREQUENCY_STEPS).astype(np.int64)

@@ -42,7 +42,7 @@ def survey_study(
         target.name,
         study.panel.panel.name if study.panel else None,
         survey.digest,
-        judge_samples(target.samples, survey.totals, study.sex, pedigree),
+        judge_samples(study, survey.totals, pedigree),
         mark_sparse(regions),
         study.sex is not None,
         survey.totals.fingerprints.are_telling,

@@ -1,0 +1,83 @@
+"""Report on the quality of a study, as a page and as tables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from csdtools.base.runtime import Runtime
+from csdtools.data.pedigree import Pedigree
+from csdtools.data.quality import ImputationQuality, SiteQuality, StudyQuality
+from csdtools.io.outputs import open_output
+from csdtools.io.report import rows
+from csdtools.io.tables.table import Table, open_table
+from csdtools.methods.quality.imputation import bin_by_frequency
+from csdtools.methods.quality.survey import survey_study
+from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.qc.study import Study
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    page: Path
+    sites: Path | None = None
+    samples: Path | None = None
+    regions: Path | None = None
+
+
+class ReportOutputs:
+    """The files are opened before the work, so that one that cannot be written is refused at once."""
+
+    def __init__(self, files: ReportFiles, runtime: Runtime) -> None:
+        def table(path: Path | None, columns: tuple[str, ...]) -> Table | None:
+            if path is None:
+                return None
+            opened = runtime.keep(open_table(path))
+            opened.write([columns])
+            return opened
+
+        self.page = runtime.keep(open_output(files.page)).file
+        self.sites = table(files.sites, rows.SITE_COLUMNS)
+        self.samples = table(files.samples, rows.SAMPLE_COLUMNS)
+        self.regions = table(files.regions, rows.REGION_COLUMNS)
+
+
+def qc_files(study_files: StudyFiles, report_files: ReportFiles, runtime: Runtime) -> None:
+    outputs = ReportOutputs(report_files, runtime)
+    inputs = Inputs(study_files, runtime)
+    quality = write_report(inputs.read(), outputs, runtime, pedigree=inputs.pedigree)
+    counts = runtime.summary.counts
+    counts["samples"] = len(quality.samples.names)
+    counts["sites"] = quality.sites.total
+    counts["regions_with_too_few_typed_sites"] = sum(region.has_too_few for region in quality.regions)
+    for outcome, count in quality.sites.outcomes.items():
+        counts[f"target_sites_{outcome}"] = count
+    for warning, count in quality.sites.warnings.items():
+        counts[f"site_warning_{warning}"] = count
+    for warning, flags in quality.samples.warnings.items():
+        counts[f"sample_warning_{warning}"] = int(flags.sum())
+
+
+def write_report(
+    study: Study,
+    outputs: ReportOutputs,
+    runtime: Runtime,
+    *,
+    pedigree: Pedigree | None = None,
+    imputation: ImputationQuality | None = None,
+) -> StudyQuality:
+    """Write the page and the tables. The page shows the counts that the run's summary has so far."""
+    from csdtools.io.report.page import render_page  # A run that is refused is spared the time to load matplotlib.
+
+    def take_sites(sites: SiteQuality) -> None:
+        if outputs.sites:
+            outputs.sites.write(rows.site_rows(sites))
+
+    quality = survey_study(study, runtime, pedigree, take_sites)
+    runtime.stage("writing the report")
+    if outputs.samples:
+        outputs.samples.write(rows.sample_rows(quality.samples))
+    if outputs.regions:
+        outputs.regions.write(rows.region_rows(quality.regions))
+    bins = bin_by_frequency(imputation) if imputation else None
+    outputs.page.write(render_page(quality, runtime.summary.counts, bins))
+    outputs.page.flush()  # A full disk then shows before any table takes its name.
+    return quality
