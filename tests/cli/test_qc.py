@@ -117,18 +117,16 @@ def test_frequencies_of_several_alts_and_of_missing_calls_in_the_panel(tmp_path)
 
 def test_bad_probes_and_a_gap(tmp_path, target, panel):
     rows = [row for row in target.rows if not 400_000 < row.pos <= 600_000]
-    wrong, patchy, collapsed = [
+    wrong, patchy = [
         i for i, row in enumerate(rows) if COMPLEMENT[row.ref] != row.alt and 0.1 < row.dosages.mean() < 0.4
-    ][:3]
+    ][:2]
     rows[wrong] = inverted(rows[wrong])
     rows[patchy] = replace(rows[patchy], cells=["./."] * 10 + rows[patchy].cells[10:])
-    rows[collapsed] = replace(rows[collapsed], cells=["0|1"] * len(target.samples))
     result = Result(tmp_path, replace(target, rows=rows), "--reference", panel)
     warnings = warned(result.sites, "pos")
-    assert len(warnings) == 3
+    assert len(warnings) == 2
     assert warnings[str(rows[wrong].pos)] == "frequency_differs_from_reference"
     assert warnings[str(rows[patchy].pos)] == "low_call_rate"
-    assert "excess_heterozygotes" in warnings[str(rows[collapsed].pos)]
     sparse = [row for row in result.regions if row["warnings"] == "too_few_typed_sites"]
     assert (sparse[0]["start"], sparse[-1]["end"]) == ("400000", "600000")
 
@@ -141,6 +139,7 @@ def test_faults_of_samples(tmp_path):
     haplotypes[:, 11] = haplotypes[:, 5]
     haplotypes[:900, 6, 0] = haplotypes[:900, 6, 1]
     haplotypes[:900:2, 7] = 0, 1
+    haplotypes[1] = 0, 1
     haplotypes[900:, ::2, 0] = haplotypes[900:, ::2, 1]
     rows = [Row("1" if site < 900 else "X", 100_000 * (site + 1), ".", "A", "G", []) for site in range(1200)]
     vcf = Vcf([], rows).with_haplotypes(haplotypes).unphased()
@@ -158,10 +157,13 @@ def test_faults_of_samples(tmp_path):
         "S20": "calls_contradict_sex",
     }
     assert (result.samples[11]["duplicate_of"], result.samples[8]["call_rate"]) == ("S5", "0.8")
-    assert [row["called_sex"] for row in result.samples] == ["male", "female"] * 20
+    sexes = ["male", "female"] * 20
+    sexes[6] = "NA"  # An inbred sample's X is homozygous whatever its sex.
+    assert [row["called_sex"] for row in result.samples] == sexes
+    assert warned(result.sites, "pos") == {"200000": "excess_heterozygotes"}
     assert result.samples[2]["mendel_errors"] == "0"
     assert column(result.sites, "mendel_errors").sum() == int(result.samples[3]["mendel_errors"])
-    assert "6 points to look at" in result.page.text
+    assert "7 points to look at" in result.page.text
 
 
 def test_regions_and_samples_can_be_chosen(tmp_path, target, panel):

@@ -35,7 +35,8 @@ class ContigComparer:
         self._contig = contig
         # A chunk of the panel may reach into several regions, and is read only once.
         panel = matched.panel
-        self._sites = sites = lru_cache(1)(panel.sites)
+        sites = lru_cache(1)(panel.sites)
+        self._sites = sites
         self._frequencies = lru_cache(1)(lambda chunk: _allele_frequencies(panel.haplotypes(chunk, sites(chunk))))
 
     def compare(self, counted: CountedSites, span: Span) -> tuple[PanelComparison, int]:
