@@ -205,3 +205,21 @@ def test_the_page_of_an_imputation_has_r2_by_frequency(tmp_path, panel):
         write_report(study, outputs, runtime, imputation=imputation)
     row = re.search(r"2 to 5%.*?</tr>", (tmp_path / "page.html").read_text(), re.DOTALL)[0]
     assert re.findall(r"<td>(.*?)</td>", row) == ["2", "0.550", "50.0%", "50.0%", "1", "0.700"]
+
+
+def test_another_population_is_not_blamed_on_bad_probes(tmp_path):
+    random = np.random.default_rng(2)
+    frequencies = random.uniform(0.1, 0.9, (600, 1, 1))
+    drifted = random.beta(6 * frequencies, 6 * (1 - frequencies))
+    sites = Vcf([], [Row("1", 1000 * (site + 1), ".", "A", "G", []) for site in range(600)])
+    panel, study = (sites.with_haplotypes(1 * (random.random((600, 100, 2)) < p)) for p in (frequencies, drifted))
+    result = Result(tmp_path, study, "--reference", panel.write(tmp_path / "panel.vcf"))
+    assert "Keep the sites" in result.page.text
+
+
+def test_females_lose_no_call_rate_on_y(tmp_path):
+    rows = [Row("1", pos, ".", "A", "G", ["0/1"] * 8) for pos in range(1, 21)]
+    rows += [Row("Y", pos, ".", "A", "G", ["1", "."] * 4) for pos in range(1, 21)]
+    result = Result(tmp_path, Vcf(list("abcdefgh"), rows))
+    assert {row["call_rate"] for row in result.sites + result.samples + result.regions} == {"1"}
+    assert {row["poorly_called_samples"] for row in result.regions} == {"0"}

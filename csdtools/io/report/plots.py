@@ -127,6 +127,7 @@ def regions(qualities: Sequence[RegionQuality]) -> str:
     panels[0].set_ylim(-0.07 * most, 1.07 * most)
     panels[0].yaxis.set_major_locator(MaxNLocator(4, integer=True))
     panels[1].set_ylim(min(panels[1].get_ylim()[0], 0.9), 1 + max(1 - panels[1].get_ylim()[0], 0.1) / 15)
+    panels[1].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     panels[1].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.align_ylabels()
     return _as_url(figure)

@@ -58,7 +58,7 @@ def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
         SampleWarning.DUPLICATE: Finding(
             "check" if is_short else "act",
             "duplicates",
-            "An earlier sample has the same genotypes as {}.",
+            "The study has duplicates, with {} too many.",
             "Keep one of each group for association tests, unless they are twins."
             + " Over a stretch as short as this, siblings can match too." * is_short,
         ),
@@ -66,19 +66,19 @@ def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
             "check",
             "samples",
             f"The call rate is under {LOW_SAMPLE_CALL_RATE:.0%} in {{}}.",
-            "Leave them out with --samples-file ^FILE, unless they were typed on another chip.",
+            "Leave such samples out with --samples-file ^FILE, unless they were typed on another chip.",
         ),
         SampleWarning.HIGH_HETEROZYGOSITY: Finding(
             "check",
             "samples",
             "Heterozygosity is unusually high in {}.",
-            "Unless ancestry explains it, suspect contaminated DNA, and leave them out.",
+            "Unless ancestry explains it, suspect contaminated DNA, and leave such samples out.",
         ),
         SampleWarning.LOW_HETEROZYGOSITY: Finding(
             "check",
             "samples",
             "Heterozygosity is unusually low in {}.",
-            "Unless inbreeding or ancestry explains it, suspect poor DNA, and leave them out.",
+            "Unless inbreeding or ancestry explains it, suspect poor DNA, and leave such samples out.",
         ),
     }
     for warning, finding in texts.items():
@@ -94,19 +94,19 @@ def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
             "So many usually mean that the study and the panel differ in ancestry. Keep the sites, and use a closer "
             "panel if there is one."
             if _differs_in_ancestry(digest)
-            else "Unless ancestry or selection explains it, the calls are wrong; remove these sites.",
+            else "Unless ancestry or selection explains it, the calls are wrong; remove such sites.",
         ),
         SiteWarning.LOW_CALL_RATE: (
             f"The call rate is under {LOW_SITE_CALL_RATE:.0%} at {{}}.",
-            "Remove them, unless the study joins several chips.",
+            "Remove such sites, unless the study joins several chips.",
         ),
         SiteWarning.EXCESS_HETEROZYGOTES: (
             "There are far too many heterozygotes at {}.",
-            "Unless the samples are hybrids, the calls mix two copies of a sequence; remove these sites.",
+            "Unless the samples are hybrids, the calls mix two copies of a sequence; remove such sites.",
         ),
         SiteWarning.MENDEL_ERRORS: (
             "Several families have Mendel errors at {}.",
-            "If the pedigree is right, remove these sites.",
+            "If the pedigree is right, remove such sites.",
         ),
         SiteWarning.FAILS_FILTER: ("FILTER is not passed at {}.", "Check that your caller meant to reject them."),
     }
