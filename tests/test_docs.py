@@ -49,7 +49,8 @@ def test_the_task_of_the_slurm_array_runs(tmp_path, panel):
     assert shell(f"csd-chunk study.bcf -o chunks.tsv && {task} && test -s imputed.1.bcf", tmp_path).returncode == 0
 
 
-def test_the_python_examples_run():
+def test_the_python_examples_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
     examples = blocks(ROOT / "docs/python.md", "python")
     assert len(examples) > 5
     exec("\n".join(examples), {})

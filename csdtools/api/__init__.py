@@ -1,14 +1,17 @@
 """The Python API, on numpy arrays. docs/python.md has examples.
 
 Haplotypes are [site, haplotype] and genotypes [site, sample, 2], as in tskit and scikit-allel. Alleles are numbered
-from zero, and -1 is missing. Bad arguments raise ValueError, and an input that is too large for its method
+from zero, and -1 is missing. Bad arguments raise ValueError. An input that is too large for its method raises
 TooLargeError.
 """
 
-from csdtools.api.imputation import impute
+from csdtools.api.demes import LocalAncestry, MigrationRates, ancestry, migration
+from csdtools.api.genealogy import AbsorptionTimes, CoalescenceTimes, LocalTrees, TimeScan, YoungSegments, tmrca, trees
+from csdtools.api.imputation import Imputation, impute
 from csdtools.api.likelihoods import Panel, likelihood
-from csdtools.api.phasing import phase
+from csdtools.api.phasing import PhasedVariants, phase
 from csdtools.api.readers import ChromosomeMaps, read_map, read_vcf
+from csdtools.api.recombination import Hotspots, RecombinationMap, recombination_map
 from csdtools.api.sampled import Genealogy, importance
 from csdtools.api.settings import Loci, Model
 from csdtools.api.variants import Variants
@@ -18,20 +21,36 @@ from csdtools.inference.importance_sampling import Estimates
 from csdtools.model.demes import Demes
 
 __all__ = [
+    "AbsorptionTimes",
     "ChromosomeMaps",
+    "CoalescenceTimes",
     "Demes",
     "Estimates",
     "Genealogy",
+    "Hotspots",
+    "Imputation",
+    "LocalAncestry",
+    "LocalTrees",
     "Loci",
+    "MigrationRates",
     "Model",
     "Panel",
+    "PhasedVariants",
     "Posterior",
+    "RecombinationMap",
+    "TimeScan",
     "TooLargeError",
     "Variants",
+    "YoungSegments",
+    "ancestry",
     "importance",
     "impute",
     "likelihood",
+    "migration",
     "phase",
     "read_map",
     "read_vcf",
+    "recombination_map",
+    "tmrca",
+    "trees",
 ]

@@ -1,5 +1,6 @@
 """Turn the arguments that the functions of the API share into a study, by the same checks as files go through."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal
@@ -33,7 +34,13 @@ def running(threads: int, seed: int) -> Iterator[Runtime]:
     except TooLargeError:
         raise
     except (InputError, UsageError) as fault:
-        raise ValueError(str(fault)) from None
+        raise ValueError(re.sub(r"(?<= )--[a-z-]+", _as_argument, str(fault))) from None
+
+
+def _as_argument(option: re.Match[str]) -> str:
+    """Messages name the options of a command, and each has an argument of the like name here."""
+    name = option[0].removeprefix("--").replace("-", "_")
+    return {"callable": "callable_bases", "map": "genetic_map", "samples_file": "samples"}.get(name, name)
 
 
 def study_of(

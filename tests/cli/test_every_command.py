@@ -190,7 +190,11 @@ def test_bad_files_get_one_error_and_no_output(place, command):
 
 @every_command
 def test_outputs_that_are_inputs_or_cannot_be_written(place, command):
-    for output, words in ("in.vcf", "is also an input"), ("no/out", "cannot be written"), ("/dev/full", "not finished"):
+    for output, words in (
+        ("in.vcf", "is also an input"),
+        ("no/out", "cannot be written"),
+        ("/dev/full", "full cannot be written"),
+    ):
         outcome = place.attempt(command, place.sample, "-o", output)
         assert (outcome.status, words in outcome.messages) == (1, True)
     assert Vcf.read(place.folder / "in.vcf") == place.sample

@@ -40,7 +40,9 @@ class AncestralAlleles:
     def count(self) -> int:
         count = sum(part.shape[1] for parts in self._noted.values() for part in parts)
         if not count:
-            raise InputError(f"no record of {self.name} has one of its alleles as INFO/AA; leave out --ancestral")
+            raise InputError(
+                f"no record of {self.name} has one of its alleles as INFO/AA; annotate it, or do without ancestral alleles"
+            )
         return int(count)
 
     def at(self, contig: str, positions: Int64) -> Int8:
