@@ -27,7 +27,7 @@ _BIN_RATIO = 1.1  # each of which ends at this multiple of its start.
 _COHORT_RATIOS = 1, 1.25, 2, 4, 30  # A filter is looked for in cohorts of these multiples of the sample's size.
 _HIGHEST_FILTER = 0.25
 _FILTER_STEPS = 12
-_SHARP = 0.6  # No history gives fewer singletons than doubletons, so under this ratio there was certainly a filter.
+_SHARP = 0.01  # A sharp filter keeps under this share of the singletons, which no history can imitate.
 _LEAST_FOR_FILTER = 4  # Fewer haplotypes have only one minor count, which cannot show a filter.
 
 
@@ -132,21 +132,21 @@ class _SpectrumFitter:
         if self._size < _LEAST_FOR_FILTER:
             return [plain]
         singletons, doubletons = self._whole[:2]
-        if singletons > 2 * doubletons:
+        if singletons > 2 * doubletons and singletons > _SHARP * self._whole.sum():
             mended = _Explanation(_STIFF, has_miscalls=True)
         else:
             mended = _Explanation(_STIFF, self._likeliest_filter())
         if len(self._folds) <= 2:  # Nothing can be held out, so only the lack of all singletons counts.
             return [plain if singletons else mended]
-        is_sharp = singletons < _SHARP * doubletons or not singletons
-        if is_sharp and mended.frequency_filter.cohort > _COHORT_RATIOS[1] * self._size:
-            return [mended]  # A loose history could trade a blurred filter's threshold for any amount of growth.
-        better = max(mended, loose, key=lambda explanation: self._held_out(explanation).sum())
-        chosen = mended if is_sharp else better if self._beats(better, plain) else plain
-        if is_sharp or mended.has_miscalls:
+        history = loose if self._beats(loose, plain) else plain
+        kept_singletons = mended.frequency_filter.chances(self._size)[1]
+        if kept_singletons < _SHARP and mended.frequency_filter.cohort <= _COHORT_RATIOS[1] * self._size:
+            # Only a sharp filter may have a loose history, which could trade a blurred threshold for any growth.
             both = mended._replace(stiffness=_LOOSE)
-            return [both if self._beats(both, chosen) else chosen]
-        return [chosen] if chosen is plain else [chosen, loose if chosen is mended else mended]
+            return [both if self._beats(both, mended) else mended]
+        if not self._beats(mended, plain):
+            return [history, mended] if history is loose else [history]
+        return sorted([history, mended], key=lambda explanation: -self._held_out(explanation).sum())
 
     def solve(self, explanation: _Explanation) -> tuple[Float64, float]:
         """Return the sizes, in sites per unit of branch length, and the number of false singletons."""
@@ -155,10 +155,8 @@ class _SpectrumFitter:
         return sizes[0], float(expected[0, 0] - genuine) if explanation.has_miscalls else 0.0
 
     def _beats(self, rival: _Explanation, simpler: _Explanation) -> bool:
-        """Miscalls need less evidence than the rest, since little is lost if they are not there."""
         gains = self._held_out(rival) - self._held_out(simpler)
-        errors = 1 if rival == _Explanation(_STIFF, has_miscalls=True) else 2
-        by_chance = errors * gains.std(ddof=1) * np.sqrt(len(gains))
+        by_chance = 2 * gains.std(ddof=1) * np.sqrt(len(gains))
         return bool(gains.sum() > min(by_chance, _LARGE_GAIN * self._whole.sum()))
 
     def _binned(self, frequency_filter: FrequencyFilter) -> Float64:

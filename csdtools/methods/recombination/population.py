@@ -32,7 +32,7 @@ class Population:
         """An array's spectrum is that of its design, so its history is taken to be constant."""
         spectra, called = folded
         if is_sequence:
-            return cls(size, SizeHistory.fit(spectra, called, bases))
+            return cls(size, min(SizeHistory.rivals(spectra, called, bases), key=lambda fit: len(fit.departures())))
         spectrum = spectra.sum(axis=0)
         counts = np.arange(1, called // 2 + 1)
         diversity = spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases
