@@ -1,7 +1,8 @@
 """Read files for the functions of the API, with the same readers and checks as the commands use."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -22,6 +23,7 @@ from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.cyvcf2_records import saved
 from csdtools.io.vcf.reader import VariantFile
 from csdtools.qc.intake import ArrayGenotypes
+from csdtools.qc.tagged_calls import TagSurvey
 
 type Layout = Literal["plink", "shapeit", "hapmap", "relate", "minimac", "bedgraph", "pyrho"]
 
@@ -33,6 +35,7 @@ def read_vcf(
 
     The source is a path, a `cyvcf2.VCF`, or some of its records. Records carry no sample names, so their samples are
     numbered from "0". `regions` are as for `--regions`, and `samples` chooses some by name, in that order.
+    As in the commands, calls that had no reads or that `csd-phase` filled are missing.
     """
     with running(1, 1) as runtime:
         path = Path(source) if isinstance(source, str | PathLike) else runtime.keep(saved(source))
@@ -43,6 +46,10 @@ def read_vcf(
         for contig, batch in file.batches():
             scope.names.add(contig)
             parts[contig] += [batch[batch.sites.between(*span)] for span in scope.spans(contig)]
+        if any(batch.has_tags for batch in chain.from_iterable(parts.values())):
+            survey = TagSurvey(chain.from_iterable(parts.values()), len(file.samples))
+            for batches in parts.values():
+                batches[:] = [survey.mend(batch, Counter()) for batch in batches if len(batch.sites)]
         joined = {contig: Genotypes.join(batches, len(file.samples)) for contig, batches in parts.items()}
         if not (contigs := {contig: genotypes for contig, genotypes in joined.items() if len(genotypes.sites)}):
             raise scope.regions.nothing_found(file.name, list(parts))

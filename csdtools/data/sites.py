@@ -2,13 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from itertools import chain
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csdtools.data.arrays import Bool, Int16, Int32, Int64
+from csdtools.data.arrays import Bool, Int16, Int32, Int64, UInt8
 from csdtools.data.haplotypes import ABSENT
+
+PASSING = frozenset([b"", b"PASS"])
+
+
+class Mark(IntEnum):
+    """The bits that record what other FORMAT fields say of a call. qc/tagged_calls.py acts on them."""
+
+    FIRST_FILLED = 1
+    SECOND_FILLED = 2
+    NO_DEPTH = 4
+    NO_QUALITY = 8
+    IN_ORDER = 16  # A tag phases the alleles in the order of GT.
+    REVERSED = 32  # A tag phases them in the other order.
 
 
 def _pick(lines: list[bytes], part: slice | Int64) -> list[bytes]:
@@ -71,31 +86,52 @@ class Genotypes:
     phase_sets: Int32 | None = None  # [site, sample] is zero for a genotype that is in no phase set.
     originals: list[bytes] = field(default_factory=list)  # These are the records as read, if they were kept.
     all_calls: Int16 | None = None  # These are the calls in those records, if samples were chosen or calls mended.
+    marks: UInt8 | None = None  # [site, sample] holds the bits of `Mark`, until they have been acted on.
+    passing: frozenset[bytes] = PASSING  # These values of FILTER are no failure.
 
     def __getitem__(self, part: slice | Int64) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
         everyone = None if self.all_calls is None else self.all_calls[part]
         columns = self.sites[part], _pick(self.filters, part), self.calls[part], self.unphased[part]
-        return type(self)(*columns, sets, self.originals and _pick(self.originals, part), everyone)
+        marks = None if self.marks is None else self.marks[part]
+        originals = self.originals and _pick(self.originals, part)
+        return type(self)(*columns, sets, originals, everyone, marks, self.passing)
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
         """Join batches, leaving out their original records."""
-        sets = None
-        if any(part.phase_sets is not None for part in parts):
-            sets = np.concatenate(
-                [
-                    np.zeros(part.unphased.shape, np.int32) if part.phase_sets is None else part.phase_sets
-                    for part in parts
-                ]
+
+        def padded[Cell: np.generic](tables: list[NDArray[Cell] | None], kind: type[Cell]) -> NDArray[Cell] | None:
+            if all(table is None for table in tables):
+                return None
+            pairs = zip(parts, tables, strict=True)
+            return np.concatenate(
+                [np.zeros(part.unphased.shape, kind) if table is None else table for part, table in pairs]
             )
+
         return cls(
             Sites.join([part.sites for part in parts]),
             list(chain.from_iterable(part.filters for part in parts)),
             np.concatenate([np.empty((0, 2 * samples), np.int16), *(part.calls for part in parts)]),
             np.concatenate([np.empty((0, samples), bool), *(part.unphased for part in parts)]),
-            sets,
+            padded([part.phase_sets for part in parts], np.int32),
+            marks=padded([part.marks for part in parts], np.uint8),
+            passing=PASSING.union(*(part.passing for part in parts)),
         )
+
+    @property
+    def has_tags(self) -> bool:
+        return self.marks is not None or self.phase_sets is not None
+
+    def failed(self) -> Bool:
+        """Find the records that fail FILTER. They are no evidence, but a VCF output keeps them."""
+        if self.passing.issuperset(self.filters):
+            return np.zeros(len(self.filters), bool)
+        return np.array([status not in self.passing for status in self.filters], bool)
+
+    def marked(self, bits: int) -> Bool:
+        """Find the [site, sample] that have any of these bits of `Mark`."""
+        return np.zeros(self.unphased.shape, bool) if self.marks is None else (self.marks & np.uint8(bits)) != 0
 
     def mended(self, calls: Int16) -> Self:
         """Return these records with repaired calls. Any that are kept remember the calls that their INFO counted."""

@@ -1,6 +1,7 @@
 """Genotypes that were read once, and wait in temporary storage from which they can be fetched by position."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,8 +14,11 @@ from csdtools.data.arrays import Bool, Float32, Int64, UInt8, offsets
 from csdtools.data.haplotypes import ABSENT, ploidy_shown
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
-from csdtools.data.sites import Genotypes, Sites
+from csdtools.data.sites import PASSING, Genotypes, Sites
 from csdtools.data.spans import WHOLE_CONTIG, Span, overlapping
+
+_EXCERPT_CALLS = 2**23
+_EXCERPT_SITES = 2**17
 
 
 class _Batch(NamedTuple):
@@ -32,10 +36,14 @@ class StoredContig:
     ploidy_votes: Int64  # Each sample has this many more diploid calls than haploid ones.
     written_in_pairs: Bool  # Some genotype of the sample has two places, if only as ./.
     ploidy: PloidyTrack
+    uncalled: Int64  # Each sample has no call at this many sites.
+    has_heterozygote: Bool  # [sample]
+    filters: Counter[bytes] = field(default_factory=Counter)  # This many records have each value of FILTER.
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
     batch_heterozygosities: list[Float32] = field(default_factory=list)
     has_haploid: bool = False
+    has_tags: bool = False  # Some call has a mark or a phase set.
     is_phased: bool = True  # Every heterozygote is phased, and none is confined to a phase set.
 
     @cached_property
@@ -68,8 +76,12 @@ class StoredContig:
             self.ploidy.add(batch.sites.positions, shown)
             haploid = np.count_nonzero(shown == 1, axis=0)
             self.ploidy_votes += np.count_nonzero(shown == 2, axis=0) - haploid
+            self.uncalled += np.count_nonzero(shown == 0, axis=0)
             self.written_in_pairs |= (second != ABSENT).any(axis=0)
             self.has_haploid |= bool(haploid.any())
+        self.has_heterozygote |= heterozygous.any(axis=0)
+        self.has_tags |= batch.has_tags
+        self.filters.update(batch.filters)
         self.batch_positions.append(batch.sites.positions.copy())
         self.batch_heterozygosities.append(np.count_nonzero(heterozygous, axis=1).astype(np.float32) / first.shape[1])
         loose = batch.unphased if batch.phase_sets is None else batch.unphased | (batch.phase_sets != 0)
@@ -81,21 +93,29 @@ class GenotypeStore:
         self.name = name
         self.samples = samples
         self.contigs: dict[str, StoredContig] = {}
+        self.passing = PASSING  # These values of FILTER are no failure.
         self._store = store
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that it replaces can still be read until the last batch has come."""
         count = len(self.samples)
-        contig = StoredContig(np.zeros(count, np.int64), np.zeros(count, bool), PloidyTrack(count))
+        contig = StoredContig(
+            ploidy_votes=np.zeros(count, np.int64),
+            written_in_pairs=np.zeros(count, bool),
+            ploidy=PloidyTrack(count),
+            uncalled=np.zeros(count, np.int64),
+            has_heterozygote=np.zeros(count, bool),
+        )
         for batch in batches:
             contig.count(batch)
             sets = np.empty(0, np.int32) if batch.phase_sets is None else batch.phase_sets
+            marks = np.empty(0, np.uint8) if batch.marks is None else batch.marks
             originals = np.frombuffer(b"".join(batch.originals), np.uint8)
             everyone = np.empty(0, np.int16) if batch.all_calls is None else batch.all_calls
             sections = (
                 pack_sites(batch.sites),
                 pack_section([pack_lines(batch.sites.info)]) if batch.sites.info else b"",
-                pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets]),
+                pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets, marks]),
                 pack_section([offsets([len(record) for record in batch.originals]), originals, everyone]),
             )
             first, last = batch.sites.positions[[0, -1]].tolist()
@@ -136,16 +156,26 @@ class GenotypeStore:
             sites = self._sites(batch)
             originals = []
             all_calls = None
-            filters, calls, unphased, sets = unpack_section(self._read(batch, 2), ["u1", "i2", "?", "i4"])
+            filters, calls, unphased, sets, marks = unpack_section(self._read(batch, 2), ["u1", "i2", "?", "i4", "u1"])
             if with_originals:
                 starts, data, everyone = unpack_section(self._read(batch, 3), ["i8", "u1", "i2"])
                 all_calls = everyone.reshape(len(sites), -1) if len(everyone) else None
                 originals = [data[start:end].tobytes() for start, end in pairwise(starts.tolist())]
             rows = len(sites), -1
             columns = calls.reshape(rows), unphased.reshape(rows), sets.reshape(rows) if len(sets) else None
-            inside = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls)[sites.between(*span)]
+            marked = marks.reshape(rows) if len(marks) else None
+            whole = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls, marked, self.passing)
+            inside = whole[sites.between(*span)]
             if len(inside.sites):
                 yield inside
+
+    def excerpt(self) -> Iterator[Genotypes]:
+        """Yield evenly spread batches, enough to judge the whole by."""
+        places = [(name, batch) for name, contig in self.contigs.items() for batch in contig.batches]
+        sites = sum(len(contig.positions) for contig in self.contigs.values())
+        step = max(sites * len(self.samples) // _EXCERPT_CALLS, sites // _EXCERPT_SITES, 1)
+        for name, batch in places[min(step, len(places)) // 2 :: step]:
+            yield from self.batches(name, Span(batch.first, batch.last))
 
     def genotypes(self, contig: str, span: Span) -> Genotypes:
         return Genotypes.join(list(self.batches(contig, span)), len(self.samples))

@@ -10,12 +10,14 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import Int32
 from csdtools.data.contigs import ContigNames
 from csdtools.data.haplotypes import MISSING, CarrierSets, Haplotypes
 from csdtools.data.panel import BIN, MAX_ROWS, MemoryPanel, ReferencePanel
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.qc.intake import ArrayGenotypes, GenotypeSource
+from csdtools.qc.tagged_calls import in_tagged_order
 
 _ROWS_PER_CHUNK = 2**14
 _BITS_PER_CHUNK = 2**29
@@ -77,7 +79,9 @@ class ChunkDraft:
 
 def draft_chunks(source: GenotypeSource, contig: str, batches: Iterable[Genotypes]) -> Iterator[ChunkDraft]:
     draft = ChunkDraft(source, contig)
-    for batch in batches:
+    first_sets = np.zeros(len(source.samples), np.int32)
+    for batch in map(in_tagged_order, batches):
+        _check_one_phase_set(source, contig, batch, first_sets)
         while len(batch.sites):
             if taken := draft.room_for(batch.sites):
                 draft.add(batch[:taken])
@@ -87,6 +91,20 @@ def draft_chunks(source: GenotypeSource, contig: str, batches: Iterable[Genotype
                 draft = ChunkDraft(source, contig)
     if draft.sites:
         yield draft
+
+
+def _check_one_phase_set(source: GenotypeSource, contig: str, batch: Genotypes, first_sets: Int32) -> None:
+    """Refuse a sample whose heterozygotes are in several phase sets. `first_sets` gains the first of each sample."""
+    if batch.phase_sets is None or not len(batch.sites):
+        return
+    sets = np.where(batch.heterozygotes() & ~batch.unphased, batch.phase_sets, 0)
+    np.copyto(first_sets, sets[np.argmax(sets != 0, axis=0), np.arange(len(first_sets))], where=first_sets == 0)
+    for site, sample in np.argwhere((sets != 0) & (sets != first_sets))[:1]:
+        raise InputError(
+            f"{source.name} is phased only within blocks (PS, PSL, HP or PID): sample {source.samples[sample]} starts "
+            f"a second block at {contig}:{batch.sites.positions[site]}; phase the reference with csd-phase first, or "
+            "if its blocks have been joined since, remove those fields with bcftools annotate -x"
+        )
 
 
 class ArrayReference:

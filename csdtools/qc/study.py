@@ -18,6 +18,8 @@ from csdtools.data.scope import Scope
 from csdtools.data.spans import Span, merge, overlapping
 from csdtools.data.store import GenotypeStore
 from csdtools.data.windows import with_flanks
+from csdtools.qc.annotations import heed_annotations
+from csdtools.qc.call_patterns import check_call_patterns
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
 from csdtools.qc.reference import PanelSource
@@ -71,6 +73,7 @@ def read_study(
     study = Study(store_genotypes(source, runtime, is_wanted), scope)
     if not study.target.contigs:
         raise scope.regions.nothing_found(source.name, met)
+    check_call_patterns(study.target)
     positions = {name: contig.positions for name, contig in study.target.contigs.items()}
     if lacking := scope.regions.lacking(positions, scope.names):
         runtime.summary.facts["regions with no record"] = name_some(lacking)
@@ -91,6 +94,7 @@ def store_genotypes(source: GenotypeSource, runtime: Runtime, is_wanted: Callabl
     for contig, group in groupby(source.batches(), itemgetter(0)):
         if is_wanted(contig):
             store.put(contig, (batch for _, batch in group))
+    heed_annotations(store, runtime.summary)
     return store
 
 

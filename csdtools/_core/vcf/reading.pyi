@@ -1,4 +1,4 @@
-from csdtools.data.arrays import Bool, Float32, Int16, Int32, Int64
+from csdtools.data.arrays import Bool, Float32, Int16, Int32, Int64, UInt8
 
 MAX_ALLELES: int
 
@@ -22,10 +22,21 @@ class VariantReader:
     def is_binary(self) -> bool: ...
     def header_records(self) -> list[tuple[bytes, bytes, list[tuple[bytes, bytes]]]]: ...
     def header_text(self, numbered: bool) -> bytes: ...
-    def load_index(self) -> list[bytes] | None: ...
+    def load_index(self, path: bytes, index: bytes) -> list[bytes] | None: ...
     def seek(self, contig: bytes, start: int, end: int) -> None: ...
     def read(
         self, limit: int, keeping: bool
     ) -> tuple[
-        Int64, Int64, Int64, Int64, list[bytes], list[bytes] | None, list[bytes], Int16, Bool, Int32 | None, list[bytes]
+        Int64,
+        Int64,
+        Int64,
+        Int64,
+        list[bytes],
+        list[bytes] | None,
+        list[bytes],
+        Int16,
+        Bool,
+        Int32 | None,
+        UInt8 | None,
+        list[bytes],
     ]: ...

@@ -8,6 +8,7 @@ from pysam.libchtslib cimport *
 import numpy as np
 
 from csdtools._core.vcf.bcf_bytes cimport append_record, parse_header
+from csdtools._core.vcf.tags cimport Tags, evidence_marks, find_tags, read_phase, tells_of_evidence, tells_of_phase
 
 cdef extern from "htslib/bgzf.h" nogil:
     """
@@ -81,6 +82,31 @@ class ReadFault(Exception):
     """The message says what is wrong and where, and reads on from the file's name."""
 
 
+cdef htsFile* open_variants(bytes path) except NULL:
+    """Open the file itself. `hts_open` would cut its name at ##idx##, and follow an htsget ticket to a server."""
+    cdef const char* name = path
+    # With a VCF's header htslib reads the index that this name leads to, for any contigs that are not declared.
+    cdef bytes harmless = b"/dev/null" if b"##idx##" in path else path
+    cdef const char* name_for_index = harmless
+    cdef htsFile* file = NULL
+    cdef hFILE* stream
+    cdef htsFormat kind
+    kind.format = unknown_format
+    with nogil:
+        stream = hopen(name, b"r")
+        if stream and hts_detect_format(stream, &kind) == 0 and kind.format in (vcf, bcf):
+            file = hts_hopen(stream, name_for_index, b"r")
+        if stream and not file:
+            hclose_abruptly(stream)
+    if file:
+        return file
+    if kind.format == htsget:
+        raise ReadFault("is an htsget ticket, and only local data are read; fetch them with bcftools view")
+    if kind.format == hts_crypt4gh_format:
+        raise ReadFault("is encrypted; decrypt it with crypt4gh decrypt")
+    raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
+
+
 cdef class VariantReader:
     """One pass over a file, or over a region of an indexed one."""
 
@@ -97,18 +123,12 @@ cdef class VariantReader:
     cdef public list noted, notes  # `notes` gains each record's values of the `noted` (is FORMAT, name) fields.
     cdef float* numbers
     cdef int numbers_room
-    cdef bytes path
     cdef int last_contig, region_contig
     cdef int64_t last_position, region_end
 
     def __init__(self, bytes path):
-        self.path = path
         self.last_contig = -1
-        cdef const char* name = path
-        with nogil:
-            self.file = hts_open(name, b"r")
-        if not self.file or hts_get_format(self.file).category != variant_data:
-            raise ReadFault("is not a VCF or BCF file; a VCF starts with the line ##fileformat=VCFv4.x")
+        self.file = open_variants(path)
         if hts_check_EOF(self.file) == 0:
             raise ReadFault("is truncated: its end-of-file marker is missing; fetch or write it again")
         with nogil:
@@ -191,14 +211,14 @@ cdef class VariantReader:
         finally:
             ks_free(&text)
 
-    def load_index(self):
-        """The contigs that the file's index lists, or None if it has no index."""
+    def load_index(self, bytes path, bytes index):
+        """The contigs that the file's index lists, or None if it cannot be used."""
         cdef int count = 0
         cdef const char** names
         if self.is_binary():
-            self.bcf_index = bcf_index_load(self.path)
+            self.bcf_index = bcf_index_load2(path, index)
         elif hts_get_format(self.file).compression == bgzf:
-            self.text_index = tbx_index_load(self.path)
+            self.text_index = tbx_index_load2(path, index)
         if not self.bcf_index and not self.text_index:
             return None
         if self.text_index:
@@ -224,11 +244,11 @@ cdef class VariantReader:
 
     def read(self, Py_ssize_t limit, bint keeping):
         """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, INFO, filters, calls,
-        unphased, phase sets, originals).
+        unphased, phase sets, marks, originals).
 
         A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
-        genotypes whose two alleles differ and have no order. Phase sets are None if no record has PS, and zero for a
-        genotype without one. The originals, if we are `keeping` them, are lines of text or BCF records.
+        genotypes whose two alleles differ and have no order. Phase sets and marks are zero for a genotype without one,
+        or None for a batch without any. The originals, if we are `keeping` them, are lines of text or BCF records.
         """
         cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header)
         cdef Py_ssize_t count = 0
@@ -242,7 +262,9 @@ cdef class VariantReader:
         cdef int32_t[:, ::1] sets = None
         cdef bint has_sets = False
         cdef bint binary = self.is_binary()
-        cdef bcf_fmt_t* field
+        cdef uint8_t[:, ::1] marks = None
+        cdef bint has_marks = False
+        cdef Tags tags
         self.labels.l = 0
         self.info.l = 0
         self.filters.l = 0
@@ -264,13 +286,21 @@ cdef class VariantReader:
                 if self.noted is not None:
                     with gil:
                         self.take_notes()
-                field = NULL if self.plain_cells else bcf_get_fmt(self.header, self.record, b"PS")
-                if field:
-                    if not has_sets:
+                if not self.plain_cells and self.record.n_fmt > 1:
+                    tags = find_tags(self.header, self.record)
+                    if tells_of_phase(&tags) and not has_sets:
                         with gil:
                             sets = np.zeros((limit, samples), np.int32)
                             has_sets = True
-                    decode_phase_sets(field, samples, &sets[count, 0])
+                    if tells_of_phase(&tags) or tells_of_evidence(&tags):
+                        if not has_marks:
+                            with gil:
+                                marks = np.zeros((limit, samples), np.uint8)
+                                has_marks = True
+                        decode_tags(
+                            &tags, &calls[count, 0], &unphased[count, 0], samples, &marks[count, 0],
+                            <uint32_t*>&sets[count, 0] if tells_of_phase(&tags) else NULL,
+                        )
                 if keeping and binary and not append_record(&self.originals, self.record):
                     with gil:
                         raise MemoryError
@@ -288,6 +318,7 @@ cdef class VariantReader:
         return (
             *columns[:4, :count], labels, info, filters, calls_array[:count], unphased_array[:count].view(bool),
             np.asarray(sets)[:count] if has_sets else None,
+            np.asarray(marks)[:count] if has_marks and np.any(marks) else None,
             [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count)] if keeping else [],
         )
 
@@ -493,28 +524,17 @@ cdef Fault decode(
     return UNDECLARED_ALLELE if highest >> 1 > alleles else NONE
 
 
-cdef void decode_phase_sets(const bcf_fmt_t* field, Py_ssize_t samples, int32_t* sets) noexcept nogil:
-    """Some callers name their sets, and a PS without a header line is read as text too. A name becomes its hash."""
-    cdef Py_ssize_t sample, i
-    cdef const uint8_t* value
-    cdef uint32_t label
-    if field.n < 1:
-        return
+cdef void decode_tags(
+    const Tags* tags, const int16_t* calls, const uint8_t* unphased, Py_ssize_t samples, uint8_t* marks, uint32_t* sets
+) noexcept nogil:
+    """`sets` is NULL if no tag tells of phase."""
+    cdef Py_ssize_t sample
+    cdef bint has_evidence = tells_of_evidence(tags)
     for sample in range(samples):
-        value = field.p + sample * field.size
-        label = 0
-        if field.type == BCF_BT_INT8:
-            label = value_at(<int8_t*>value, 0) + 1 if value_at(<int8_t*>value, 0) >= 0 else 0
-        elif field.type == BCF_BT_INT16:
-            label = value_at(<int16_t*>value, 0) + 1 if value_at(<int16_t*>value, 0) >= 0 else 0
-        elif field.type != BCF_BT_CHAR:
-            label = <uint32_t>value_at(<int32_t*>value, 0) + 1 if value_at(<int32_t*>value, 0) >= 0 else 0
-            if label == <uint32_t>bcf_float_missing + 1:
-                label = 0
-        elif value[0] not in b".\0":
-            for i in range(field.n):
-                label = (label ^ value[i]) * 16777619 if value[i] else label
-        sets[sample] = label
+        if has_evidence and (calls[2 * sample] >= 0 or calls[2 * sample + 1] >= 0):
+            marks[sample] = evidence_marks(tags, sample)
+        if sets:
+            marks[sample] |= read_phase(tags, sample, calls + 2 * sample, not unphased[sample], sets + sample)
 
 
 cdef inline coded value_at(const coded* values, Py_ssize_t i) noexcept nogil:

@@ -19,6 +19,7 @@ from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import WHOLE_CONTIG, Span
 from csdtools.io.text.lines import STANDARD_STREAM
 from csdtools.io.text.samples import SampleChoice
+from csdtools.io.vcf.locating import conversion_advice, find_index
 from csdtools.qc.intake import CALLS_PER_BATCH, checked
 
 MAX_ALLELES = reading.MAX_ALLELES
@@ -76,7 +77,8 @@ class VariantFile:
             name = os.fsencode(path if is_stream else path.absolute())
             self._reader = self._call(partial(reading.VariantReader, name))
         except reading.ReadFault as fault:
-            raise InputError(f"{self.name} {fault}") from None
+            advice = conversion_advice(path) if self._is_file else None
+            raise InputError(f"{self.name} {advice or fault}") from None
         everyone = [as_text(name) for name in self._reader.samples()]
         if not everyone:
             raise InputError(f"{self.name} has no samples; genotypes are needed, not sites alone")
@@ -131,10 +133,9 @@ class VariantFile:
 
     def indexed_contigs(self) -> list[str] | None:
         """The contigs that have records, if the file has an index that is no older than itself."""
-        indexes = [index for suffix in (".csi", ".tbi") if (index := Path(f"{self._path}{suffix}")).is_file()]
-        if not indexes or indexes[0].stat().st_mtime < self._path.stat().st_mtime:
+        if not self._is_file or not (index := find_index(self._path)):
             return None
-        names = self._call(self._reader.load_index)
+        names = self._call(partial(self._reader.load_index, os.fsencode(self._path.absolute()), os.fsencode(index)))
         return None if names is None else [as_text(name) for name in names]
 
     def reopened(self) -> VariantFile:
@@ -169,7 +170,7 @@ class VariantFile:
                 contig, span = region
                 self._call(partial(self._reader.seek, as_bytes(contig), max(span.first - 1, 0), span.last))
             for limit in chain([1], repeat(self._batch_size)):  # One record tells the first contig at once.
-                contigs, positions, spans, alleles, labels, info, filters, calls, unphased, sets, originals = (
+                contigs, positions, spans, alleles, labels, info, filters, calls, unphased, sets, marks, originals = (
                     self._call(partial(self._reader.read, limit, self._keeping))
                 )
                 everyone = calls if self._keeping and len(self.samples) < self.columns else None
@@ -178,8 +179,9 @@ class VariantFile:
                     calls = calls.reshape(-1, 2 * len(self._chosen))
                     unphased = unphased.take(self._chosen, axis=1)
                     sets = None if sets is None else sets.take(self._chosen, axis=1)
+                    marks = None if marks is None else marks.take(self._chosen, axis=1)
                 sites = Sites(positions, spans, alleles.astype(np.int16), labels, info)
-                batch = Genotypes(sites, filters, calls, unphased, sets, originals, everyone)
+                batch = Genotypes(sites, filters, calls, unphased, sets, originals, everyone, marks)
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
                 if self._reader.finished:
