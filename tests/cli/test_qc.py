@@ -223,3 +223,15 @@ def test_females_lose_no_call_rate_on_y(tmp_path):
     result = Result(tmp_path, Vcf(list("abcdefgh"), rows))
     assert {row["call_rate"] for row in result.sites + result.samples + result.regions} == {"1"}
     assert {row["poorly_called_samples"] for row in result.regions} == {"0"}
+
+
+def test_records_that_fail_filter_are_set_aside_and_count_for_no_sample(tmp_path, target, panel):
+    rows = [replace(row, filter="LowQual", cells=["./."] * 5 + row.cells[5:]) for row in target.rows[::3]]
+    rows += target.rows[1::3]
+    result = Result(tmp_path, target.with_rows(rows), "--reference", panel)
+    assert {(row["filter"] == "LowQual", row["outcome"], row["warnings"]) for row in result.sites} == {
+        (True, "failed_filter", "fails_filter"),
+        (False, "matched", "."),
+    }
+    assert {row["call_rate"] for row in result.samples + result.regions} == {"1"}
+    assert column(result.regions, "typed_sites").sum() == len(target.rows[1::3])

@@ -108,20 +108,22 @@ def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
             "Several families have Mendel errors at {}.",
             "If the pedigree is right, remove such sites.",
         ),
-        SiteWarning.FAILS_FILTER: ("FILTER is not passed at {}.", "Check that your caller meant to reject them."),
     }
     for warning, (fact, advice) in texts.items():
         if count := digest.warnings[warning]:
             yield Finding("check", "warnings", fact.format(counted(count, "site")), advice)
+    if failed := digest.warnings[SiteWarning.FAILS_FILTER]:
+        fact = f"FILTER rejects {counted(failed, 'site')}."
+        yield Finding("handled", "warnings", fact, "Such sites are no evidence, and count for no sample here.")
     if digest.repaired:
         fact = f"Repairs made {counted(digest.repaired, 'site')} match the panel."
         yield Finding("handled", "sites", fact, "csd-impute makes these repairs itself, so leave the file as it is.")
-    if unused := digest.total - digest.used - digest.outcomes["reference_block"]:
-        fact = f"Imputation gets no evidence from {counted(unused, 'site')} of {digest.total:,}."
+    if unused := digest.total - digest.used - failed - digest.outcomes["reference_block"]:
+        fact = f"The panel has no sure match for {counted(unused, 'site')} of {digest.total:,}."
         if unused > digest.used:
             yield Finding("check", "sites", fact, "That is usual for sequences. For a chip, check the genome build.")
         else:
-            yield Finding("handled", "sites", fact, "They are set aside, and need nothing from you.")
+            yield Finding("handled", "sites", fact, "Such sites are no evidence, and need nothing from you.")
 
 
 def _differs_in_ancestry(digest: SiteDigest) -> bool:

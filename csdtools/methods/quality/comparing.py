@@ -18,13 +18,15 @@ from csdtools.qc.overlap import MatchedPanel
 FLIPPED_BY_LINKAGE = "matched_on_the_other_strand_by_linkage"
 STRAND_IN_DOUBT = "strand_in_doubt"
 REFERENCE_BLOCK = "reference_block"
+FAILED_FILTER = "failed_filter"
 
 _AMBIGUOUS = {b"A", b"T"}, {b"C", b"G"}
 
 
-def without_panel(count: int) -> PanelComparison:
+def without_panel(counted: CountedSites) -> PanelComparison:
+    count = len(counted.sites)
     outcomes = np.zeros(count, np.dtypes.StringDType())
-    return PanelComparison(outcomes, np.ones(count, bool), np.zeros(count, bool), *np.full((3, count), np.nan))
+    return PanelComparison(outcomes, ~counted.failed, np.zeros(count, bool), *np.full((3, count), np.nan))
 
 
 class ContigComparer:
@@ -44,7 +46,7 @@ class ContigComparer:
         target = counted.sites
         panel, panel_frequencies = self._panel_in(span, with_frequencies=len(target) > 0)
         matches = self._matched.match(self._contig, target, panel)
-        comparison = without_panel(len(target))
+        comparison = without_panel(counted)
         comparison.outcomes[:] = [str(outcome) for outcome in matches.fates]
         comparison.is_used[:] = False
         comparison.is_used[[link.target_site for link in matches.links]] = True
@@ -53,6 +55,9 @@ class ContigComparer:
                 comparison.outcomes[site] = REFERENCE_BLOCK
         _note_frequencies(comparison, counted, matches, panel, panel_frequencies)
         self._note_strands(comparison, target, matches)
+        comparison.outcomes[counted.failed] = FAILED_FILTER
+        comparison.is_used[counted.failed] = False
+        comparison.frequencies[~comparison.is_used] = np.nan
         is_plain = np.isin(comparison.outcomes, [MatchOutcome.MATCHED.value, MatchOutcome.NO_ALT.value])
         comparison.is_repaired[:] = comparison.is_used & ~is_plain
         return comparison, len(panel)
@@ -82,7 +87,6 @@ class ContigComparer:
         doubtful = [link.target_site for link in matches.links if link.strand_ambiguous]
         comparison.outcomes[doubtful] = STRAND_IN_DOUBT
         comparison.is_used[doubtful] = False
-        comparison.frequencies[doubtful] = np.nan
 
 
 def _note_frequencies(

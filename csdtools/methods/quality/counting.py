@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csdtools.data.arrays import Float64, Int64, offsets
+from csdtools.data.arrays import Bool, Float64, Int64, offsets
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.pedigree import UNKNOWN_PARENT, Pedigree
 from csdtools.data.sites import Genotypes, Sites
@@ -39,6 +39,7 @@ class CallCounts(NamedTuple):
 class CountedSites:
     sites: Sites
     filters: list[bytes]
+    failed: Bool  # The record fails FILTER.
     calls: CallCounts
     alleles: Int64  # This counts the copies of each allele of each site, end to end.
 
@@ -47,6 +48,7 @@ class CountedSites:
         return cls(
             Sites.join([part.sites for part in parts]),
             [text for part in parts for text in part.filters],
+            np.concatenate([np.empty(0, bool), *(part.failed for part in parts)]),
             CallCounts(*map(np.concatenate, zip(CallCounts.zeros(0), *(part.calls for part in parts), strict=True))),
             np.concatenate([np.empty(0, np.int64), *(part.alleles for part in parts)]),
         )
@@ -63,7 +65,9 @@ class CountedSites:
 
 
 def count_calls(batch: Genotypes, pedigree: Pedigree | None) -> tuple[CountedSites, CallCounts]:
-    """Return the counts by site, and those by sample."""
+    """Return the counts by site, and those by sample. Records that fail FILTER count for no sample."""
+    failed = batch.failed()
+    passed = np.flatnonzero(~failed) if failed.any() else slice(None)
     first = np.ascontiguousarray(batch.calls[:, ::2])
     second = np.ascontiguousarray(batch.calls[:, 1::2])
     called = (first >= 0) & (second != MISSING)
@@ -72,7 +76,7 @@ def count_calls(batch: Genotypes, pedigree: Pedigree | None) -> tuple[CountedSit
     by_sample = CallCounts.zeros(first.shape[1])
     for kind, flags in enumerate([called, diploid, diploid & (first != second)]):
         by_site[kind][:] = flags.sum(axis=1, dtype=np.int32)
-        by_sample[kind][:] = flags.sum(axis=0, dtype=np.int32)
+        by_sample[kind][:] = flags[passed].sum(axis=0, dtype=np.int32)
     if pedigree:
         errors = pedigree.errors(batch.calls)
         has_alt = (first > 0) | (second > 0)
@@ -82,9 +86,9 @@ def count_calls(batch: Genotypes, pedigree: Pedigree | None) -> tuple[CountedSit
         tests = in_family & called[:, pedigree.children]
         by_site.mendel_errors[:] = errors.sum(axis=1)
         by_site.mendel_tests[:] = tests.sum(axis=1)
-        by_sample.mendel_errors[pedigree.children] = errors.sum(axis=0)
-        by_sample.mendel_tests[pedigree.children] = tests.sum(axis=0)
-    return CountedSites(batch.sites, batch.filters, by_site, _count_alleles(batch)), by_sample
+        by_sample.mendel_errors[pedigree.children] = errors[passed].sum(axis=0)
+        by_sample.mendel_tests[pedigree.children] = tests[passed].sum(axis=0)
+    return CountedSites(batch.sites, batch.filters, failed, by_site, _count_alleles(batch)), by_sample
 
 
 def _count_alleles(batch: Genotypes) -> Int64:

@@ -36,7 +36,7 @@ class Fingerprints:
     def add(self, batch: Genotypes, counted: CountedSites) -> None:
         """Keep every so many common sites, and halve those that are kept whenever there are too many."""
         frequencies = counted.ref_frequencies()
-        is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
+        is_common = (np.abs(frequencies - 0.5) <= 0.5 - _COMMON) & ~counted.failed
         for site in np.flatnonzero(is_common & (counted.calls.called > self._samples / 4)).tolist():
             if self._seen % self._stride == 0:
                 first = batch.calls[site, ::2]

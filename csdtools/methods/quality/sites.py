@@ -14,14 +14,14 @@ from csdtools.data.quality import (
     SiteQuality,
     SiteWarning,
 )
-from csdtools.methods.quality.comparing import REFERENCE_BLOCK
+from csdtools.methods.quality.comparing import FAILED_FILTER, REFERENCE_BLOCK
 from csdtools.methods.quality.counting import CountedSites, share
 from csdtools.qc.matching import MatchOutcome
 
 BEYOND_CHANCE = 5  # This is in standard errors.
 MOST_EXAMPLES = 200
 _FEWEST_FAULTS = 3  # One or two missing calls or Mendel errors say little about a site, however few the samples.
-_UNREMARKABLE = "", MatchOutcome.MATCHED, REFERENCE_BLOCK
+_UNLISTED = "", MatchOutcome.MATCHED, REFERENCE_BLOCK, FAILED_FILTER  # The last is listed as a warning.
 
 
 def judge_sites(
@@ -36,12 +36,14 @@ def judge_sites(
     excess = share(heterozygosities, expected) - 1  # Under Hardy-Weinberg its variance is one over the samples.
     has_many_errors = calls.mendel_errors > HIGH_MENDEL_RATE * calls.mendel_tests
     warnings = {
-        SiteWarning.FAILS_FILTER: np.array([text not in (b"", b"PASS") for text in counted.filters], bool),
         SiteWarning.LOW_CALL_RATE: (call_rates < LOW_SITE_CALL_RATE) & (samples - calls.called >= _FEWEST_FAULTS),
         SiteWarning.EXCESS_HETEROZYGOTES: (excess * np.sqrt(calls.diploid) > BEYOND_CHANCE) & (excess > 0.1),
         SiteWarning.FREQUENCY_DIFFERS: _differs(comparison, share(1, counted.copies()) + share(1, panel_size)),
         SiteWarning.MENDEL_ERRORS: has_many_errors & (calls.mendel_errors >= _FEWEST_FAULTS),
     }
+    # A record that fails FILTER is set aside already, so its other faults need no attention.
+    warnings = {warning: flags & ~counted.failed for warning, flags in warnings.items()}
+    warnings[SiteWarning.FAILS_FILTER] = counted.failed
     return SiteQuality(
         contig,
         counted.sites,
@@ -73,7 +75,7 @@ def add_to_digest(digest: SiteDigest, quality: SiteQuality) -> None:
     for counts, kinds in (digest.outcomes, outcomes), (digest.warnings, quality.warnings):
         for kind, flags in kinds.items():
             sites = np.flatnonzero(flags)
-            if len(sites) and counts[kind] < MOST_EXAMPLES and kind not in _UNREMARKABLE:
+            if len(sites) and counts[kind] < MOST_EXAMPLES and kind not in _UNLISTED:
                 digest.examples.setdefault(kind, []).append(quality[sites[: MOST_EXAMPLES - counts[kind]]])
             if len(sites):
                 counts[kind] += len(sites)

@@ -76,24 +76,24 @@ class _Survey:
         should_have = target.contigs[contig].ploidy.is_called | (contig not in self._y)  # Females have no Y.
         samples = int(should_have.sum())
         for span, (counted, by_sample) in zip(regions, self._count_regions(contig, regions), strict=True):
-            count = len(counted.sites)
-            comparison, panel_sites = comparer.compare(counted, span) if comparer else (without_panel(count), None)
-            if count:
+            passed = int(np.sum(~counted.failed))
+            comparison, panel_sites = comparer.compare(counted, span) if comparer else (without_panel(counted), None)
+            if len(counted.sites):
                 quality = judge_sites(contig, counted, comparison, samples, panel_size, self._pedigree is not None)
                 add_to_digest(self.digest, quality)
                 self._take_sites(quality)
             self.totals.everywhere.add(by_sample)
             if contig in self._judged:
                 self.totals.calls.add(by_sample)
-                self.totals.sites += count
-            is_poor = should_have & (by_sample.called < LOW_REGIONAL_CALL_RATE * count) & (count >= _FEWEST_SITES)
+                self.totals.sites += passed
+            is_poor = should_have & (by_sample.called < LOW_REGIONAL_CALL_RATE * passed) & (passed >= _FEWEST_SITES)
             yield RegionQuality(
                 contig,
                 *span,
-                count,
+                len(counted.sites),
                 int(np.sum(comparison.is_used & (counted.calls.called > 0))),
                 panel_sites,
-                float(share(by_sample.called.sum(), count * samples)),
+                float(share(by_sample.called.sum(), passed * samples)),
                 float(share(by_sample.heterozygous.sum(), by_sample.diploid.sum())),
                 int(is_poor.sum()),
             )
