@@ -218,8 +218,8 @@ def test_another_population_is_not_blamed_on_bad_probes(tmp_path):
 
 
 def test_females_lose_no_call_rate_on_y(tmp_path):
-    rows = [Row("1", pos, ".", "A", "G", ["0/1"] * 8) for pos in range(1, 21)]
-    rows += [Row("Y", pos, ".", "A", "G", ["1", "."] * 4) for pos in range(1, 21)]
+    rows = [Row("1", pos, ".", "A", "G", ["0/1" if pos % 2 else "0/0"] * 8) for pos in range(1, 21)]
+    rows += [Row("Y", pos, ".", "A", "G", [str(pos % 2), "."] * 4) for pos in range(1, 21)]
     result = Result(tmp_path, Vcf(list("abcdefgh"), rows))
     assert {row["call_rate"] for row in result.sites + result.samples + result.regions} == {"1"}
     assert {row["poorly_called_samples"] for row in result.regions} == {"0"}
