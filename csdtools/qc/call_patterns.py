@@ -3,18 +3,17 @@
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.data.arrays import Bool, Float64
+from csdtools.data.arrays import Bool, Float32, Float64, Int16
 from csdtools.data.contigs import name_some
-from csdtools.data.haplotypes import ABSENT
-from csdtools.data.sites import Genotypes
 from csdtools.data.store import GenotypeStore
 
 _FEWEST_CARRIED = 50  # It takes this many calls with an ALT to see that calls of 0/0 are lacking.
 _HARDLY_ANY = 0.1
-_FEWEST_OUTBRED = 5
+_FEWEST_OUTBRED = 8
 _MOST_OUTBRED = 200  # These are enough to find linked sites.
 _NEIGHBOURS = 4  # A site is paired with this many of the common sites after it.
 _FEWEST_BREAKS = 25  # A sample is judged if drawing its alleles at random would break this many linked pairs.
+_FOREIGN = 1.2  # A sample that differs from the others by this factor more than they do is of another population.
 _PSEUDO_HAPLOID = 0.6  # This lies on a scale from a true haplotype, at zero, to alleles drawn at random, at one.
 
 
@@ -71,39 +70,53 @@ def _pseudo_haploid(store: GenotypeStore) -> Bool:
     """Find the samples without heterozygotes that are no haplotypes.
 
     Some pairs of sites go together in the other samples. They do so in an inbred line too. Where a pseudo-haploid
-    sample is truly heterozygous, it has the ALT at just one of the two sites half of the time.
+    sample is truly heterozygous, it has the ALT at just one of the two sites half of the time. A line from
+    another population breaks such pairs too, so it is not judged.
     """
     is_outbred = np.any([contig.has_heterozygote for contig in store.contigs.values()], axis=0)
     is_called = np.any([contig.ploidy.is_called for contig in store.contigs.values()], axis=0)
     is_suspect = np.asarray(is_called & ~is_outbred)
     if not is_suspect.any() or is_outbred.sum() < _FEWEST_OUTBRED:
         return np.zeros_like(is_suspect)
-    breaks, if_haplotype, if_drawn = sum(_broken_pairs(batch, is_outbred, is_suspect) for batch in store.excerpt())
+    totals = np.zeros((5, is_suspect.sum()))
+    for batch in store.excerpt():
+        pairs = batch.calls.reshape(len(batch.sites), -1, 2)[(batch.sites.num_alleles == 2) & ~batch.failed()]
+        outbred = pairs[:, np.flatnonzero(is_outbred)[:_MOST_OUTBRED]]
+        dosages = np.where(outbred.min(axis=2) >= 0, outbred.mean(axis=2, dtype=np.float32), np.nan)
+        alleles = pairs[:, is_suspect].max(axis=2)
+        totals += np.vstack([_broken_pairs(dosages, alleles), _differences(dosages, alleles)])
+    breaks, if_haplotype, if_drawn, differences, if_native = totals
     excess = if_drawn - if_haplotype
-    is_suspect[is_suspect] = (excess >= _FEWEST_BREAKS) & (breaks - if_haplotype > _PSEUDO_HAPLOID * excess)
+    is_judged = (excess >= _FEWEST_BREAKS) & (differences < _FOREIGN * if_native)
+    is_suspect[is_suspect] = is_judged & (breaks - if_haplotype > _PSEUDO_HAPLOID * excess)
     return is_suspect
 
 
-def _broken_pairs(batch: Genotypes, is_outbred: Bool, is_suspect: Bool) -> Float64:
-    """Count the linked pairs that each suspect breaks, and those that a haplotype and random draws would break."""
-    pairs = batch.calls.reshape(len(batch.sites), -1, 2)[(batch.sites.num_alleles == 2) & ~batch.failed()]
-    outbred = pairs[:, np.flatnonzero(is_outbred)[:_MOST_OUTBRED]]
-    is_known = (outbred[..., 0] >= 0) & (outbred[..., 1] >= 0)
-    dosages = np.where(is_known, outbred[..., 0] + outbred[..., 1], 0).astype(np.float32) / 2
-    is_common = np.sum(dosages == 0.5, axis=1) >= np.maximum(is_known.sum(axis=1) / 5, 3)
-    is_known = is_known[is_common]
+def _differences(dosages: Float32, alleles: Int16) -> Float64:
+    """Count each suspect's differences from an outbred haplotype, and those that another such haplotype would have."""
+    haplotypes = 2 * np.isfinite(dosages).sum(axis=1)
+    frequencies = 2 * np.nansum(dosages, axis=1) / haplotypes.clip(1)
+    diversities = 2 * frequencies * (1 - frequencies) * haplotypes / (haplotypes - 1).clip(1)
+    is_seen = (alleles >= 0) & (haplotypes > 0)[:, None]
+    return np.array([np.sum(np.abs(alleles - frequencies[:, None]) * is_seen, axis=0), diversities @ is_seen])
+
+
+def _broken_pairs(dosages: Float32, alleles: Int16) -> Float64:
+    """Count the linked pairs that each suspect breaks, and those that a haplotype and random draws would break.
+
+    The `dosages` of the outbred [site, sample] run from zero to one, and are NaN where they are missing.
+    """
+    is_common = np.sum(dosages == 0.5, axis=1) >= np.maximum(np.isfinite(dosages).sum(axis=1) / 5, 3)
     dosages = dosages[is_common]
-    suspects = pairs[is_common][:, is_suspect]
-    alleles = np.where((suspects[..., 1] >= 0) | (suspects[..., 1] == ABSENT), suspects[..., 0], -1)
+    alleles = alleles[is_common]
     totals = np.zeros((3, alleles.shape[1]))
     is_paired = np.zeros(len(dosages), bool)  # Each site opens one pair, so that a few sites cannot decide.
     for step in range(1, _NEIGHBOURS + 1):
         left = dosages[:-step]
         right = dosages[step:]
-        both = is_known[:-step] & is_known[step:]
-        known = both.sum(axis=1)
-        if_haplotype = np.sum(np.abs(left - right) * both, axis=1) / known.clip(1)
-        if_drawn = np.sum((left + right - 2 * left * right) * both, axis=1) / known.clip(1)
+        known = np.isfinite(left + right).sum(axis=1)
+        if_haplotype = np.nansum(np.abs(left - right), axis=1) / known.clip(1)
+        if_drawn = np.nansum(left + right - 2 * left * right, axis=1) / known.clip(1)
         is_linked = (known >= _FEWEST_OUTBRED) & (if_haplotype < if_drawn / 4) & ~is_paired[:-step]
         is_paired[:-step] |= is_linked
         is_seen = (alleles[:-step] >= 0) & (alleles[step:] >= 0) & is_linked[:, None]

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from csdtools.api.readers import read_vcf
 from csdtools.base.errors import InputError
 from csdtools.data.contigs import ContigNames
 from csdtools.data.sections import pack_section, unpack_section
@@ -23,7 +24,7 @@ from csdtools.io.text.pedigree import read_pedigree
 from csdtools.io.text.samples import SampleChoice
 from tests.io.test_panel import STORED
 from tests.running import Runner
-from tests.vcf_text import Vcf
+from tests.vcf_text import Row, Vcf
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 100))
 SAMPLES = ["S1", "S2", "S3", "S4"]
@@ -135,3 +136,17 @@ def test_a_forged_panel_is_refused_or_is_another_panel(tmp_path_factory, command
                 int(allele) for cell in row.genotypes for allele in cell.replace("/", "|").split("|") if allele != "."
             }
             assert max(alleles, default=0) <= row.alt.count(",") + 1
+
+
+@settings(max_examples=EXAMPLES)
+@given(
+    st.lists(st.sampled_from(["PS", "PSL", "HP", "PGT", "PID", "FILLED", "DP", "AD", "GQ", "PL"]), unique=True),
+    st.lists(st.text("0123.,-|a", min_size=1, max_size=8), min_size=10, max_size=10),
+    st.sampled_from(["0/0", "0|1", "1/0", "./1", "1", "."]),
+)
+def test_tags_never_invent_an_allele(tmp_path_factory, names, values, genotype):
+    cell = ":".join([genotype, *values[: len(names)]])
+    row = Row("1", 5, ".", "A", "G", [cell, "0/1"], format=":".join(["GT", *names]))
+    calls = read_vcf(Vcf(["a", "b"], [row]).write(tmp_path_factory.getbasetemp() / "tags.vcf")).genotypes[0]
+    assert all(np.sum(calls[0] == allele) <= genotype.count(str(allele)) for allele in (0, 1))
+    assert calls[1].tolist() == [0, 1]

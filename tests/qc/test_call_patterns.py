@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msprime
 import numpy as np
 import pytest
 
@@ -67,6 +68,18 @@ def test_the_parents_of_a_cross():
 def test_inbred_lines(haplotypes, lines):
     pairs = haplotypes.copy()
     pairs[:, :lines, 1] = pairs[:, :lines, 0]
+    read(pairs)
+
+
+def test_inbred_lines_from_another_population():
+    history = msprime.Demography.isolated_model([3000, 10_000, 10_000])
+    history.add_population_split(3000, derived=[0, 1], ancestral=2)
+    options = {"demography": history, "sequence_length": 2e6, "recombination_rate": 1e-8, "random_seed": 1}
+    trees = msprime.sim_mutations(
+        msprime.sim_ancestry({0: 30, 1: 30}, **options), 1.25e-8, model="binary", random_seed=1
+    )
+    pairs = trees.genotype_matrix().reshape(-1, 60, 2).astype(np.int8)
+    pairs[:, 30:, 1] = pairs[:, 30:, 0]
     read(pairs)
 
 
