@@ -46,7 +46,8 @@ def _lacking_reference_calls(store: GenotypeStore) -> Bool:
         highest = np.maximum(batch.calls[:, ::2], batch.calls[:, 1::2])
         highest = highest[~batch.failed() & (highest >= 0).any(axis=1)]
         carriers = np.count_nonzero(highest > 0, axis=1)
-        for kind, is_of_kind in enumerate([highest < 0, highest == 0, highest > 0]):
+        is_gap = (highest < 0) & (highest >= 0).any(axis=0)  # Females have no call on Y, and that is no gap.
+        for kind, is_of_kind in enumerate([is_gap, highest == 0, highest > 0]):
             tallies[0, kind] += is_of_kind.sum(axis=0)
             tallies[1, kind] += carriers @ is_of_kind
     counts, carriers_beside = tallies
