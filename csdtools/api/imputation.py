@@ -22,6 +22,7 @@ from csdtools.data.sites import Genotypes, Sites
 from csdtools.methods.impute.study import impute_study
 from csdtools.methods.phase.in_place import phase_study
 from csdtools.qc.intake import ArrayGenotypes
+from csdtools.qc.reference_blocks import expand_reference_blocks
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ def impute(
         with running(threads, seed) as runtime:
             samples, panel = _with_the_same_numbered_alleles(samples, panel)
             study = study_of(samples, runtime, panel, maps)
+            expand_reference_blocks(study, runtime.summary.counts)
             phase_study(study, runtime)
             return list(impute_study(study, runtime, convert))
 

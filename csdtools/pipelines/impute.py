@@ -11,6 +11,7 @@ from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.impute.study import impute_study
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
+from csdtools.qc.reference_blocks import expand_reference_blocks
 from csdtools.qc.study import Study
 
 
@@ -30,6 +31,7 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     header = inputs.source.header()
     assert study.panel
     writer.write_header(header, study.panel.panel, _contig_lengths(study, header), study.target.samples)
+    expand_reference_blocks(study, runtime.summary.counts)
     phase_if_needed(study, runtime)
     for pieces in impute_study(study, runtime, writer.encode, job.limits):
         writer.write(pieces)

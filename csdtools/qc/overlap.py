@@ -14,6 +14,7 @@ from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
 from csdtools.qc.matching import Matches, MatchOutcome, match_sites
+from csdtools.qc.spelling import is_reference_block
 from csdtools.qc.strand import SharedSnps, StrandCalls, StrandEvidence, samples_to_judge
 
 LEAST_SHARED = 0.05  # This share of the target's sites or of the panel's, whichever are fewer, must match.
@@ -27,9 +28,12 @@ class _Tally:
     fates: Counter[MatchOutcome] = field(default_factory=Counter)
     shared: int = 0
     panel_sites: int = 0
+    has_blocks: bool = False  # A gVCF's reference blocks lie over the panel's sites, as they would on any build.
 
     def is_poor(self) -> bool:
         """Sites of another build still meet the panel's by chance, but then their alleles mostly clash."""
+        if self.has_blocks and self.fates.total() <= _LEAST_CLASHES:
+            return False
         scarce = self.shared <= LEAST_SHARED * min(self.fates.total(), self.panel_sites)
         return scarce or self.fates[MatchOutcome.OTHER_ALLELES] > max(self.shared, _LEAST_CLASHES)
 
@@ -49,17 +53,27 @@ class PanelOverlap:
         if not chunks:
             return
         waiting: list[SharedSnps] = []
+        starts_in_block = self._is_in_block(contig, chunks[0].first)
         for chunk, sites, matches, snps in self._workers.map(self._compare, self._beside(contig, chunks)):
-            fates = Counter(matches.telling_fates(sites))
-            shared = len({link.target_site for link in matches.links})
+            blocks = {site for site in matches.unmatched if is_reference_block(sites, site)}
+            fates = Counter(fate for site, fate in enumerate(matches.fates) if site not in blocks)
+            shared = len({link.target_site for link in matches.links} - blocks)
             for tally in self._overall, self._by_contig[contig]:
                 tally.fates.update(fates)
                 tally.shared += shared
                 tally.panel_sites += chunk.sites
+                tally.has_blocks |= starts_in_block or bool(blocks)
             waiting += [snps] if snps else []
-            if waiting and (chunk is chunks[-1] or sum(len(part.positions) for part in waiting) > _SNPS_AT_ONCE):
+            if waiting and (chunk is chunks[-1] or sum(len(part.probes) for part in waiting) > _SNPS_AT_ONCE):
                 self._strands.add(contig, waiting)
                 waiting = []
+
+    def _is_in_block(self, contig: str, position: int) -> bool:
+        positions = self._target.contigs[contig].positions
+        before = int(positions[max(np.searchsorted(positions, position) - 1, 0)])
+        sites = self._target.sites(contig, Span(before, before))
+        reaching = np.flatnonzero((before < position) & (before + sites.spans > position))
+        return any(is_reference_block(sites, site) for site in reaching.tolist())
 
     def _beside(self, contig: str, chunks: list[PanelChunk]) -> Iterator[tuple[PanelChunk, Genotypes]]:
         """Give each chunk the target's records since the chunk before, with only the samples that judge strands."""
@@ -71,6 +85,7 @@ class PanelOverlap:
                     batch.filters,
                     batch.calls[:, self._columns],
                     batch.unphased[:, self._columns[::2] // 2],
+                    passing=batch.passing,
                 )
                 for batch in self._target.batches(contig, Span(first, chunk.last))
             ]
@@ -81,7 +96,9 @@ class PanelOverlap:
         chunk, target = task
         sites = self._panel.sites(chunk) if len(target.sites) else Sites.join([])
         matches = match_sites(target.sites, sites)
-        snps = SharedSnps.gather(matches.links, self._panel.haplotypes(chunk, sites), target) if matches.links else None
+        fails = target.failed().tolist()
+        links = [link for link in matches.links if not fails[link.target_site]]
+        snps = SharedSnps.gather(links, self._panel.haplotypes(chunk, sites), target) if links else None
         return chunk, target.sites, matches, snps
 
     @property
@@ -116,15 +133,12 @@ class MatchedPanel:
         """Match sites with their strands settled. A link stays `strand_ambiguous` only if its strand is in doubt."""
         matches = match_sites(target, panel)
         if strands := self.strands.get(contig):
-            flipped = np.isin(target.positions, strands.flipped).tolist()
-            doubtful = np.isin(target.positions, strands.doubtful).tolist()
+            flipped, doubtful = strands.judge(target.positions)
         for number, link in enumerate(matches.links):
             if link.strand_ambiguous:
-                translation = link.translation
-                if strands and flipped[link.target_site]:
-                    translation = tuple(0 if allele else link.alts_seen[0] for allele in translation)
+                read = link.on_other_strand() if strands and flipped[link.target_site] else link
                 is_doubtful = bool(strands and doubtful[link.target_site])
-                matches.links[number] = link._replace(translation=translation, strand_ambiguous=is_doubtful)
+                matches.links[number] = read._replace(strand_ambiguous=is_doubtful)
         return matches
 
     def calls_x(self, contig: str) -> bool:

@@ -28,12 +28,14 @@ _LOG_ODDS_PER_CALL = 4  # One call can be an error, so it never counts for more 
 _SURE = 0.99  # A SNP is flipped above this probability, and is set aside between the two.
 _DOUBTFUL = 0.1
 _RAREST_FLIPS = 1e-4
+_PROBES_PER_BASE = 2**24
 
 
 class StrandCalls(NamedTuple):
     """The A/T and C/G SNPs of one contig."""
 
     positions: Int64
+    probes: Int64  # Probes of one SNP may differ in strand, so each has its own number from `probe_numbers`.
     chances: Float64  # This is the probability that the SNP is on the other strand.
 
     @property
@@ -44,11 +46,22 @@ class StrandCalls(NamedTuple):
     def doubtful(self) -> Int64:
         return self.positions[(self.chances > _DOUBTFUL) & (self.chances <= _SURE)]
 
+    def judge(self, positions: Int64) -> tuple[Bool, Bool]:
+        """Given the positions of consecutive records, say which records are flipped, and which are in doubt."""
+        probes = probe_numbers(positions)
+        flipped = np.isin(probes, self.probes[self.chances > _SURE])
+        return flipped, np.isin(probes, self.probes[self.chances > _DOUBTFUL]) & ~flipped
+
+
+def probe_numbers(positions: Int64) -> Int64:
+    """Number records by their position, and by their order among those that share it."""
+    return np.asarray(positions * _PROBES_PER_BASE + np.arange(len(positions)) - np.searchsorted(positions, positions))
+
 
 class SharedSnps(NamedTuple):
     """Consecutive variants that both files have, each as one ALT of the panel against its other alleles."""
 
-    positions: Int64
+    probes: Int64
     is_ambiguous: Bool
     frequencies: Float64  # These are of the whole panel.
     panel: Int8  # [site, haplotype] holds some of the haplotypes, and is zero at the sites that are not common.
@@ -77,7 +90,7 @@ class SharedSnps(NamedTuple):
         dosages = np.where(calls[:, 1::2] == ABSENT, 2 * carries[:, ::2], carries[:, ::2] + carries[:, 1::2])
         dosages[(calls[:, ::2] < 0) | (calls[:, 1::2] == MISSING)] = MISSING
         is_ambiguous = np.array([link.strand_ambiguous for link in links], bool)
-        return cls(target.sites.positions[origins], is_ambiguous, frequencies, panel, dosages)
+        return cls(probe_numbers(target.sites.positions)[origins], is_ambiguous, frequencies, panel, dosages)
 
 
 def samples_to_judge(count: int) -> Int64:
@@ -100,7 +113,7 @@ class StrandEvidence:
         def test(chosen: Int64) -> Iterator[tuple[Int64, Float64]]:
             for start in range(0, len(chosen), _SITES_AT_ONCE):
                 sites = chosen[start : start + _SITES_AT_ONCE]
-                yield snps.positions[sites], _log_odds(snps.target[sites], _predict(snps, sites, size), drift)
+                yield snps.probes[sites], _log_odds(snps.target[sites], _predict(snps, sites, size), drift)
 
         if snps.is_ambiguous.any():
             self._tested.setdefault(contig, []).extend(test(np.flatnonzero(snps.is_ambiguous)))
@@ -116,7 +129,10 @@ class StrandEvidence:
         for _ in range(50):
             share = (_posterior(every, share).sum() + 10 * other_flips) / (len(every) + 10)
             share = float(np.clip(share, _RAREST_FLIPS, 1 - _RAREST_FLIPS))
-        return {name: StrandCalls(places, _posterior(trust * odds, share)) for name, (places, odds) in tested.items()}
+        return {
+            name: StrandCalls(probes // _PROBES_PER_BASE, probes, _posterior(trust * odds, share))
+            for name, (probes, odds) in tested.items()
+        }
 
 
 def _trust(controls: Float64) -> float:

@@ -76,7 +76,7 @@ def test_sites_only_in_the_target_are_kept_in_order(runner, target, clean):
         Row("chr1", 1, "first", "A", "C", ["0|1", "./.", "1|0", "./1"] * 5, filter="q10"),
         Row("chr1", 262_144, "none", "A", ".", ["0|0"] * 20),
         Row("chr1", 500_002, "sv", "A", "<DEL>", ["0|1"] * 20, info="END=500900"),
-        probe.with_alleles(1 - probe.alleles, id="again"),
+        replace(probe, id="again"),
         Row("chr1", 5_000_000, "last", "AT", "A,ATT", ["1|2"] * 20),
     ]
     probe.id = "own_name"
@@ -155,7 +155,7 @@ def test_an_alt_that_was_not_typed_is_imputed_and_is_no_evidence(runner, target,
     np.testing.assert_array_equal(row.alleles == 1, typed.alleles)
     assert [float(dosages.split(",")[0]) for dosages in row.values("DS")] == typed.dosages.tolist()
     assert np.mean(row.alleles == with_three_alleles(truth, pairs, False).at(typed.pos)[0].alleles) >= 0.95
-    assert row.filter == ("q10" if target_lists_it else "PASS")
+    assert row.filter == "PASS"
 
 
 def test_split_records_that_put_two_alts_on_one_haplotype(runner, target, reference):

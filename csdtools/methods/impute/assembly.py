@@ -15,8 +15,8 @@ from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.methods.impute.imputer import RowProbabilities
 from csdtools.methods.impute.reconciling import place_half_calls, settle_strand
+from csdtools.qc.exclusion import SHARED_BY_SNPS, exclusive_alts, shared_carriers
 from csdtools.qc.harmonise import HarmonisedCalls
-from csdtools.qc.matching import exclusive_alts
 
 _CELLS_PER_TILE = 2**22
 _SITES_PER_TILE = 256, 4096  # A tile has at least the first number of sites, and at most the second.
@@ -55,6 +55,7 @@ class RecordAssembler:
         self._doubtful = observed.strand_ambiguous
         self._panel_patterns = ploidy.between_sites(imputed.sites.positions, imputed.haplotypes.has_haploid)
         self._exists = ploidy.haplotypes()
+        self._shared_carriers = shared_carriers(imputed.sites.positions, imputed.haplotypes)
 
     def tile_spans(self, span: Span) -> list[Span]:
         both = self._imputed.sites, self._observed.extra.sites
@@ -80,6 +81,8 @@ class RecordAssembler:
         unphased = np.concatenate([observed.unphased[typed], extra.unphased])
         sources = np.full(len(sites), -1)
         sources[called] = np.arange(len(called))
+        failed = observed.failed[typed]
+        sources[called[:typed_count][failed]] = -1
         patterns = np.concatenate([self._panel_patterns[in_panel], np.zeros(len(extra.sites), np.int64)])
         patterns[called] = self._ploidy.pattern_of_site[origins]
         alts = MarkerMap(sites)
@@ -97,7 +100,7 @@ class RecordAssembler:
                 flipped += settle_strand(calls[source], rows_of(source))
             place_half_calls(calls[source], unphased[source], rows_of(source))
         typed_patterns = patterns.take(called[:typed_count])
-        filled = (calls[:typed_count] < 0) & self._exists.take(typed_patterns, axis=0)
+        filled = (calls[:typed_count] < 0) & self._exists.take(typed_patterns, axis=0) & ~failed[:, None]
         for source in range(typed_count):
             if (ruled_out := observed.ruled_out.get(typed.start + source)) is not None:
                 rows_of(source)[ruled_out] = 0
@@ -106,7 +109,8 @@ class RecordAssembler:
         rows = np.flatnonzero(row_sources >= 0)
         is_imputed = alts.sites[rows] < panel_count
         kernels.overlay_calls(table, rows, alts.alleles[rows], row_sources[rows], calls, is_imputed.view(np.uint8))
-        _keep_alts_exclusive(table, sites, alts.first, row_sources, calls)
+        groups = self._exclusive_alts(sites, in_panel, extra)
+        _keep_alts_exclusive(table, groups, alts.first, row_sources, calls)
         self._clear_absent(table, alts.first, patterns)
 
         labels = self._labels(sites, called, origins, observed.filters[typed] + extra.filters)
@@ -123,16 +127,32 @@ class RecordAssembler:
             unphased=unphased,
             info=sites[order].info if sites.info else None,
         )
+        failed_count = int(np.count_nonzero(failed))
         counts = {
             "records": len(sites),
-            "records_typed": typed_count,
-            "records_imputed": panel_count - typed_count,
+            "records_typed": typed_count - failed_count,
+            "records_imputed": panel_count - typed_count + failed_count,
             "records_only_in_target": len(extra.sites),
             "missing_alleles_filled": int(np.count_nonzero(filled)),
             "strand_ambiguous_sites_set_aside": int(np.count_nonzero(doubtful)),
             "strand_ambiguous_sites_flipped": flipped,
+            "records_imputed_for_failing_filter": failed_count,
+            "calls_in_conflict_between_probes": int(observed.conflicts[typed].sum()),
         }
         return RecordTile(records, table, counts)
+
+    def _exclusive_alts(self, sites: Sites, in_panel: slice, extra: Genotypes) -> list[list[int]]:
+        """The `sites` are those of the panel, and then the `extra` ones."""
+        panel_count = in_panel.stop - in_panel.start
+        fails = extra.failed()
+
+        def are_exclusive(first: int, second: int, are_snps: bool) -> bool:
+            if second >= panel_count:
+                return are_snps and not fails[second - panel_count]
+            share = self._shared_carriers.get((in_panel.start + first, in_panel.start + second), 0)
+            return share <= SHARED_BY_SNPS * are_snps
+
+        return exclusive_alts(sites, are_exclusive)
 
     def _clear_absent(self, table: UInt8, first_rows: Int64, patterns: Int64) -> None:
         if not self._exists.all():
@@ -173,9 +193,10 @@ def _alt_probabilities(imputed: ImputedSites, part: slice, first_rows: Int64, si
     return table
 
 
-def _keep_alts_exclusive(table: UInt8, sites: Sites, first_rows: Int64, row_sources: Int64, calls: Int16) -> None:
+def _keep_alts_exclusive(
+    table: UInt8, groups: list[list[int]], first_rows: Int64, row_sources: Int64, calls: Int16
+) -> None:
     """A haplotype has at most one ALT of a site, whether its ALTs are in one record or in several."""
-    groups = exclusive_alts(sites)
     members = np.array([site for group in groups for site in group], np.int64)
     counts = first_rows[members + 1] - first_rows[members]
     starts = offsets(counts)[offsets([len(group) for group in groups])]

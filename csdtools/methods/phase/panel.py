@@ -27,13 +27,9 @@ class PanelPiece:
 
     @classmethod
     def gather(cls, chunk: Haplotypes, links: list[SiteLink], marker_map: MarkerMap, calls: MarkerCalls) -> Self:
-        by_row = {
-            row: (marker, is_inverted)
-            for link in links
-            for row, marker, is_inverted in _rows_of(link, chunk, int(marker_map.first[link.target_site]))
-        }
-        rows = np.array(sorted(by_row), np.int64)
-        linked, inversions = np.array([by_row[row] for row in rows.tolist()], np.int64).reshape(-1, 2).T
+        # Repeated probes share a row, so that each is phased against the panel in the samples that have it.
+        shared = {entry for link in links for entry in _rows_of(link, chunk, int(marker_map.first[link.target_site]))}
+        rows, linked, inversions = np.array(sorted(shared), np.int64).reshape(-1, 3).T
         present = int(chunk.present.sum())
         carriers = chunk.carrier_counts[rows].astype(np.int64)
         target_carriers = np.where(inversions, calls.called[linked] - calls.counts[linked], calls.counts[linked])
