@@ -1,28 +1,28 @@
 """Exchange the two haplotypes of some samples in records that were read, and fit the records to another header."""
 
-from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcmp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcmp, memcpy, strlen
 from pysam.libchtslib cimport *
 
 import numpy as np
 
-from csdtools._core.vcf.bcf_bytes cimport append_edited, load_record, parse_header
+from csdtools._core.vcf.bcf_bytes cimport load_record, parse_header, put_fixed_part
 from csdtools._core.vcf.putting cimport put, put_char, until
+from csdtools._core.vcf.translating cimport *
 
 cdef enum:
-    GT, HDS, AP1, AP2, KEYS
+    GT, HDS, AP1, AP2, FILLED, KEYS
 
 cdef const char* NAMES[KEYS]
-NAMES[:] = [b"GT", b"HDS", b"AP1", b"AP2"]
+NAMES[:] = [b"GT", b"HDS", b"AP1", b"AP2", b"FILLED"]
 
 
 cdef class Swapper:
-    """Only phased genotypes change, with their HDS, and Beagle's AP1 and AP2. Each thread needs its own."""
+    """It exchanges phased GT with its FILLED, and HDS, and Beagle's AP1 and AP2. Each thread needs its own."""
 
     cdef bcf_hdr_t* source
     cdef bcf_hdr_t* target
     cdef bcf1_t* record
-    cdef bcf1_t* packed
     cdef kstring_t out, line
     cdef bint from_binary, to_binary, has_any
     cdef const uint8_t[::1] swapped
@@ -31,7 +31,6 @@ cdef class Swapper:
         self.source = parse_header(source)
         self.target = parse_header(target)
         self.record = bcf_init()
-        self.packed = bcf_init()
         self.from_binary = from_binary
         self.to_binary = to_binary
         self.swapped = swapped.view(np.uint8)
@@ -42,13 +41,13 @@ cdef class Swapper:
     def __dealloc__(self):
         if self.record:
             bcf_destroy(self.record)
-            bcf_destroy(self.packed)
             bcf_hdr_destroy(self.source)
             bcf_hdr_destroy(self.target)
         ks_free(&self.out)
         ks_free(&self.line)
 
     def encode(self, list originals):
+        """Raise ValueError with the number of a record that does not fit the target's header."""
         cdef const int64_t[::1] starts = np.cumsum([0, *map(len, originals)])
         cdef bytes joined = b"".join(originals)
         cdef const char* data = joined
@@ -68,31 +67,43 @@ cdef class Swapper:
 
     cdef bint edit_binary(self, const char* data) noexcept nogil:
         cdef bcf_fmt_t* fields[KEYS]
-        cdef Py_ssize_t sample, key, width
-        cdef uint8_t* value
+        cdef Py_ssize_t sample, key
         if not load_record(data, self.record):
             return False
-        for key in range(KEYS):
-            fields[key] = bcf_get_fmt(self.source, self.record, NAMES[key]) if self.has_any else NULL
-        for sample in range(self.swapped.shape[0] if fields[GT] and fields[GT].n > 1 else 0):
-            value = fields[GT].p + sample * fields[GT].size
-            width = fields[GT].size // fields[GT].n
-            # The lowest bit is the mark of phase, and stays. The end of a vector is odd too, but it is negative.
-            if self.swapped[sample] and value[width] & 1 and value[2 * width - 1] < 128:
-                exchange(value, value + width, width)
-                value[0] = value[0] & 254 | value[width] & 1
-                value[width] |= 1
-                if fields[HDS] and fields[HDS].type == BCF_BT_FLOAT and fields[HDS].n % 2 == 0:
-                    value = fields[HDS].p + sample * fields[HDS].size
-                    exchange(value, value + fields[HDS].size // 2, fields[HDS].size // 2)
-                if fields[AP1] and fields[AP2] and fields[AP1].size == fields[AP2].size:
-                    width = fields[AP1].size
-                    exchange(fields[AP1].p + sample * width, fields[AP2].p + sample * width, width)
-        if not self.to_binary:
-            return vcf_format(self.source, self.record, &self.out) == 0
-        if bcf_translate(self.target, self.source, self.record):
+        if self.has_any:
+            for key in range(KEYS):
+                fields[key] = bcf_get_fmt(self.source, self.record, NAMES[key])
+            for sample in range(self.swapped.shape[0]):
+                if self.swapped[sample]:
+                    swap_values(fields, sample, self.record.n_allele - 1)
+        return self.append_translated() if self.to_binary else vcf_format(self.source, self.record, &self.out) == 0
+
+    cdef bint append_translated(self) noexcept nogil:
+        cdef bcf1_t* record = self.record
+        cdef bcf_fmt_t* field
+        cdef size_t start = self.out.l
+        cdef int i, key
+        record.rid = bcf_hdr_name2id(self.target, bcf_hdr_id2name(self.source, record.rid))
+        if record.rid < 0 or bcf_unpack(record, BCF_UN_ALL) or not start_record(&self.out, record):
             return False
-        return append_edited(&self.out, self.record, self.packed)
+        for i in range(record.d.n_flt):
+            record.d.flt[i] = translated(self.source, self.target, BCF_HL_FLT, record.d.flt[i])
+            if record.d.flt[i] < 0:
+                return False
+        if bcf_enc_vint(&self.out, record.d.n_flt, <int32_t*>record.d.flt, -1):
+            return False
+        for i in range(<int>record.n_info):
+            key = translated(self.source, self.target, BCF_HL_INFO, record.d.info[i].key)
+            if not append_info(&self.out, key, &record.d.info[i]):
+                return False
+        cdef size_t samples_start = self.out.l
+        for i in range(<int>record.n_fmt):
+            field = &record.d.fmt[i]
+            key = translated(self.source, self.target, BCF_HL_FMT, field.id)
+            if not append_field(&self.out, key, field.n, field.type, field.p, field.p_len):
+                return False
+        put_fixed_part(self.out.s + start, record, samples_start - start - 32, self.out.l - samples_start)
+        return True
 
     cdef bint edit_text(self, const char* start, const char* end) noexcept nogil:
         cdef kstring_t* line = &self.line if self.to_binary else &self.out
@@ -100,16 +111,20 @@ cdef class Swapper:
         cdef const char* cell
         cdef const char* cell_end
         cdef Py_ssize_t places[KEYS]
-        cdef Py_ssize_t key, sample, _
+        cdef Py_ssize_t key, sample, column
         cdef Py_ssize_t field = 0
-        for _ in range(8):
-            keys = until(keys, end, b"\t") + 1
+        cdef Py_ssize_t alts = 0
+        for column in range(8):
+            cell_end = until(keys, end, b"\t")
+            if column == 4:
+                alts = count_values(keys, cell_end)
+            keys = cell_end + 1
         cell = until(keys, end, b"\t")
-        places[:] = [-1, -1, -1, -1]
+        places[:] = [-1, -1, -1, -1, -1]
         while keys < cell:
             cell_end = until(keys, cell, b":")
             for key in range(KEYS):
-                if cell_end - keys == 2 + (key > GT) and not memcmp(keys, NAMES[key], cell_end - keys):
+                if <size_t>(cell_end - keys) == strlen(NAMES[key]) and not memcmp(keys, NAMES[key], cell_end - keys):
                     places[key] = field
             keys = cell_end + 1
             field = field + 1
@@ -121,15 +136,75 @@ cdef class Swapper:
         for sample in range(self.swapped.shape[0] if self.has_any else 0):
             cell_end = until(cell + 1, end, b"\t")
             if self.swapped[sample]:
-                swap_cell(at + (cell + 1 - start), cell + 1, cell_end, places)
+                swap_cell(at + (cell + 1 - start), cell + 1, cell_end, places, alts)
             cell = cell_end
         at[end - start] = 0 if self.to_binary else b"\n"
         line.l += end - start + (not self.to_binary)
         if not self.to_binary:
             return True
-        if vcf_parse(line, self.target, self.record) or self.record.errcode:
+        if loses_integers(self.source, at, at + line.l):
             return False
-        return append_edited(&self.out, self.record, self.packed)
+        return parse_leniently(line, self.source, self.record) and self.append_translated()
+
+
+cdef inline void swap_values(bcf_fmt_t** fields, Py_ssize_t sample, Py_ssize_t alts) noexcept nogil:
+    cdef bcf_fmt_t* field = fields[GT]
+    cdef uint8_t* value
+    cdef Py_ssize_t width, count
+    cdef bint is_phased = False
+    if field and field.n:
+        value = field.p + sample * field.size
+        width = field.size // field.n
+        # The lowest bit is the mark of phase, and stays. The end of a vector is odd too, but it is negative.
+        if field.n == 1 or value[2 * width - 1] >= 128:
+            if value[0] > 1:  # The call is haploid. A lone dot says nothing of ploidy.
+                return
+        elif value[width] & 1:
+            is_phased = True
+            exchange(value, value + width, width)
+            value[0] = value[0] & 254 | value[width] & 1
+            value[width] |= 1
+    field = fields[FILLED]
+    if is_phased and field != NULL and field.n > 0 and field.type != BCF_BT_FLOAT:
+        value = field.p + sample * field.size
+        if field.type == BCF_BT_CHAR:
+            value[0] = other_allele(value[0])
+        elif value[0] in (1, 2) and value[field.size // field.n - 1] < 128:
+            value[0] ^= 3
+    field = fields[HDS]
+    if field and field.type == BCF_BT_FLOAT:
+        value = field.p + sample * field.size
+        count = field.n
+        while count and is_vector_end(value + 4 * (count - 1)):
+            count -= 1
+        if has_two_halves(count, alts):
+            exchange(value, value + 2 * count, 2 * count)
+    if fields[AP1] and fields[AP2] and fields[AP1].size == fields[AP2].size:
+        width = fields[AP1].size
+        exchange(fields[AP1].p + sample * width, fields[AP2].p + sample * width, width)
+
+
+cdef inline bint is_vector_end(const uint8_t* value) noexcept nogil:
+    cdef uint32_t bits
+    memcpy(&bits, value, 4)
+    return bits == bcf_float_vector_end
+
+
+cdef inline bint has_two_halves(Py_ssize_t count, Py_ssize_t alts) noexcept nogil:
+    """HDS has a value for each ALT if the sample is haploid, and a single one if it is missing."""
+    return count % 2 == 0 and count != alts
+
+
+cdef inline char other_allele(char filled) noexcept nogil:
+    return filled ^ 3 if filled in b"12" else filled
+
+
+cdef inline Py_ssize_t count_values(const char* text, const char* end) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef Py_ssize_t count = 1
+    for i in range(end - text):
+        count += text[i] == b","
+    return count
 
 
 cdef inline void exchange(uint8_t* first, uint8_t* second, Py_ssize_t length) noexcept nogil:
@@ -146,17 +221,21 @@ cdef inline const char* field_of(const char* cell, const char* end, Py_ssize_t p
     return cell if place >= 0 else end + 1
 
 
-cdef void swap_cell(char* at, const char* cell, const char* end, const Py_ssize_t* places) noexcept nogil:
+cdef void swap_cell(
+    char* at, const char* cell, const char* end, const Py_ssize_t* places, Py_ssize_t alts
+) noexcept nogil:
     """Write the swapped cell over its copy, `at`. Its length does not change."""
     cdef const char* value = field_of(cell, end, places[GT])
     cdef const char* value_end = until(value, end, b":")
     cdef const char* middle
-    cdef Py_ssize_t commas, i, _
+    cdef Py_ssize_t count, _
     cdef Py_ssize_t field = 0
     cdef bint has_both = max(field_of(cell, end, places[AP1]), field_of(cell, end, places[AP2])) <= end
     cdef const char* following = cell
-    if until(value + 1, value_end, b"|") >= value_end:
-        return
+    cdef bint is_phased = until(value + 1, value_end, b"|") < value_end
+    if value < value_end and not is_phased and until(value + 1, value_end, b"/") >= value_end:
+        if (value_end - 1)[0] != b".":  # The call is haploid.
+            return
     while following <= end:
         value = following
         following = until(value, end, b":") + 1
@@ -164,19 +243,20 @@ cdef void swap_cell(char* at, const char* cell, const char* end, const Py_ssize_
             value = field_of(cell, end, places[AP1] + places[AP2] - field)
         value_end = until(value, end, b":")
         middle = value_end
-        if field == places[GT]:
+        if is_phased and field == places[GT]:
             if value[0] in b"|/":  # From VCF 4.4 on, the first allele may have a mark of phase too.
                 at = put_char(at, value[0])
                 value = value + 1
             middle = until(value, value_end, b"|")
+        elif is_phased and field == places[FILLED] and value_end - value == 1:
+            at = put_char(at, other_allele(value[0]))
+            value = value_end
         elif field == places[HDS]:
-            commas = 0
-            middle = value - 1
-            for i in range(value_end - value):
-                commas += value[i] == b","
-            for _ in range((commas + 1) // 2):
-                middle = until(middle + 1, value_end, b",")
-            middle = middle if commas % 2 else value_end
+            count = count_values(value, value_end)
+            if has_two_halves(count, alts):
+                middle = value - 1
+                for _ in range(count // 2):
+                    middle = until(middle + 1, value_end, b",")
         if middle < value_end:
             at = put_char(put(at, middle + 1, value_end - middle - 1), middle[0])
         at = put(at, value, middle - value)
