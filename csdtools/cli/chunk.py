@@ -13,6 +13,9 @@ EXAMPLE = "csd-chunk study.bcf --map genetic.map -o chunks.tsv"
 def run(
     *,
     target: options.Target,
+    reference: Annotated[
+        Path | None, Option("--reference", metavar="FILE", help="The panel, to find which chunks it can impute.")
+    ] = None,
     maps: groups.MapOptions,
     centimorgans: Annotated[float, Option("--cm", metavar="X", help="The least cM in a chunk.")] = 30,
     markers: Annotated[int, Option("--markers", metavar="N", min=2, help="The fewest markers in a chunk.")] = 5000,
@@ -30,6 +33,10 @@ def run(
 
     The table has a row for each chunk. Its #chrom, start and end cover the chunk without its overlaps, as in BED.
     Then come the chunk's number, the region to give to --regions, and the markers and cM in that region.
+    Short scaffolds share a chunk, and unplaced markers go with a neighbour.
+
+    In --reference and --map, {chrom} stands for a chromosome's name. With a panel or such a pattern, two more columns
+    name each chunk's panel and map, or hold a dot if it has none.
     """
     from csdtools.methods.chunks.cutting import MinimumSize
     from csdtools.pipelines.chunk import cut_file
@@ -39,4 +46,4 @@ def run(
     core = MinimumSize(centimorgans, markers)
     overlap = MinimumSize(overlap_centimorgans, overlap_markers)
     with execution.start() as runtime:
-        cut_file(groups.Selection(regions).of(target, maps), output, core, overlap, runtime)
+        cut_file(groups.Selection(regions).of(target, maps, reference), output, core, overlap, runtime)

@@ -158,3 +158,88 @@ def test_empty_chunks_add_nothing(runner, target):
 def test_a_chunk_given_twice_adds_nothing(runner):
     done = shell(f"csd-ligate {DATA}/target.vcf.gz {DATA}/target.vcf.gz", runner.folder)
     assert Vcf.parse(done.stdout).rows == Vcf.read(DATA / "target.vcf.gz").rows
+
+
+def test_long_headers_with_gaps_and_keys_in_any_order(runner, target):
+    lines = [f'##INFO=<ID=K{key},Number=1,Type=Integer,Description="">' for key in range(300)]
+    lines += [*HEADER, '##FILTER=<ID=low,Description="">']
+    rows = [replace(row, info=f"K299={row.pos};K130=-1;K0=5", filter="low") for row in target.rows]
+    numbered = [line.replace('"">', f'"",IDX={2 * place + 3}>') for place, line in enumerate(lines[::-1])]
+    chunks = [
+        Vcf(target.samples, rows[:200], [target.header[0], *lines]),
+        Vcf(target.samples, rows[100:], [target.header[0], *numbered]),
+    ]
+    for order in chunks, chunks[::-1]:
+        assert ligated(runner, order, ".bcf", "out.bcf").rows == rows
+
+
+def test_what_text_does_not_declare_is_declared_in_bcf(runner, target):
+    late = [
+        replace(row, chrom="late", info="X=y", filter="odd", format="GT:Z", cells=[f"{cell}:z" for cell in row.cells])
+        for row in target.rows
+    ]
+    chunks = [Vcf(target.samples, target.rows[:200]), Vcf(target.samples, target.rows[100:] + late)]
+    assert ligated(runner, chunks, output="out.bcf", options=("--threads", 2, "-W")).rows == target.rows + late
+
+
+def cells_after_an_exchange(runner, name, keys, cells, alt="G"):
+    """The second chunk is in the other order throughout, and ends with a record for each of the cells."""
+    header = ["##fileformat=VCFv4.2", *HEADER, '##FORMAT=<ID=FILLED,Number=1,Type=Integer,Description="">']
+    left = [Row("chr1", position, ".", "A", "G", ["0|1"]) for position in range(1, 9)]
+    right = [replace(row, cells=["1|0"]) for row in left[2:]]
+    right += [Row("chr1", 20 + number, ".", "A", alt, [cell], format=keys) for number, cell in enumerate(cells)]
+    result = ligated(runner, [Vcf(["S"], left, header), Vcf(["S"], right, header)], name)
+    return [row.cells[0] for row in result.rows[len(left) :]]
+
+
+@pytest.mark.parametrize("name", [".vcf", ".bcf"])
+def test_filled_and_hds_follow_their_haplotypes(runner, name):
+    exchanged = {
+        "0|1:1:0,1": "1|0:2:1,0",
+        "0|0:2:.": "0|0:1:.",
+        "1|0:3:.,0.5": "0|1:3:0.5,.",
+        "0/0:1:0.25,0": "0/0:1:0,0.25",
+        ".:.:0.25,0": ".:.:0,0.25",
+        "1:1:1": "1:1:1",
+    }
+    assert cells_after_an_exchange(runner, name, "GT:FILLED:HDS", exchanged) == list(exchanged.values())
+    assert cells_after_an_exchange(runner, name, "GT:HDS", ["2:0,1"], "G,T") == ["2:0,1"]
+
+
+@pytest.mark.parametrize("changes", [{"info": "BIG=1,3000000000"}, {"format": "GT:BIG", "cells": ["0|1:-3000000000"]}])
+def test_integers_that_bcf_cannot_hold_are_not_lost(runner, changes):
+    header = [f'##{kind}=<ID=BIG,Number=.,Type=Integer,Description="">' for kind in ("INFO", "FORMAT")]
+    rows = [replace(Row("1", 5, ".", "A", "G", ["0|1"]), **changes)]
+    chunk = Vcf(["S"], rows, ["##fileformat=VCFv4.2", *header])
+    assert "1:5 has a value that BCF cannot hold" in ligated(runner, [chunk], output="out.bcf")
+    assert ligated(runner, [chunk]).rows == rows
+
+
+def test_scaffolds_share_jobs(runner, target):
+    rows = [replace(row, chrom=f"s{number}") for number in range(1200) for row in target.rows[:2]]
+    jobs = regions(runner, Vcf(target.samples, rows), "--markers", 5000)
+    assert [job.count(",") + 1 for job in jobs] == [500, 500, 200]
+    assert ",".join(jobs).split(",") == [f"s{number}:0-" for number in range(1200)]
+
+
+@pytest.mark.parametrize(("x", "xy"), [("23", "25"), ("X", "XY")])
+def test_unplaced_markers_and_plinks_x_go_through_chunks(runner, target, reference, x, xy):
+    unplaced = [replace(row, chrom="0", pos=0) for row in target.rows[:2]]
+    study = replace(target, rows=unplaced + target.rows + target.on(x).rows[40:] + target.on(xy).rows[:40])
+    panel = reference.with_rows(reference.rows + reference.on("chrX").rows).write(runner.folder / "panel.vcf")
+    jobs = regions(runner, study, "--markers", 140)
+    assert (len(jobs), jobs[0].endswith(",0:0-"), jobs[2]) == (3, True, f"{x}:0-,{xy}:0-")
+    files = {"reference": panel, "genetic_map": None}
+    chunks = [runner.impute(study, "-r", region, **files) for region in jobs]
+    result = ligated(runner, chunks, output="out.bcf", options=["-W"])
+    assert [row.key for row in result.rows] == [row.key for row in runner.impute(study, **files).rows]
+
+
+def test_each_chunk_is_told_its_panel_and_its_map(runner, target):
+    for name in "chr1.csdp", "chrX.csdp", "1.map", "23.map":
+        (runner.folder / name).write_text(f"{name.partition('.')[0]} a 0 1\n{name.partition('.')[0]} b 1 1000000\n")
+    replace(target, rows=[row for name in ("1", "X", "Y") for row in target.on(name).rows]).write(runner.folder / "t")
+    done = shell("csd-chunk t --reference 'chr{chrom}.csdp' --map '{chrom}.map' | cut -f 5,8,9", runner.folder)
+    assert done.stdout.split() == "region reference map 1:0- chr1.csdp 1.map X:0- chrX.csdp 23.map Y:0- . .".split()  # noqa: SIM905
+    (runner.folder / "1.map").unlink()
+    assert "is for chromosome 1" in shell("csd-chunk t --map '{chrom}.map'", runner.folder).stderr
