@@ -26,14 +26,21 @@ def run(
 
     Each site is written once, from the chunk on its side of the middle of the overlap. Every field is kept.
     """
-    from csdtools.io.text.lines import read_text
     from csdtools.pipelines.ligate import ligate_files
+
+    paths = named_and_listed("chunk", chunks, file_list, execution)
+    with execution.start() as runtime:
+        ligate_files(paths, vcf.options(), runtime)
+
+
+def named_and_listed(
+    kind: str, named: list[Path] | None, file_list: Path | None, execution: groups.RunOptions
+) -> list[Path]:
+    from csdtools.io.text.lines import read_text
 
     lines = [line.strip(' \t"') for line in read_text(file_list).split("\n")] if file_list else []
     listed = [Path(name) for name in lines if name and name[0] != "#"]
-    paths = [*(chunks or []), *listed]
-    if not paths:
-        raise UsageError("there is no chunk to join; name them, or list them in --file-list")
+    if not (named or listed):
+        raise UsageError(f"there is no {kind} to join; name them, or list them in --file-list")
     execution.invocation.inputs += listed
-    with execution.start() as runtime:
-        ligate_files(paths, vcf.options(), runtime)
+    return [*(named or []), *listed]

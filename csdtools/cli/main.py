@@ -23,6 +23,7 @@ COMMANDS = (
     "impute",
     "ligate",
     "likelihood",
+    "merge",
     "migration",
     "panel",
     "phase",

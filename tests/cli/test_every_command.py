@@ -22,6 +22,7 @@ LINES = {
     "impute": "--reference panel.vcf --map map --no-version",
     "ligate": "--no-version",
     "likelihood": "--map map --mask mask --orderings 2 --intervals 4",
+    "merge": "--no-version",
     "migration": "--demes demes --map map --mask mask",
     "panel": "",
     "phase": "--map map --ignore-phase --passes 2 --no-version",
@@ -119,14 +120,14 @@ def phases_only(found):
 @every_command
 def test_an_untidy_file_on_threads_gives_the_same(place, expected, command):
     found = place.result(command, untidy(place.sample), *["--threads", 3] * (command != "chunk"))
-    assert (phases_only(found) if command == "ligate" else found) == expected[command]
+    assert (phases_only(found) if command in ("ligate", "merge") else found) == expected[command]
 
 
 @every_command
 def test_bcf_and_other_names_for_the_chromosome_give_the_same(place, expected, command):
     place.lay("chr7", place.sample.samples)
     place.sample.header[0] = "##fileformat=VCFv4.3"
-    options = ["-r", "CHR7"] * (command not in ("ligate", "histories"))
+    options = ["-r", "CHR7"] * (command not in ("ligate", "merge", "histories"))
     assert place.result(command, place.sample.write(place.folder / "in.bcf").name, *options) == expected[command]
 
 
@@ -134,7 +135,7 @@ def test_bcf_and_other_names_for_the_chromosome_give_the_same(place, expected, c
 def test_the_leading_marks_of_vcf_4_4_give_the_same(place, expected, command):
     rows = [replace(row, cells=["|" + cell for cell in row.cells]) for row in place.sample.rows]
     found = place.result(command, Vcf(place.sample.samples, rows, ["##fileformat=VCFv4.4"]))
-    if command == "ligate":
+    if command in ("ligate", "merge"):
         found = [(at, [cell.lstrip("|") for cell in cells]) for at, cells in found]
     assert found == expected[command]
 
