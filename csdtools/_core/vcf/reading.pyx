@@ -118,6 +118,8 @@ cdef class VariantReader:
     cdef hts_itr_t* region
     cdef kstring_t line, labels, info, filters, originals
     cdef bint keeping
+    cdef bint may_have_info  # The header has a key that identifies variants, among its `known_keys`.
+    cdef int known_keys
     cdef readonly bint finished  # The last read reached the end.
     cdef const char* plain_cells  # These are set if htslib parses only the site, and we read the genotypes.
     cdef public list noted, notes  # `notes` gains each record's values of the `noted` (is FORMAT, name) fields.
@@ -427,14 +429,20 @@ cdef class VariantReader:
         """Add a line with the INFO fields that tell this variant from others with the same alleles."""
         cdef size_t start = self.info.l
         cdef size_t i
-        if self.record.n_info:
+        if self.known_keys != self.header.n[BCF_DT_ID]:  # The header grows when a record has an undeclared key.
+            self.known_keys = self.header.n[BCF_DT_ID]
+            self.may_have_info = self.has_key(b"SVLEN") or self.has_key(b"SVTYPE") or self.has_key(b"PR")
+        if self.may_have_info and self.record.n_info:
             self.append_field(b"SVLEN", start)
             self.append_field(b"SVTYPE", start)
             self.append_field(b"PR", start)
         for i in range(start, self.info.l):
             if self.info.s[i] in b"\t\n\r":  # Only BCF can hold these.
                 self.info.s[i] = b" "
-        kputs(b"\n", &self.info)
+        kputc(b"\n", &self.info)
+
+    cdef bint has_key(self, const char* name) noexcept nogil:
+        return bcf_hdr_id2int(self.header, BCF_DT_ID, name) >= 0
 
     cdef void append_field(self, const char* name, size_t line_start) noexcept nogil:
         cdef bcf_info_t* field = bcf_get_info(self.header, self.record, name)
