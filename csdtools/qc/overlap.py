@@ -64,13 +64,14 @@ class PanelOverlap:
                 tally.panel_sites += chunk.sites
                 tally.has_blocks |= starts_in_block or bool(blocks)
             waiting += [snps] if snps else []
-            if waiting and (chunk is chunks[-1] or sum(len(part.probes) for part in waiting) > _SNPS_AT_ONCE):
+            if waiting and (chunk is chunks[-1] or sum(len(part.positions) for part in waiting) > _SNPS_AT_ONCE):
                 self._strands.add(contig, waiting)
                 waiting = []
 
     def _is_in_block(self, contig: str, position: int) -> bool:
         positions = self._target.contigs[contig].positions
-        before = int(positions[max(np.searchsorted(positions, position) - 1, 0)])
+        earlier = int(np.searchsorted(positions, position))
+        before = int(positions[max(earlier - 1, 0)])
         sites = self._target.sites(contig, Span(before, before))
         reaching = np.flatnonzero((before < position) & (before + sites.spans > position))
         return any(is_reference_block(sites, site) for site in reaching.tolist())
@@ -133,7 +134,7 @@ class MatchedPanel:
         """Match sites with their strands settled. A link stays `strand_ambiguous` only if its strand is in doubt."""
         matches = match_sites(target, panel)
         if strands := self.strands.get(contig):
-            flipped, doubtful = strands.judge(target.positions)
+            flipped, doubtful = strands.judge(target)
         for number, link in enumerate(matches.links):
             if link.strand_ambiguous:
                 read = link.on_other_strand() if strands and flipped[link.target_site] else link

@@ -6,16 +6,18 @@ phase. Unambiguous SNPs take the same tests as controls, which show how far the 
 The share of SNPs that are flipped is fitted to the whole file, so a sound file needs strong evidence for a flip.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, unpack_words
 from csdtools.data.bits import empty_bits
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
-from csdtools.data.sites import Genotypes
+from csdtools.data.sites import Genotypes, Sites
 from csdtools.qc.matching import SiteLink
 
 _PANEL_HAPLOTYPES = 512  # More haplotypes or samples than these would add time, and hardly any certainty.
@@ -28,14 +30,13 @@ _LOG_ODDS_PER_CALL = 4  # One call can be an error, so it never counts for more 
 _SURE = 0.99  # A SNP is flipped above this probability, and is set aside between the two.
 _DOUBTFUL = 0.1
 _RAREST_FLIPS = 1e-4
-_PROBES_PER_BASE = 2**24
 
 
 class StrandCalls(NamedTuple):
     """The A/T and C/G SNPs of one contig."""
 
     positions: Int64
-    probes: Int64  # Probes of one SNP may differ in strand, so each has its own number from `probe_numbers`.
+    probes: Int64  # Probes of one SNP may differ in strand, so each is known by the checksum of its label.
     chances: Float64  # This is the probability that the SNP is on the other strand.
 
     @property
@@ -46,21 +47,31 @@ class StrandCalls(NamedTuple):
     def doubtful(self) -> Int64:
         return self.positions[(self.chances > _DOUBTFUL) & (self.chances <= _SURE)]
 
-    def judge(self, positions: Int64) -> tuple[Bool, Bool]:
-        """Given the positions of consecutive records, say which records are flipped, and which are in doubt."""
-        probes = probe_numbers(positions)
-        flipped = np.isin(probes, self.probes[self.chances > _SURE])
-        return flipped, np.isin(probes, self.probes[self.chances > _DOUBTFUL]) & ~flipped
+    def judge(self, sites: Sites) -> tuple[Bool, Bool]:
+        """Say which records are flipped, and which are in doubt.
 
-
-def probe_numbers(positions: Int64) -> Int64:
-    """Number records by their position, and by their order among those that share it."""
-    return np.asarray(positions * _PROBES_PER_BASE + np.arange(len(positions)) - np.searchsorted(positions, positions))
+        Records with one position and label are told apart by their order. If some are absent, they must all agree.
+        """
+        suspect = self.positions[self.chances > _DOUBTFUL]
+        tested = np.flatnonzero(np.isin(self.positions, suspect))
+        chances = defaultdict[tuple[int, int], list[float]](list)
+        for number in tested.tolist():
+            chances[int(self.positions[number]), int(self.probes[number])].append(float(self.chances[number]))
+        records = defaultdict[tuple[int, int], list[int]](list)
+        for site in np.flatnonzero(np.isin(sites.positions, suspect)).tolist():
+            records[int(sites.positions[site]), crc32(sites.labels[site])].append(site)
+        lowest, highest = np.zeros((2, len(sites)))
+        for probe, alike in records.items():
+            values = chances[probe] or [0.0]
+            lowest[alike] = values if len(values) == len(alike) else min(values)
+            highest[alike] = values if len(values) == len(alike) else max(values)
+        return lowest > _SURE, (highest > _DOUBTFUL) & (lowest <= _SURE)
 
 
 class SharedSnps(NamedTuple):
     """Consecutive variants that both files have, each as one ALT of the panel against its other alleles."""
 
+    positions: Int64
     probes: Int64
     is_ambiguous: Bool
     frequencies: Float64  # These are of the whole panel.
@@ -90,7 +101,8 @@ class SharedSnps(NamedTuple):
         dosages = np.where(calls[:, 1::2] == ABSENT, 2 * carries[:, ::2], carries[:, ::2] + carries[:, 1::2])
         dosages[(calls[:, ::2] < 0) | (calls[:, 1::2] == MISSING)] = MISSING
         is_ambiguous = np.array([link.strand_ambiguous for link in links], bool)
-        return cls(probe_numbers(target.sites.positions)[origins], is_ambiguous, frequencies, panel, dosages)
+        probes = np.array([crc32(target.sites.labels[origin]) for origin in origins.tolist()], np.int64)
+        return cls(target.sites.positions[origins], probes, is_ambiguous, frequencies, panel, dosages)
 
 
 def samples_to_judge(count: int) -> Int64:
@@ -102,7 +114,7 @@ class StrandEvidence:
     """The log odds of a flip at each ambiguous SNP, gathered contig by contig."""
 
     panel_haplotypes: int
-    _tested: dict[str, list[tuple[Int64, Float64]]] = field(default_factory=dict)
+    _tested: dict[str, list[tuple[Int64, Int64, Float64]]] = field(default_factory=dict)
     _controls: list[Float64] = field(default_factory=list)
 
     def add(self, contig: str, parts: list[SharedSnps]) -> None:
@@ -110,28 +122,29 @@ class StrandEvidence:
         size = min(self.panel_haplotypes, _PANEL_HAPLOTYPES)
         drift = _drift(snps) + 1 / size
 
-        def test(chosen: Int64) -> Iterator[tuple[Int64, Float64]]:
+        def test(chosen: Int64) -> Iterator[tuple[Int64, Int64, Float64]]:
             for start in range(0, len(chosen), _SITES_AT_ONCE):
                 sites = chosen[start : start + _SITES_AT_ONCE]
-                yield snps.probes[sites], _log_odds(snps.target[sites], _predict(snps, sites, size), drift)
+                log_odds = _log_odds(snps.target[sites], _predict(snps, sites, size), drift)
+                yield snps.positions[sites], snps.probes[sites], log_odds
 
         if snps.is_ambiguous.any():
             self._tested.setdefault(contig, []).extend(test(np.flatnonzero(snps.is_ambiguous)))
             controls = np.flatnonzero(~snps.is_ambiguous & _is_common(snps.frequencies))
-            self._controls += [log_odds for _, log_odds in test(controls[:: len(controls) // _CONTROLS + 1])]
+            self._controls += [log_odds for *_, log_odds in test(controls[:: len(controls) // _CONTROLS + 1])]
 
     def calls(self, other_flips: float) -> dict[str, StrandCalls]:
         """`other_flips` is the share of the unambiguous SNPs that are flipped, which is a first guess for these."""
         trust = _trust(np.concatenate([np.zeros(1), *self._controls]))
         tested = {name: [*map(np.concatenate, zip(*parts, strict=True))] for name, parts in self._tested.items()}
-        every = trust * np.concatenate([np.empty(0), *(log_odds for _, log_odds in tested.values())])
+        every = trust * np.concatenate([np.empty(0), *(log_odds for *_, log_odds in tested.values())])
         share = 0.1
         for _ in range(50):
             share = (_posterior(every, share).sum() + 10 * other_flips) / (len(every) + 10)
             share = float(np.clip(share, _RAREST_FLIPS, 1 - _RAREST_FLIPS))
         return {
-            name: StrandCalls(probes // _PROBES_PER_BASE, probes, _posterior(trust * odds, share))
-            for name, (probes, odds) in tested.items()
+            name: StrandCalls(positions, probes, _posterior(trust * odds, share))
+            for name, (positions, probes, odds) in tested.items()
         }
 
 

@@ -1,8 +1,11 @@
+from zlib import crc32
+
 import numpy as np
 import pytest
 
 from csdtools.data.sites import Sites
 from csdtools.qc.matching import MatchOutcome, match_sites
+from csdtools.qc.strand import StrandCalls
 
 
 def sites(text):
@@ -88,3 +91,10 @@ def placed(text):
 )
 def test_other_spellings_are_matched_and_other_variants_are_not(target, panel, links):
     assert [link[:3] for link in match_sites(placed(target), placed(panel)).links] == links
+
+
+def test_probes_keep_their_own_strands_when_others_are_absent():
+    probes = placed("100:rs1:A:T 100:rs2:A:T 200:C:G 200:C:G")
+    calls = StrandCalls(probes.positions, np.array(list(map(crc32, probes.labels))), np.array([0.0, 1, 0, 1]))
+    assert np.array(calls.judge(probes)).tolist() == [[0, 1, 0, 1], [0, 0, 0, 0]]
+    assert np.array(calls.judge(probes[1::2])).tolist() == [[1, 0], [0, 1]]
