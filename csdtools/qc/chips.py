@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from csdtools.data.arrays import Bool, Int64, UInt32, pack_words
+from csdtools.data.sites import Genotypes
 from csdtools.data.spans import WHOLE_CONTIG
 from csdtools.data.store import GenotypeStore
 
@@ -34,6 +35,18 @@ def chip_groups(target: GenotypeStore, contigs: Iterable[str] | None = None) -> 
     batches = (batch for name in stored for batch in target.batches(name, WHOLE_CONTIG))
     thinned = (batch.calls[rng.random(len(batch.calls)) < share] for batch in batches)
     return group_by_calls(np.concatenate([(calls[:, ::2] >= 0) | (calls[:, 1::2] >= 0) for calls in thinned]))
+
+
+def typed_sites(batch: Genotypes, samples: Int64) -> Int64:
+    """List the records at which any of these samples has a call."""
+    pairs = batch.calls.reshape(len(batch.calls), -1, 2)
+    return np.flatnonzero(pairs.take(samples, axis=1).max(axis=(1, 2)) >= 0)
+
+
+def typed_positions(batches: Iterable[Genotypes], groups: list[Int64]) -> list[Int64]:
+    """List the positions at which each group has calls."""
+    by_batch = [[batch.sites.positions[typed_sites(batch, samples)] for samples in groups] for batch in batches]
+    return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
 
 
 def group_by_calls(called: Bool) -> list[Int64]:

@@ -5,6 +5,7 @@ Checks that need only a few records at a time are in intake.py. Those that need 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 
@@ -12,14 +13,16 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import Int64
 from csdtools.data.contigs import bare_name, name_some
 from csdtools.data.panel import PanelContig, whole_bins
 from csdtools.data.scope import Scope
-from csdtools.data.spans import Span, merge, overlapping
+from csdtools.data.spans import WHOLE_CONTIG, Span, merge, overlapping
 from csdtools.data.store import GenotypeStore
 from csdtools.data.windows import with_flanks
 from csdtools.qc.annotations import heed_annotations
 from csdtools.qc.call_patterns import check_call_patterns
+from csdtools.qc.chips import chip_groups, typed_positions
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
 from csdtools.qc.reference import PanelSource
@@ -40,10 +43,19 @@ class Study:
 
     def reaches(self, contig: str) -> list[Span]:
         """Return the spans that were asked for, with all that a window over them may look at."""
-        positions = self.target.contigs[contig].positions
+        spans = self.scope.spans(contig)
+        if spans == [WHOLE_CONTIG]:
+            return spans
+        typed = [self.target.contigs[contig].positions]
+        if len(self._chip_groups) > 1:  # The flanks of a sparse chip are longer than those of a merged file.
+            typed += filter(len, typed_positions(self.target.batches(contig, WHOLE_CONTIG), self._chip_groups))
         genetic_map = self.scope.map_of(contig)
-        windows = (with_flanks(whole_bins(span), positions, genetic_map) for span in self.scope.spans(contig))
+        windows = (with_flanks(whole_bins(span), positions, genetic_map) for span in spans for positions in typed)
         return merge(whole_bins(window.reach) for window in windows)
+
+    @cached_property
+    def _chip_groups(self) -> list[Int64]:
+        return chip_groups(self.target)
 
     def contigs_to_phase(self) -> list[str]:
         """List the contigs that a method on haplotypes cannot use as they are."""

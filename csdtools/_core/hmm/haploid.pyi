@@ -1,4 +1,4 @@
-from csdtools.data.arrays import Float32, Int32, UInt8, UInt32
+from csdtools.data.arrays import Float32, Float64, Int32, UInt8, UInt32
 from csdtools.model.chain import Chain
 
 class Decoder:
@@ -7,3 +7,4 @@ class Decoder:
     def decode(
         self, haplotype: UInt8, donors: Int32, sizes: Int32, interval_values: Float32, posterior: Float32
     ) -> float: ...
+    def leave_one_out(self, haplotype: UInt8, posterior: Float32, frequencies: Float64) -> Float32: ...

@@ -80,6 +80,47 @@ cdef class Decoder:
             raise ValueError("posterior must be loci x 2 x slots")
         return self.run(haplotype, donors, sizes, &interval_values[0], &posterior[0, 0, 0])
 
+    def leave_one_out(
+        self, const uint8_t[::1] haplotype, const float[:, :, ::1] posterior, const double[::1] frequencies
+    ):
+        """Return each marker's probability of allele 1 in the donor, had that marker alone been hidden.
+
+        The `posterior` is that of the last `decode`. Dividing it by a marker's emission takes that marker's evidence
+        out again. This is exact when emissions do not depend on time. A donor with no allele has the `frequencies`.
+        """
+        cdef Py_ssize_t markers = self.emission.shape[0]
+        shapes = haplotype.shape[0], frequencies.shape[0], posterior.shape[0], posterior.shape[2]
+        if shapes != (markers, markers, self.loci, self.slots) or self.emission.shape[3] != 1:
+            raise ValueError("the arrays must fit the chain, whose emissions must not depend on time")
+        result = np.empty(markers, np.float32)
+        cdef float[::1] dosages = result
+        cdef Py_ssize_t locus, marker, v
+        cdef const words* alleles
+        cdef const words* unknown
+        cdef const float* table
+        cdef floats weights, dosage, carried, total
+        cdef int bit
+        with nogil:
+            for locus in range(self.loci):
+                alleles = <const words*>&self.slot_alleles[self.first_marker[locus] // BLOCK, 0]
+                unknown = <const words*>&self.slot_unknown[self.first_marker[locus] // BLOCK, 0]
+                for marker in range(self.first_marker[locus], self.first_marker[locus + 1]):
+                    table = &self.emission[marker, haplotype[marker], 0, 0]
+                    bit = marker % BLOCK
+                    carried = splat(0)
+                    total = splat(0)
+                    for v in range(self.slots // LANES):
+                        weights = (<const floats*>&posterior[locus, 0, 0])[v] * by_bit(
+                            unknown[v], bit,
+                            by_bit(alleles[v], bit, splat(1 / table[0]), splat(1 / table[1])),
+                            by_bit(alleles[v], bit, splat(1 / table[2]), splat(1 / table[3])),
+                        )
+                        dosage = by_bit(alleles[v], bit, splat(0), splat(1))
+                        carried += weights * by_bit(unknown[v], bit, dosage, splat(frequencies[marker]))
+                        total += weights
+                    dosages[marker] = lane_sum(carried) / lane_sum(total)
+        return result
+
     cdef run(
         self, const uint8_t[::1] haplotype, const int32_t[:, ::1] donors, const int32_t[::1] sizes,
         const float* interval_values, float* posterior,

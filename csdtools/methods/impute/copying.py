@@ -10,7 +10,7 @@ from csdtools._core.hmm import haploid
 from csdtools._core.hmm.dosages import EvidenceCollector, RowPlaces
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.base.threads import Workers, per_thread
-from csdtools.data.arrays import WORD, Float64, Int32, Int64, pack_words
+from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64, pack_words
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
@@ -82,6 +82,34 @@ class WindowHmm:
         keep_donors: bool = False,
     ) -> Iterator[Result]:
         """Yield what `use` makes of each query's evidence. Say `keep_donors` if the queries will come again."""
+        return self._decode(rates, queries, lambda query, collector, _: use(query, collector), keep_donors)
+
+    def evidence_and_hidden[Result](
+        self,
+        rates: ImputationRates,
+        queries: Sequence[int],
+        use: Callable[[int, EvidenceCollector], Result],
+        leave_one_out: bool,
+    ) -> Iterator[tuple[Result, Float32 | None]]:
+        """With `leave_one_out`, also yield each marker's probability of allele 1 when that marker alone is hidden."""
+
+        def both(query: int, collector: EvidenceCollector, workspace: _Workspace) -> tuple[Result, Float32 | None]:
+            hidden = None
+            if leave_one_out:
+                hidden = workspace.decoder.leave_one_out(
+                    self._queries[query], workspace.posterior, self.markers.frequencies
+                )
+            return use(query, collector), hidden
+
+        return self._decode(rates, queries, both, False)
+
+    def _decode[Result](
+        self,
+        rates: ImputationRates,
+        queries: Sequence[int],
+        use: Callable[[int, EvidenceCollector, _Workspace], Result],
+        keep_donors: bool,
+    ) -> Iterator[Result]:
         chain = self._chain(rates)
         if rates.locus_cm not in self._row_places:
             self._row_places[rates.locus_cm] = RowPlaces(
@@ -95,7 +123,7 @@ class WindowHmm:
                 self._queries[query], donors, self._sizes(rates, query), _AGES, workspace.posterior
             )
             collector().gather(donors, workspace.posterior)
-            return use(query, collector())
+            return use(query, collector(), workspace)
 
         return self._map(chain, rates.slots, queries, gather)
 

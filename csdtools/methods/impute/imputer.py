@@ -1,16 +1,20 @@
 """Impute window after window, fitting the model on the way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from csdtools._core.hmm.dosages import EvidenceCollector
 from csdtools.base.runtime import Advance, Runtime
-from csdtools.data.arrays import Bool, Float64, Int64, UInt32, offsets
+from csdtools.data.arrays import Bool, Float32, Float64, Int64, UInt8, UInt32, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.methods.impute.calibration import RareAlleleCalibration, row_classes
 from csdtools.methods.impute.copying import ImputationRates, WindowHmm
 from csdtools.methods.impute.fitting import fit_rates
 from csdtools.methods.impute.markers import WindowMarkers
+from csdtools.model.chain import UNKNOWN
 
 # A first window may be a poor sample, so rates are fitted again in one with this many times its typed sites.
 _REFIT_AT = 3
@@ -19,6 +23,7 @@ _CALIBRATION_WINDOWS = 4  # The calibration learns from this many windows after 
 _LEAST_HELD_OUT = 96
 _MOST_HELD_OUT = 1024
 _CALIBRATION_STATES = 24_000_000  # A window spends this many haplotypes x markers x slots on calibration.
+_MOMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -27,18 +32,41 @@ class RowProbabilities:
 
     starts: Int64
     entries: UInt32
+    # If it was asked for, [row, moment] sums 1, x, y, y² and xy over the haplotypes that are called at a row.
+    # Here x is 1 if the call is the row's allele, and y is the probability of that when the call is hidden.
+    leave_one_out: Float64 | None = None
+
+    @classmethod
+    def of(cls, lists: Sequence[UInt32], leave_one_out: Float64 | None) -> Self:
+        return cls(offsets([len(entries) for entries in lists]), np.concatenate(lists), leave_one_out)
+
+    @property
+    def empirical_r2(self) -> Float64 | None:
+        """Each row's ER2: the squared correlation between its calls and what is imputed when they are hidden.
+
+        It is NaN where the row gave no evidence or its calls are all alike, and zero where the dosages are all alike.
+        """
+        if self.leave_one_out is None:
+            return None
+        count, calls, dosages, squares, products = self.leave_one_out.T
+        call_spread = count * calls - calls**2
+        dosage_spread = count * squares - dosages**2
+        spreads = call_spread * np.maximum(dosage_spread, 1e-9 * count**2)
+        covariance = count * products - calls * dosages
+        return np.asarray(np.divide(covariance**2, spreads, out=np.full(len(count), np.nan), where=call_spread > 0))
 
 
 class Imputer:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, leave_one_out: bool = False) -> None:
+        self._leave_one_out = leave_one_out
         self.fits: list[ImputationRates] = []
         self._runtime = runtime
         self._fitted_sites = -1
         self._calibration = RareAlleleCalibration()
         self._windows_to_learn = 0
 
-    def start_contig(self) -> None:
-        """Each contig is fitted afresh, unless it is a scaffold with too few typed sites to do better than the last."""
+    def start_chromosome(self) -> None:
+        """Each chromosome is fitted afresh, unless it has too few typed sites to do better than the last."""
         self._fitted_sites = -1 if self._fitted_sites < _FEW_SITES else _FEW_SITES // _REFIT_AT
 
     def impute(
@@ -73,8 +101,30 @@ class Imputer:
         factors = self._calibration.factors
         lists = [np.empty(0, np.uint32)] * len(wanted)
         queries = np.flatnonzero(wanted).tolist()
-        results = hmm.evidence(self.fits[-1], queries, lambda _, collector: collector.probabilities(classes, factors))
-        for query, entries in zip(queries, results, strict=True):
+        sums = np.zeros((_MOMENTS, len(markers)))
+
+        def results_of(query: int, collector: EvidenceCollector) -> UInt32:
+            return collector.probabilities(classes, factors)
+
+        for query, (entries, hidden) in zip(
+            queries, hmm.evidence_and_hidden(self.fits[-1], queries, results_of, self._leave_one_out), strict=True
+        ):
             lists[query] = entries
+            if hidden is not None:
+                _add_moments(sums, markers.targets[query], hidden)
             advance(1)
-        return RowProbabilities(offsets([len(entries) for entries in lists]), np.concatenate(lists))
+        if not self._leave_one_out:
+            return RowProbabilities.of(lists, None)
+        by_row = np.zeros((len(panel.carrier_counts), _MOMENTS))
+        in_core = markers.core_rows >= 0
+        by_row[markers.core_rows[in_core]] = sums.T[in_core]
+        return RowProbabilities.of(lists, by_row)
+
+
+def _add_moments(sums: Float64, alleles: UInt8, hidden: Float32) -> None:
+    """Add one haplotype to the sums that RowProbabilities.leave_one_out describes."""
+    called = alleles != UNKNOWN
+    carried = alleles == 1
+    dosages = np.multiply(hidden, called, dtype=np.float64)
+    for total, term in zip(sums, (called, carried, dosages, dosages**2, dosages * carried), strict=True):
+        total += term

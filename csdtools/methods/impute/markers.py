@@ -8,8 +8,7 @@ import numpy as np
 from csdtools.data.arrays import WORD, Bool, Float64, Int64, UInt8, UInt32, ragged_range, unpack_words
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.markers import MarkerMap
-from csdtools.data.spans import Span
-from csdtools.methods.impute.windows import WindowPanel
+from csdtools.methods.impute.windows import STRIDE, WindowPanel
 from csdtools.model.chain import UNKNOWN
 from csdtools.qc.harmonise import TypedSites
 
@@ -26,6 +25,7 @@ class WindowMarkers:
     panel: UInt32  # [haplotype, word]
     panel_unknown: UInt32 | None
     targets: UInt8  # [haplotype, marker] is 0, 1 or UNKNOWN.
+    core_rows: Int64  # Each marker is this row of the core, or -1 if it is a filler or in a flank.
 
     def __len__(self) -> int:
         return len(self.centimorgans)
@@ -36,7 +36,7 @@ class WindowMarkers:
         alts = MarkerMap(typed)
         present = window.core.present
         alt_positions = typed.positions[alts.sites]
-        fillers = _fillers(typed.positions, window.core_span)
+        fillers = _fillers(typed.positions, window.core_ends)
         positions = np.sort(np.concatenate([alt_positions, fillers]))
         marker_of = np.arange(len(alts)) + np.searchsorted(fillers, alt_positions)
 
@@ -44,6 +44,7 @@ class WindowMarkers:
         unknown = np.zeros_like(panel)
         frequencies = np.full(len(positions), 0.5)
         alleles = np.empty(len(alts), np.int16)  # The row of an ALT that is the commonest allele stands for REF.
+        core_rows = np.full(len(positions), -1)
         done = 0
         for run, run_sites in window.runs(sites):
             run_alts = slice(alts.first[done], alts.first[done + len(run_sites)])
@@ -53,6 +54,8 @@ class WindowMarkers:
             run.copy_uncalled(run.row_sites[rows], markers, present & ~run.present, unknown)
             frequencies[markers] = run.frequencies[rows]
             alleles[run_alts] = run.row_alleles[rows]
+            if run is window.core:
+                core_rows[markers] = rows
             done += len(run_sites)
 
         calls = typed.calls[alts.sites]
@@ -66,7 +69,8 @@ class WindowMarkers:
         is_typed[marker_of] = True
         rarest = 0.5 / (np.count_nonzero(present) + 1)
         frequencies = frequencies.clip(rarest, 1 - rarest)
-        return cls(genetic_map.at(positions), is_typed, frequencies, panel, unknown if unknown.any() else None, targets)
+        panel_unknown = unknown if unknown.any() else None
+        return cls(genetic_map.at(positions), is_typed, frequencies, panel, panel_unknown, targets, core_rows)
 
     def of_panel(self, haplotypes: Int64) -> UInt8:
         """Return panel haplotypes as they would be if they were targets."""
@@ -77,14 +81,17 @@ class WindowMarkers:
         return alleles
 
 
-def _fillers(typed: Int64, ends: Span) -> Int64:
-    """Place unobserved markers along long gaps, and at each end that lies beyond the typed sites."""
-    usual_gap = np.median(np.diff(typed)) if len(typed) > 1 else np.inf
-    spacing = np.clip(_LONG_GAP * usual_gap, *_FILLER_SPACING)
-    beyond = [end for end in {*ends} if not len(typed) or not typed[0] <= end <= typed[-1]]
-    knots = np.sort(np.concatenate([typed, np.array(beyond, np.int64)]))
-    gaps = np.diff(knots)
+def _fillers(typed: Int64, ends: Int64) -> Int64:
+    """Place unobserved markers along long gaps, and at each end that lies beyond the typed sites of its contig."""
+    typed_gaps = np.diff(typed)[np.diff(typed // STRIDE) == 0]
+    spacing = np.clip(_LONG_GAP * (np.median(typed_gaps) if len(typed_gaps) else np.inf), *_FILLER_SPACING)
+    starts = ends // STRIDE * STRIDE
+    none_before = np.searchsorted(typed, starts) == np.searchsorted(typed, ends, side="right")
+    none_after = np.searchsorted(typed, ends) == np.searchsorted(typed, starts + STRIDE)
+    beyond = ends[none_before | none_after]
+    knots = np.sort(np.concatenate([typed, beyond]))
+    gaps = np.diff(knots) * (np.diff(knots // STRIDE) == 0)
     counts = (gaps // spacing).astype(np.int64)
     steps = ragged_range(np.ones_like(counts), counts)
     inside = np.repeat(knots[:-1], counts) + steps * np.repeat(gaps // (counts + 1), counts)
-    return np.sort(np.concatenate([inside, np.array(beyond, np.int64)]))
+    return np.sort(np.concatenate([inside, beyond]))

@@ -28,6 +28,7 @@ class WindowLimits:
 
 
 LIMITS = WindowLimits()
+STRIDE = 2**32  # Scaffolds that share a window have their positions shifted by multiples of this.
 
 
 def plan_windows(
@@ -70,10 +71,16 @@ class WindowPanel:
         self._starts = offsets([len(sites) for sites in self._chunk_sites])
         core = overlapping(chunks, window.core)
         self._core = range(self._chunks.index(core[0]), self._chunks.index(core[-1]) + 1)
-        self.core_span = Span(core[0].first, core[-1].last)
         self.sites = Sites.join(self._chunk_sites)
         self.core_sites = slice(self._starts[self._core.start], self._starts[self._core.stop])
         self.core = Haplotypes.join(list(workers.map(self._load, self._core)))
+
+    @property
+    def core_ends(self) -> Int64:
+        """The first and last positions of each contig in the core."""
+        positions = self.sites.positions[self.core_sites]
+        breaks = np.flatnonzero(np.diff(positions // STRIDE))
+        return np.unique(positions[np.r_[0, breaks, breaks + 1, -1]])
 
     def in_core(self, sites: Int64) -> Int64:
         """Return those of the window's sites that are in the core, numbered from its start."""
