@@ -33,20 +33,24 @@ def chip_groups(target: GenotypeStore, contigs: Iterable[str] | None = None) -> 
     share = np.clip(_CELLS // len(target.samples), *_SITES) / sites
     rng = np.random.default_rng(0)
     batches = (batch for name in stored for batch in target.batches(name, WHOLE_CONTIG))
-    thinned = (batch.calls[rng.random(len(batch.calls)) < share] for batch in batches)
-    return group_by_calls(np.concatenate([(calls[:, ::2] >= 0) | (calls[:, 1::2] >= 0) for calls in thinned]))
-
-
-def typed_sites(batch: Genotypes, samples: Int64) -> Int64:
-    """List the records at which any of these samples has a call."""
-    pairs = batch.calls.reshape(len(batch.calls), -1, 2)
-    return np.flatnonzero(pairs.take(samples, axis=1).max(axis=(1, 2)) >= 0)
+    called = (_called_positions(batch)[1] for batch in batches)
+    return group_by_calls(np.concatenate([rows[rng.random(len(rows)) < share] for rows in called]))
 
 
 def typed_positions(batches: Iterable[Genotypes], groups: list[Int64]) -> list[Int64]:
     """List the positions at which each group has calls."""
-    by_batch = [[batch.sites.positions[typed_sites(batch, samples)] for samples in groups] for batch in batches]
+    by_batch = [
+        [positions[called[:, samples].any(axis=1)] for samples in groups]
+        for positions, called in map(_called_positions, batches)
+    ]
     return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
+
+
+def _called_positions(batch: Genotypes) -> tuple[Int64, Bool]:
+    """Say which [position, sample] are called. Two chips' probes of one SNP are one site, so records are pooled."""
+    positions, starts = np.unique(batch.sites.positions, return_index=True)
+    called = (batch.calls[:, ::2] >= 0) | (batch.calls[:, 1::2] >= 0)
+    return positions, called if len(positions) == len(called) else np.logical_or.reduceat(called, starts)
 
 
 def group_by_calls(called: Bool) -> list[Int64]:

@@ -24,7 +24,7 @@ from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.methods.impute.regrouping import RowQueue, take_together
 from csdtools.methods.impute.tracks import Track, plan_tracks
 from csdtools.methods.impute.windows import LIMITS, WindowLimits, WindowPanel
-from csdtools.qc.chips import chip_groups, typed_positions, typed_sites
+from csdtools.qc.chips import chip_groups, typed_positions
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.study import Study
 
@@ -64,9 +64,10 @@ class _ChipGroup:
     def columns(self) -> Int64:
         return np.ravel(2 * self.samples[:, None] + [0, 1])
 
-    def part_of(self, batch: Genotypes) -> Genotypes:
-        """Keep the group's samples, and the records at which they have calls."""
-        typed = batch[typed_sites(batch, self.samples)]
+    def part_of(self, batch: Genotypes, positions: Int64) -> Genotypes:
+        """Keep the group's samples, and every record at the positions where they have calls."""
+        here = positions[slice(*np.searchsorted(positions, batch.sites.positions[[0, -1]] + [0, 1]))]
+        typed = batch[np.flatnonzero(np.isin(batch.sites.positions, here))]
         calls = typed.calls.take(self.columns, axis=1)
         return Genotypes(typed.sites, typed.filters, calls, typed.unphased.take(self.samples, axis=1))
 
@@ -100,18 +101,20 @@ class _TrackImputation[Encoded]:
         positions = self.track.positions
         batches = self.track.batches(Span(*positions[[0, -1]].tolist()))
         typed = typed_positions(batches, [group.samples for group in self.groups])
-        if is_one and len(typed[0]) >= _NEARLY_ALL * len(positions):
+        if is_one and len(typed[0]) >= _NEARLY_ALL * len(np.unique(positions)):
             return []
-        return [of_group if len(of_group) else positions[:1] for of_group in typed]
+        return [of_group if len(of_group) else positions for of_group in typed]
 
     def _impute_group(self, group: _ChipGroup, span: Span, typed: Int64) -> Iterator[tuple[RowProbabilities, int]]:
         wanted = np.repeat(self.track.is_ever_diploid[group.samples], 2)
         wanted[::2] = True
         for window in self.track.windows(span, typed):
-            yield self._impute_group_window(group, window, wanted)
+            parts = [group.part_of(batch, typed) for batch in self.track.batches(window.reach)]
+            yield self._impute_group_window(group, window, Genotypes.join(parts, len(group.samples)), wanted)
 
-    def _impute_group_window(self, group: _ChipGroup, window: Window, wanted: Bool) -> tuple[RowProbabilities, int]:
-        target = Genotypes.join([group.part_of(batch) for batch in self.track.batches(window.reach)], len(wanted) // 2)
+    def _impute_group_window(
+        self, group: _ChipGroup, window: Window, target: Genotypes, wanted: Bool
+    ) -> tuple[RowProbabilities, int]:
         panel = WindowPanel(self.track.panel, self.track.chunks, window, self.runtime.workers)
         observed = HarmonisedCalls.translate(target, panel.sites, self.track.match(target.sites, panel.sites))
         stage = f"{self.track.describe(window.core)} for {len(group.samples):,} of the samples"

@@ -34,6 +34,23 @@ def test_scaffolds_share_a_window_and_keep_their_records(tmp_path, target, refer
     assert accuracy(whole, truth) > 0.7
 
 
+def test_flipped_snps_are_mended_on_every_scaffold(tmp_path, target, reference):
+    def halves(vcf):
+        rows = [replace(row, chrom="a" if row.pos < 500_000 else "b") for row in vcf.rows]
+        return replace(vcf, rows=rows, header=vcf.header[:1])
+
+    panel = halves(reference).write(tmp_path / "panel.vcf")
+    ambiguous = [row for row in target.rows if {row.ref, row.alt} in ({"A", "T"}, {"C", "G"})]
+    spoilt = {row.pos: row.genotypes for row in ambiguous if not 0.5 < row.dosages.mean() < 1.5}
+    for row in target.rows:
+        if row.pos in spoilt:
+            row.cells = [cell.translate(str.maketrans("01", "10")) for cell in row.genotypes]
+    result, summary = imputed(halves(target), panel, tmp_path)
+    assert summary.counts["windows"] == 1
+    assert max(spoilt) > 500_000
+    assert {row.pos: row.genotypes for row in result.rows if row.pos in spoilt} == spoilt
+
+
 def test_a_scaffold_learns_nothing_from_its_neighbour(tmp_path, target, reference):
     """The second scaffold has no calls, so every sample should get about the frequency in the panel."""
     start = reference.with_rows(reference.rows[:300])
