@@ -1,5 +1,6 @@
 """Phase genotypes that are in memory."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
@@ -12,8 +13,9 @@ from csdtools.api.checks import as_alleles, as_haplotypes
 from csdtools.api.study import maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
 from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
-from csdtools.data.arrays import Float32, Int8, Int16
+from csdtools.data.arrays import Bool, Float32, Int8, Int16
 from csdtools.data.genetic_map import GeneticMaps
+from csdtools.data.haplotypes import MISSING
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.methods.phase.calls import CERTAIN, called_heterozygotes
@@ -32,16 +34,30 @@ class PhasedVariants:
 
     `variants` has the phased genotypes with their sites and samples, and can be passed to the other functions.
     `confidence` is [site, sample], and holds the command's PP: the probability that a heterozygote's phase to the one
-    before it is right. It is NaN at all other calls.
+    before it is right. It is NaN at all other calls. `filled` is [site, sample, 2], and marks the alleles that were
+    missing.
     """
 
     variants: Variants
     confidence: Float32
+    filled: Bool
 
     @property
     def genotypes(self) -> Int16:
         """The phased calls as [site, sample, 2]."""
         return self.variants.genotypes
+
+    @property
+    def unfilled(self) -> Variants:
+        """The phased variants with the filled alleles missing again, so that `impute` does not take them for typed."""
+        source = self.variants.source
+        ends = np.cumsum([len(genotypes.sites) for genotypes in source.contigs.values()])
+        by_contig = np.split(self.filled.reshape(len(self.filled), -1), ends[:-1])
+        contigs = {
+            contig: replace(genotypes, calls=np.where(filled, np.int16(MISSING), genotypes.calls))
+            for (contig, genotypes), filled in zip(source.contigs.items(), by_contig, strict=True)
+        }
+        return Variants.of(replace(source, contigs=contigs))
 
 
 @overload
@@ -87,26 +103,27 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
         target, reference = _on_the_same_sites(target, reference)
     families = _as_pedigree(pedigree, target.samples) if pedigree else None
     options = PhaseOptions(ignore_phase=ignore_phase, keep_missing=keep_missing, passes=passes)
-    contigs = {}
+    parts = defaultdict(list)
     tables = []
+    filled = []
     with running(threads, seed) as runtime:
         study = study_of(target, runtime, reference, maps_of(target, genetic_map, centimorgans))
         known = None if scaffold is None else Scaffold(store_genotypes(scaffold.source, runtime), study)
-        for contig in study.target.contigs:
-            parts = []
-            for batch in Phaser(study, contig, options, runtime, families, known).batches(study.scope.spans(contig)):
-                if not batch.window and (is_array or (reference is None and len(target.samples) == 1)):
-                    raise ValueError("one sample cannot be phased alone; give a reference")
-                parts.append(_without_phase_sets(batch))
-                tables.append(batch.confidence())
-            contigs[contig] = Genotypes.join(parts, len(target.samples))
+        phaser = Phaser(study, options, runtime, families, known)
+        for batch in phaser.batches(study.target.contigs, study.scope.spans):
+            if batch.is_placed and not batch.window and (is_array or (reference is None and len(target.samples) == 1)):
+                raise ValueError("one sample cannot be phased alone; give a reference")
+            parts[batch.contig].append(_without_phase_sets(batch))
+            tables.append(batch.confidence())
+            filled.append(batch.filled)
+    contigs = {contig: Genotypes.join(batches, len(target.samples)) for contig, batches in parts.items()}
     phased = Variants.of(replace(target.source, contigs=contigs))
     if is_array:
         return phased.genotypes.astype(np.int8)
     hundredths = np.concatenate(tables)
     confidence = np.divide(hundredths, CERTAIN, dtype=np.float32)
     confidence[hundredths == NO_CONFIDENCE] = np.nan
-    return PhasedVariants(phased, confidence)
+    return PhasedVariants(phased, confidence, np.concatenate(filled).reshape(*confidence.shape, 2))
 
 
 def _on_the_same_sites(target: Variants, reference: ArrayLike) -> tuple[Variants, Variants]:

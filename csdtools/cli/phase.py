@@ -43,8 +43,8 @@ def run(
 ) -> None:
     """Phase a cohort by itself, or any number of samples against a reference panel.
 
-    Missing calls are filled, and phase that is known already is kept. Every record and field is copied: only
-    GT changes, with the counts that follow from it. All rates are fitted from the data.
+    Missing calls are filled and marked, and phase that is known already is kept. Every record is copied with
+    its fields, except for the tags of its old phase. All rates are fitted from the data.
     """
     from csdtools.methods.phase.phaser import PhaseOptions
     from csdtools.pipelines.phase import PhaseJob, phase_files

@@ -1,13 +1,16 @@
-"""Open and check the files of csd-phase, and then write the phased records one contig at a time."""
+"""Open and check the files of csd-phase, and then write the phased records a window at a time."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
+from csdtools.data.contigs import is_unplaced
+from csdtools.data.haplotypes import MISSING
+from csdtools.data.spans import WHOLE_CONTIG
+from csdtools.data.store import GenotypeStore
 from csdtools.io.text.samples import SampleChoice
 from csdtools.io.vcf.phased import PhasedWriter
 from csdtools.io.vcf.reader import VariantFile
@@ -40,19 +43,27 @@ def phase_files(job: PhaseJob, runtime: Runtime) -> None:
     scaffold_file = VariantFile(job.scaffold, SampleChoice()) if job.scaffold else None
     study = inputs.read()
     scaffold = Scaffold(store_genotypes(scaffold_file, runtime), study) if scaffold_file else None
-    writer = PhasedWriter(file, inputs.source, job.confidence, anew=job.options.ignore_phase)
+    filling = not job.options.keep_missing and _has_missing_alleles(study.target)
+    writer = PhasedWriter(file, inputs.source, job.confidence, filling, anew=job.options.ignore_phase)
 
-    def encode(contig: str, batch: PhasedBatch) -> tuple[bytes, dict[str, int]]:
+    def encode(batch: PhasedBatch) -> tuple[bytes, dict[str, int]]:
         calls = batch.calls if batch.window else None
         confidence = batch.confidence() if batch.window and writer.with_confidence else None
-        return writer.encode(contig, batch.original, calls, confidence), batch.counts(job.options.ignore_phase)
+        records = writer.encode(batch.contig, batch.original, calls, batch.filled, confidence)
+        return records, batch.counts(job.options.ignore_phase)
 
     counts["samples"] = len(samples)
+    phaser = Phaser(study, job.options, runtime, pedigree, scaffold)
+    batches = phaser.batches(study.target.contigs, study.scope.spans, with_originals=True)
+    for records, batch_counts in runtime.workers.map(encode, batches):
+        file.write([records])
+        counts.update(batch_counts)
+    counts.update({f"target_sites_{outcome}": count for outcome, count in phaser.match_outcomes.items()})
     for contig, stored in study.target.contigs.items():
-        phaser = Phaser(study, contig, job.options, runtime, pedigree, scaffold)
-        batches = phaser.batches(study.scope.spans(contig), with_originals=True)
-        for records, batch_counts in runtime.workers.map(partial(encode, contig), batches):
-            file.write([records])
-            counts.update(batch_counts)
-        counts.update({f"target_sites_{outcome}": count for outcome, count in phaser.match_outcomes.items()})
-        counts["samples_with_no_call_on_a_chromosome"] += int(np.count_nonzero(~stored.ploidy.is_called))
+        uncalled = 0 if is_unplaced(contig) else int(np.count_nonzero(~stored.ploidy.is_called))
+        counts["samples_with_no_call_on_a_chromosome"] += uncalled
+
+
+def _has_missing_alleles(target: GenotypeStore) -> bool:
+    batches = (batch for contig in target.contigs for batch in target.batches(contig, WHOLE_CONTIG))
+    return any((batch.calls == MISSING).any() for batch in batches)

@@ -39,7 +39,15 @@ class Case:
         self.missing = np.zeros((samples, markers), bool) if missing is None else missing
         self.counts, members = haplotypes.sum(axis=0), np.arange(len(haplotypes), dtype=np.int32)
         cms = np.arange(markers) / 100
-        self.cohort = Cohort.build(pack_words(haplotypes), members, pack_words(self.missing), self.counts, cms, sets)
+        self.cohort = Cohort.build(
+            pack_words(haplotypes),
+            members,
+            pack_words(self.missing),
+            self.counts,
+            cms,
+            sets,
+            np.zeros(markers, np.int64),
+        )
         ends = np.minimum(np.arange(8, markers + 8, 8), markers).astype(np.int32)
         places, loci = np.cumsum(10 ** rng.uniform(-3, 0, markers)), np.arange(markers)
         self.rates = PhasingRates(places, 0.02, 1 / 40, loci, as_mask(loci >= 0), ends)

@@ -81,3 +81,12 @@ def test_an_array_keeps_its_haploid_calls_and_takes_a_pedigree(target):
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         phase(FAMILY, **options)
+
+
+def test_filled_alleles_are_marked_and_can_be_left_out(target):
+    calls = np.sort(target.haplotypes())
+    calls[::7, 2] = -1
+    result = phase(Variants(calls, [row.pos for row in target.rows]))
+    assert np.array_equal(result.filled, calls < 0)
+    assert np.array_equal(result.unfilled.genotypes, np.where(calls < 0, -1, result.genotypes))
+    assert result.unfilled.phased.all()

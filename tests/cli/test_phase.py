@@ -195,8 +195,8 @@ def test_chromosome_x(runner, cohort):
     ploidy = np.array([[len(cell.split("|")) for cell in row.cells] for row in result.rows])
     assert np.all((ploidy == 1) == np.outer(np.arange(len(ploidy)) >= 100, np.arange(100) < 50))
     assert "." not in "".join(cell for row in result.rows for cell in row.cells)
-    assert [row.cells[2:50] for row in result.rows[100:]] == [row.cells[2:50] for row in target.rows[100:]]
-    females = np.array([[cell.split("|") for cell in row.cells[61:]] for row in result.rows], int)
+    assert [row.genotypes[2:50] for row in result.rows[100:]] == [row.cells[2:50] for row in target.rows[100:]]
+    females = np.array([[cell.split("|") for cell in row.genotypes[61:]] for row in result.rows], int)
     assert switch_rate(females, truth[:, 61:]) < 0.05
 
 
@@ -225,8 +225,8 @@ def test_missing_calls_are_filled_unless_they_are_to_be_kept(runner, target):
         row.cells = [*np.where(gaps, forms, row.cells)[:-1].tolist(), "./."]
     holed.rows[0].cells[0] = "./1" if truth[0, 0].sum() == 0 else "./0"
     result = runner.phase(holed, "--reference", runner.panel, *MAP)
-    assert {row.cells[-1] for row in result.rows} == {"./."}  # a sample with no call is not invented
-    filled = np.array([[cell.split("|") for cell in row.cells[:-1]] for row in result.rows], int)
+    assert {row.genotypes[-1] for row in result.rows} == {"./."}  # a sample with no call is not invented
+    filled = np.array([[cell.split("|") for cell in row.genotypes[:-1]] for row in result.rows], int)
     assert np.mean((filled.sum(axis=2) != truth[:, :-1].sum(axis=2))[missing[:, :-1]]) < 0.04
     assert int(holed.rows[0].cells[0][2]) in filled[0, 0]
     kept = runner.phase(holed, "--reference", runner.panel, "--keep-missing")

@@ -1,4 +1,4 @@
-"""What csd-phase does to the rest of a file: nothing."""
+"""csd-phase keeps the rest of a file as it is."""
 
 from dataclasses import replace
 
@@ -112,12 +112,6 @@ def test_chosen_samples_and_regions_and_confidence(runner, annotated, name, outp
     again = runner.phase(runner.folder / output, "--ignore-phase", output="again.vcf")
     assert [row.values("PP") for row in again.rows] != [row.values("PP") for row in result.rows]
     assert {row.format for row in again.rows} == {"GT:AD:GQ:FT:PP"}
-
-
-def test_another_field_named_pp_is_not_overwritten(runner, annotated):
-    annotated.header.append('##FORMAT=<ID=PP,Number=G,Type=Integer,Description="Posterior">')
-    outcome = runner.run("phase", annotated.write(runner.folder / "in.vcf"), "--confidence", "-o", runner.folder / "o")
-    assert (outcome.status, "has a field PP that means something else" in outcome.messages) == (1, True)
 
 
 @pytest.mark.parametrize("version", ["4.2", "4.4"])

@@ -58,7 +58,7 @@ cdef class Beam:
 
     cdef Mosaics mosaics
     cdef const uint32_t[:, ::1] bits, missing, known, tied
-    cdef const uint32_t[::1] rare, singletons, cuts
+    cdef const uint32_t[::1] rare, singletons, breaks, cuts
     cdef const double[::1] places
     cdef float mismatch, share, cutoff
     cdef Locus[::1] loci
@@ -83,6 +83,7 @@ cdef class Beam:
         self.tied = cohort.tied
         self.rare = cohort.rare
         self.singletons = cohort.singletons
+        self.breaks = cohort.breaks
         self.loci = np.empty(most, "i4,i4,i4,i4,i4,u4,f4,f4")
         self.forks = np.empty(most, "i4,i4,f4,f4")
         self.edges = np.empty(most * MAX_PATHS, np.dtype("u1,u1,u1,f4", align=True))
@@ -129,6 +130,7 @@ cdef class Beam:
         cdef bint started = False
         cdef bint last_known = False
         cdef bint forking
+        cdef Py_ssize_t next_known = -1
         locus.first = 0
         locus.fork = -1
         locus.heterozygotes = 0
@@ -142,6 +144,11 @@ cdef class Beam:
                 bit = events & -events
                 marker = BLOCK * word + lowest_bit(events)
                 events ^= bit
+                if self.breaks[word] & bit:
+                    # A link between contigs is a coin's toss, and its forks would only crowd out the paths that matter.
+                    # It stays open only if it lies between two heterozygotes that are tied.
+                    next_known = self.known_from(marker) if next_known < marker else next_known
+                    started = started and self.is_tied(next_known)
                 forking = started and heterozygotes & bit and not (last_known and self.tied[self.sample, word] & bit)
                 if cuts & bit or (forking and locus.heterozygotes):
                     locus.end = marker
@@ -158,6 +165,19 @@ cdef class Beam:
         locus.end = self.places.shape[0]
         self.locus_count = locus - &self.loci[0] + 1
         measure(&self.loci[0], self.locus_count, &self.places[0], &self.mosaics.widths[0], self.share)
+
+    cdef Py_ssize_t known_from(self, Py_ssize_t marker) noexcept nogil:
+        """Find the sample's next known heterozygote, or else the end of the last word."""
+        cdef Py_ssize_t word
+        cdef uint32_t known
+        for word in range(marker // BLOCK, self.words):
+            known = self.known[self.sample, word] & between(word, marker, BLOCK * self.words)
+            if known:
+                return BLOCK * word + lowest_bit(known)
+        return BLOCK * self.words
+
+    cdef inline bint is_tied(self, Py_ssize_t marker) noexcept nogil:
+        return marker < BLOCK * self.words and self.tied[self.sample, marker // BLOCK] >> marker % BLOCK & 1
 
     cdef inline void emit(self, const Locus* locus, int haplotype, uint32_t hidden, float* out) noexcept nogil:
         cdef Py_ssize_t word = locus.first // BLOCK
@@ -288,7 +308,7 @@ cdef class Beam:
         cdef floats crossed_0, crossed_1
         cdef float entered[2]
         cdef float kept[2][2]
-        cdef bint tied = self.tied[self.sample, locus.fork // BLOCK] >> locus.fork % BLOCK & 1
+        cdef bint tied = self.is_tied(locus.fork)
         cdef bint known = self.known[self.sample, locus.fork // BLOCK] >> locus.fork % BLOCK & 1
         cdef uint64_t counted = ODD if self.binding[j] and not known else 0, odd
         cdef const BeamPath* path

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int32, Int64, UInt32, unpack_words
+from csdtools.data.arrays import WORD, Float64, Int32, Int64, UInt32, unpack_words
 from csdtools.data.bits import as_mask, rows_by_column, word_middles
 from csdtools.methods.phase.sets import PhaseSets
 
@@ -27,9 +27,10 @@ class Cohort:
     known: UInt32  # The heterozygotes that belong to a phase set.
     tied: UInt32  # The known heterozygotes that must keep their phase to the known one before.
     doubtful: UInt32  # The heterozygotes whose link was in doubt in the last pass.
-    rare: UInt32  # [word], as are the next two.
+    rare: UInt32  # [word], as are the next three.
     singletons: UInt32
     common: UInt32
+    breaks: UInt32  # The markers that have no linkage to the one before.
     centimorgans: Float64
     carrier_starts: Int64  # [marker]: where its list begins in `carriers`. Only rare markers have one.
     carriers: Int32  # Both haplotypes of a sample that carries the allele are listed.
@@ -37,9 +38,16 @@ class Cohort:
 
     @classmethod
     def build(
-        cls, bits: UInt32, members: Int32, missing: UInt32, counts: Int64, centimorgans: Float64, sets: PhaseSets
+        cls,
+        bits: UInt32,
+        members: Int32,
+        missing: UInt32,
+        counts: Int64,
+        centimorgans: Float64,
+        sets: PhaseSets,
+        contigs: Int64,
     ) -> Self:
-        """The bits are changed in place, to have the phase of the sets."""
+        """The bits are changed in place, to have the phase of the sets. `contigs` numbers each marker's contig."""
         size = 2 * len(missing)
         is_rare = counts <= rare_limit(len(members))
         sets.write(bits)
@@ -57,10 +65,11 @@ class Cohort:
             rare=as_mask(is_rare),
             singletons=as_mask(counts == 1),
             common=as_mask(~is_rare),
+            breaks=as_mask(np.diff(contigs, prepend=contigs[0]) > 0),
             centimorgans=centimorgans,
             carrier_starts=carrier_starts,
             carriers=carriers,
-            surroundings=_twin_surroundings(centimorgans),
+            surroundings=_twin_surroundings(centimorgans, contigs),
         )
 
     @property
@@ -79,14 +88,17 @@ class Cohort:
         return np.flatnonzero(unpack_words(mask, len(self.centimorgans))).astype(np.int32)
 
 
-def _twin_surroundings(centimorgans: Float64) -> Int32:
+def _twin_surroundings(centimorgans: Float64, contigs: Int64) -> Int32:
     middles = word_middles(centimorgans)
     words = np.arange(len(middles))
     before = np.minimum(np.searchsorted(middles, middles - _TWIN_CM) - 1, words - _TWIN_WORDS)
     after = np.maximum(np.searchsorted(middles, middles + _TWIN_CM), words + _TWIN_WORDS)
-    # Where the window's end cuts one side short, only the other side is searched.
-    fits_left = before >= -1
-    fits_right = after <= len(words)
+    contig_of_word = contigs[::WORD]
+    start = np.searchsorted(contig_of_word, contig_of_word) - 1
+    end = np.searchsorted(contig_of_word, contig_of_word, side="right")
+    # Where the end of the window or the contig cuts one side short, only the other side is searched.
+    fits_left = before >= start
+    fits_right = after <= end
     before = np.where(fits_left | ~fits_right, before, words)
     after = np.where(fits_right | ~fits_left, after, words)
-    return np.column_stack([before, after]).clip(-1, len(words)).astype(np.int32)
+    return np.column_stack([np.maximum(before, start), np.minimum(after, end)]).astype(np.int32)

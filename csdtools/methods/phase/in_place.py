@@ -1,6 +1,8 @@
 """Phase a study for a method that needs haplotypes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from csdtools.data.scope import Scope
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import WHOLE_CONTIG
 from csdtools.methods.phase.phaser import PhaseOptions, Phaser
+from csdtools.methods.phase.results import PhasedBatch
 from csdtools.qc.intake import UNNAMED_CONTIG, ArrayGenotypes
 from csdtools.qc.study import Study, read_study
 
@@ -21,15 +24,17 @@ def phase_study(study: Study, runtime: Runtime) -> int:
     """
     count = 0
 
-    def phased(contig: str) -> Iterator[Genotypes]:
+    def counted(batches: Iterable[PhasedBatch]) -> Iterator[Genotypes]:
         nonlocal count
-        for batch in Phaser(study, contig, PhaseOptions(keep_missing=True), runtime).batches(study.reaches(contig)):
+        for batch in batches:
             if batch.window:
                 count += int(batch.original.unphased_heterozygotes().sum())
             yield batch.genotypes()
 
-    for contig in study.contigs_to_phase():
-        study.target.put(contig, phased(contig))
+    if contigs := study.contigs_to_phase():
+        phaser = Phaser(study, PhaseOptions(keep_missing=True), runtime)
+        for contig, batches in groupby(phaser.batches(contigs, study.reaches), attrgetter("contig")):
+            study.target.put(contig, counted(batches))
     runtime.summary.counts["heterozygotes_phased"] += count
     return count
 

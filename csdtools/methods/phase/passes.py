@@ -43,7 +43,8 @@ class Passes:
         self._random = random
         self._workers = workers
         heterozygotes = count_by_row(cohort.heterozygotes() & ~cohort.singletons)
-        self.fit = PhasingFit.start(cohort.centimorgans, float(heterozygotes[active].mean()))
+        breaks = cohort.markers_in(cohort.breaks)
+        self.fit = PhasingFit.start(cohort.centimorgans, breaks, float(heterozygotes[active].mean()))
         self._vote_starts = offsets(heterozygotes)
         self._votes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16)
         self._voting_passes = 0

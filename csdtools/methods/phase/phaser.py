@@ -1,31 +1,36 @@
 """The entry point of phasing: a study goes in, and phased batches of records come out, a window at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 
 import numpy as np
 
 from csdtools.base.choices import DEFAULT_PASSES
 from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import offsets
 from csdtools.data.bits import as_mask, transposed
 from csdtools.data.markers import MarkerMap, Packed
 from csdtools.data.panel import PanelChunk
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Sites
 from csdtools.data.spans import Span, overlapping
-from csdtools.data.windows import Window
 from csdtools.methods.phase.calls import MarkerCalls
 from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
 from csdtools.methods.phase.known_phase import KnownPhase, Scaffold
 from csdtools.methods.phase.panel import PanelPiece
+from csdtools.methods.phase.parts import Part, parts_by_window
+from csdtools.methods.phase.rates import PhasingFit
 from csdtools.methods.phase.results import PhasedBatch, PhasedWindow
+from csdtools.methods.phase.rounds import phase_in_rounds
 from csdtools.methods.phase.sets import NO_SETS, ORDERED, PhaseSets
 from csdtools.methods.phase.stages import StagedPhasing
-from csdtools.methods.phase.windows import PhaseLimits, plan_phasing
+from csdtools.methods.phase.windows import PhaseLimits
+from csdtools.qc.chips import chip_groups
 from csdtools.qc.matching import MatchOutcome
 from csdtools.qc.study import Study
+
+_MOST_FITS = 30  # The summary has the fit of each contig's first window, up to this many.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,119 +41,149 @@ class PhaseOptions:
     limits: PhaseLimits = field(default_factory=PhaseLimits)
 
 
+@dataclass(frozen=True)
+class PartCalls:
+    """All that is known of a part before it is phased."""
+
+    part: Part
+    sites: Sites
+    marker_map: MarkerMap
+    calls: MarkerCalls
+    known: KnownPhase
+    panel: list[PanelPiece]
+
+
 @dataclass
 class Phaser:
-    """Phases one contig of a study."""
-
     study: Study
-    contig: str
     options: PhaseOptions
     runtime: Runtime
     pedigree: Pedigree | None = None
     scaffold: Scaffold | None = None
     match_outcomes: Counter[MatchOutcome] = field(default_factory=Counter)  # These count the sites phased so far.
-    _fit_reported: bool = False
 
-    def batches(self, wanted: list[Span], with_originals: bool = False) -> Iterator[PhasedBatch]:
-        """Phase all that the study reaches on the contig, and yield the records that lie in the wanted spans."""
-        target = self.study.target
-        for reach in self.study.reaches(self.contig):
-            windows = self._plan(reach)
-            seam = NO_SETS
-            for window, following in zip_longest(windows, windows[1:]):
-                sites = target.sites(self.contig, window.reach)
-                marker_map = MarkerMap(sites)
-                phased, seam = self._phase(window, following, sites, marker_map, seam)
-                for overlap in overlapping(wanted, window.core):
-                    span = overlap.within(window.core)
-                    site = sites.between(*span).start
-                    for batch in target.batches(self.contig, span, with_originals):
-                        yield PhasedBatch(batch, phased, int(marker_map.first[site]), self.pedigree)
-                        site += len(batch.sites)
+    def __post_init__(self) -> None:
+        self._chips = chip_groups(self.study.target)
+        self._seam = NO_SETS  # This is the phase that the last window gave to the left flank of the next.
+        self._contigs_with_fit: set[str] = set()
 
-    def _plan(self, reach: Span) -> list[Window]:
-        study = self.study
-        stored = study.target.contigs[self.contig]
-        part = slice(*np.searchsorted(stored.positions, [reach.first, reach.last + 1]))
-        positions = stored.positions[part]
-        if not len(positions):
-            return []
-        samples = len(study.target.samples) + (len(study.panel.panel.samples) if study.panel else 0)
-        centimorgans = study.scope.map_of(self.contig).at(positions)
-        return plan_phasing(positions, stored.heterozygosities[part], centimorgans, 2 * samples, self.options.limits)
+    def batches(
+        self, contigs: Iterable[str], wanted: Callable[[str], list[Span]], with_originals: bool = False
+    ) -> Iterator[PhasedBatch]:
+        """Phase all that the study reaches on the contigs, and yield the records in the spans wanted on each."""
+        for parts in parts_by_window(self.study, contigs, self.options.limits):
+            phased = self._phase_parts(parts)
+            for part in parts:
+                window = phased.pop(part, None)
+                for overlap in overlapping(wanted(part.contig), part.window.core):
+                    span = overlap.within(part.window.core)
+                    marker = int(np.searchsorted(window.positions, span.first)) if window else 0
+                    for batch in self.study.target.batches(part.contig, span, with_originals):
+                        yield PhasedBatch(part.contig, batch, window, marker, self.pedigree, part.is_placed)
+                        marker += len(MarkerMap(batch.sites))
 
-    def _phase(
-        self, window: Window, following: Window | None, sites: Sites, marker_map: MarkerMap, seam: PhaseSets
-    ) -> tuple[PhasedWindow | None, PhaseSets]:
-        """Phase a window whose left flank has the phase in `seam`. Return it, and the seam for the following window."""
+    def _phase_parts(self, parts: list[Part]) -> dict[Part, PhasedWindow]:
+        """Parts that have no other haplotypes to be phased against are left out of the result."""
+        contigs = self.study.target.contigs
+        read = [self._read(part) for part in parts if part.is_placed]
+        with_panel = [given for given in read if given.panel]
+        without_panel = [
+            given
+            for given in read
+            if not given.panel and np.count_nonzero(contigs[given.part.contig].ploidy.is_called) > 1
+        ]
+        seam = self._seam
+        self._seam = NO_SETS
+        return {
+            part: window
+            for together in (with_panel, without_panel)
+            if together
+            for part, window in self._phase(together, seam)
+        }
+
+    def _phase(self, together: list[PartCalls], seam: PhaseSets) -> Iterator[tuple[Part, PhasedWindow]]:
         runtime = self.runtime
-        stored = self.study.target.contigs[self.contig]
-        place = f"{self.contig}:{window.core.first}-{window.core.last}"
+        first = together[0].part
+        place = f"{first.contig}:{first.window.core.first}-{first.window.core.last}"
+        if len(together) > 1:
+            place += f" and {len(together) - 1:,} more short stretches"
         advance = runtime.stage(f"phasing {place}", self.options.passes)
-        packed, known = self._read(window.reach)
-        centimorgans = self.study.scope.map_of(self.contig).at(sites.positions)[marker_map.sites]
-        calls = MarkerCalls.from_packed(packed, len(self.study.target.samples), centimorgans)
-        missing = packed.missing
-        del packed  # Its carriers are as large as the calls, and are not needed again.
-        panel = self._panel_pieces(window, sites, marker_map, calls)
-        if not panel and np.count_nonzero(stored.ploidy.is_called) < 2:
-            return None, NO_SETS
-
+        starts = offsets([len(given.marker_map) for given in together]).tolist()
+        calls = MarkerCalls.join([given.calls for given in together])
+        sets = seam.over(PhaseSets.end_to_end([given.known.sets() for given in together], starts[:-1]))
+        panel = [
+            replace(piece, linked=piece.linked + start, markers=piece.markers + start)
+            for given, start in zip(together, starts[:-1], strict=True)
+            for piece in given.panel
+        ]
         filling = not self.options.keep_missing
-        random = np.random.default_rng([runtime.seed, window.core.first])
+        random = np.random.default_rng([runtime.seed, first.window.core.first])
         phasing = StagedPhasing(self.options.passes, filling, random, runtime.workers)
-        confidence, fit = phasing.phase(calls, panel, seam.over(known.sets()), advance)
-        core = sites.between(*window.core)
-        runtime.summary.counts.update(known.counts(*marker_map.first[[core.start, core.stop]]), windows_phased=1)
-        length = float(np.ptp(centimorgans))
-        if fit and length and not self._fit_reported:  # A line for each window would swamp the summary.
-            self._fit_reported = True
-            generations = round(50 * fit.recombinations / length, 1)
-            runtime.summary.fits.append(
+        confidence, fit = phase_in_rounds(phasing, calls, self._chips, panel, sets, advance)
+        runtime.summary.counts["windows_phased"] += 1
+        self._report(fit, first.contig, place, float(np.ptp(calls.centimorgans)))
+
+        carriers = transposed(calls.alleles, starts[-1])
+        missing = transposed(calls.missing, starts[-1])
+        for given, start, end in zip(together, starts[:-1], starts[1:], strict=True):
+            positions = given.sites.positions[given.marker_map.sites]
+            core = given.part.window.core
+            runtime.summary.counts.update(given.known.counts(*np.searchsorted(positions, [core.first, core.last + 1])))
+            separate_exclusive_alts(carriers[start:end], missing[start:end], given.sites, given.marker_map, given.panel)
+            if following := given.part.following:  # Such a part has the window to itself.
+                in_flank = (positions >= following.reach.first) & (positions <= core.last)
+                flank = calls.phase_at(as_mask(in_flank), ORDERED)
+                self._seam = replace(flank, markers=flank.markers - np.searchsorted(positions, following.reach.first))
+            stored = self.study.target.contigs[given.part.contig]
+            columns = positions, carriers[start:end], confidence.between(start, end)
+            yield given.part, PhasedWindow(*columns, stored.ploidy.is_called & filling, stored)
+
+    def _report(self, fit: PhasingFit | None, contig: str, place: str, centimorgans: float) -> None:
+        reported = self._contigs_with_fit
+        if fit and centimorgans and contig not in reported and len(reported) < _MOST_FITS:
+            reported.add(contig)
+            generations = round(50 * fit.recombinations / centimorgans, 1)
+            self.runtime.summary.fits.append(
                 {"phasing": place, "generations": generations, "mismatch": round(fit.mismatch, 5)}
             )
 
-        carriers = transposed(calls.alleles, len(marker_map))
-        separate_exclusive_alts(carriers, missing, sites, marker_map)
-        phased = PhasedWindow(
-            carriers, confidence, stored.ploidy.is_called & filling, stored.ploidy, stored.usual_ploidy
-        )
-        if not following:
-            return phased, NO_SETS
-        flank = sites.between(following.reach.first, window.core.last)
-        first, end = marker_map.first[[flank.start, flank.stop]]
-        markers = np.arange(len(marker_map))
-        seam = calls.phase_at(as_mask((markers >= first) & (markers < end)), ORDERED)
-        return phased, replace(seam, markers=seam.markers - first)
-
-    def _read(self, span: Span) -> tuple[Packed, KnownPhase]:
-        known = KnownPhase(self.contig, self.pedigree, self.scaffold, self.options.ignore_phase)
-        parts = []
+    def _read(self, part: Part) -> PartCalls:
+        target = self.study.target
+        known = KnownPhase(part.contig, self.pedigree, self.scaffold, self.options.ignore_phase)
+        sites_by_batch = []
+        packed_by_batch = []
+        failing = []
         first_marker = 0
-        for batch in self.study.target.batches(self.contig, span):
+        for batch in target.batches(part.contig, part.window.reach):
             marker_map = MarkerMap(batch.sites)
             known.add(batch, marker_map, first_marker)
-            parts.append(marker_map.pack(batch.calls))
+            sites_by_batch.append(batch.sites)
+            packed_by_batch.append(marker_map.pack(batch.calls))
+            failing.append(batch.failed()[marker_map.sites])
             first_marker += len(marker_map)
-        return Packed(*(np.concatenate(rows) for rows in zip(*parts, strict=True))), known
+        sites = Sites.join(sites_by_batch)
+        marker_map = MarkerMap(sites)
+        packed = Packed(*(np.concatenate(rows) for rows in zip(*packed_by_batch, strict=True)))
+        packed_by_batch.clear()  # They are as large as the calls.
+        centimorgans = self.study.scope.map_of(part.contig).at(sites.positions)[marker_map.sites]
+        calls = MarkerCalls.from_packed(packed, len(target.samples), centimorgans, np.concatenate(failing))
+        return PartCalls(part, sites, marker_map, calls, known, self._panel_pieces(part, sites, marker_map, calls))
 
-    def _panel_pieces(
-        self, window: Window, sites: Sites, marker_map: MarkerMap, calls: MarkerCalls
-    ) -> list[PanelPiece]:
+    def _panel_pieces(self, part: Part, sites: Sites, marker_map: MarkerMap, calls: MarkerCalls) -> list[PanelPiece]:
         matched = self.study.panel
         if not matched:
             return []
 
         def gather(chunk: PanelChunk) -> tuple[PanelPiece | None, list[MatchOutcome]]:
-            part = sites.between(chunk.first, chunk.last)
-            if part.start == part.stop:
+            inside = sites.between(chunk.first, chunk.last)
+            if inside.start == inside.stop:
                 return None, []
-            target_sites = sites[part]
+            target_sites = sites[inside]
             panel_sites = matched.panel.sites(chunk)
-            matches = matched.match(self.contig, target_sites, panel_sites)
-            outcomes = list(matches.fates[target_sites.between(*window.core)])
+            matches = matched.match(part.contig, target_sites, panel_sites)
+            outcomes = list(matches.fates[target_sites.between(*part.window.core)])
             links = [
-                link._replace(target_site=link.target_site + part.start)
+                link._replace(target_site=link.target_site + inside.start)
                 for link in matches.links
                 if not link.strand_ambiguous
             ]
@@ -157,7 +192,8 @@ class Phaser:
             return PanelPiece.gather(matched.panel.haplotypes(chunk, panel_sites), links, marker_map, calls), outcomes
 
         pieces = []
-        for piece, outcomes in self.runtime.workers.map(gather, overlapping(matched.chunks(self.contig), window.reach)):
+        chunks = overlapping(matched.chunks(part.contig), part.window.reach)
+        for piece, outcomes in self.runtime.workers.map(gather, chunks):
             self.match_outcomes.update(outcomes)
             if piece:
                 pieces.append(piece)

@@ -19,6 +19,7 @@ _MISMATCH_INFLATION = 8  # Chosen donors have fewer mismatches than true relativ
 _MISMATCH_RANGE = 1e-4, 0.03
 _LOCI_PER_HETEROZYGOTE = 0.7  # These are added to the loci that begin at heterozygotes and at words.
 _STRETCH = 0.06  # The PBWT keeps an order each time that this many recombinations have passed.
+_UNLINKED = 1e7  # Two contigs are this many recombinations apart.
 _PBWT_STEP = 8  # The PBWT sorts on this many markers at once.
 
 
@@ -37,24 +38,26 @@ class PhasingRates:
 @dataclass(frozen=True)
 class PhasingFit:
     along_map: Float64  # [marker]: the place on the genetic map, scaled to run from zero to one.
+    breaks: Int32  # The markers that begin another contig.
     heterozygotes: float  # The mean number in a sample.
     recombinations: float  # The expected number in a haplotype.
     mismatch: float = 1e-3
     even_part: float = _EVEN_PART_RANGE[0]
 
     @classmethod
-    def start(cls, centimorgans: Float64, heterozygotes: float) -> Self:
+    def start(cls, centimorgans: Float64, breaks: Int32, heterozygotes: float) -> Self:
         along_map = (centimorgans - centimorgans[0]) / max(np.ptp(centimorgans), 1e-12)
-        return cls(along_map, heterozygotes, 1 + _FIRST_GUESS * heterozygotes)
+        return cls(along_map, breaks, heterozygotes, 1 + _FIRST_GUESS * heterozygotes)
 
     def rates(self, random: np.random.Generator) -> PhasingRates:
         """The cuts fall elsewhere in each pass, so that what they miss averages out."""
         count = len(self.along_map)
         fractions = (1 - self.even_part) * self.along_map + self.even_part * np.arange(count) / count
-        places = self.recombinations * fractions
+        places = self.recombinations * fractions + _UNLINKED * np.searchsorted(self.breaks, np.arange(count), "right")
         cells = np.floor(self.along_map * self.heterozygotes * _LOCI_PER_HETEROZYGOTE + random.random())
         cuts = np.diff(cells, prepend=-1) > 0
         cuts[::WORD] = True
+        cuts[self.breaks] = True
         ends = np.minimum(np.arange(_PBWT_STEP, count + _PBWT_STEP, _PBWT_STEP), count)
         ends = ends[np.diff(np.floor(places[ends - 1] / _STRETCH + random.random()), append=np.inf) > 0]
         loci = np.flatnonzero(cuts)
@@ -64,7 +67,9 @@ class PhasingFit:
         """Take a step of expectation-maximisation, from the events that were counted in some haplotypes."""
         ends = np.append(rates.loci[1:], len(rates.places)) - 1
         gaps = np.diff(rates.places[rates.loci] + rates.places[ends]) / 2
-        expected = haplotypes * float(recombination_probability(gaps).sum())
+        # Every haplotype takes a new donor at each break, which says nothing of the rate.
+        expected = haplotypes * max(float(recombination_probability(gaps).sum()) - len(self.breaks), 0)
+        recombinations = max(recombinations - haplotypes * len(self.breaks), 0)
         even_part = float(np.clip(_EVEN_PER_MISMATCH * mismatches / (recombinations + 1), *_EVEN_PART_RANGE))
         scale = ((1 + even_part) * recombinations + 1) / (expected + 1)
         inflated = _MISMATCH_INFLATION * mismatches / (haplotypes * len(rates.places))

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Int16, UInt8, UInt32
+from csdtools.data.arrays import Bool, Int16, Int64, UInt8, UInt32
 from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.markers import MarkerMap
 from csdtools.data.pedigree import Pedigree
-from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sites import Genotypes
+from csdtools.data.store import StoredContig
 from csdtools.methods.phase.calls import CERTAIN, PhaseConfidence, called_heterozygotes
 
 NO_CONFIDENCE = 255
@@ -18,21 +18,23 @@ NO_CONFIDENCE = 255
 
 @dataclass(frozen=True)
 class PhasedWindow:
+    positions: Int64  # [marker]
     carriers: UInt32  # [marker, haplotypes' bits]
     confidence: PhaseConfidence
     fillable: Bool  # [sample]
-    ploidy: PloidyTrack
-    usual_ploidy: UInt8
+    stored: StoredContig
 
 
 @dataclass(frozen=True)
 class PhasedBatch:
     """The results are unpacked only when they are asked for, so that several threads can share that work."""
 
+    contig: str
     original: Genotypes
-    window: PhasedWindow | None  # It is None if there were no other haplotypes to phase the records against.
+    window: PhasedWindow | None  # It is None if the records have no place, or no other haplotypes to be phased against.
     first_marker: int
     pedigree: Pedigree | None
+    is_placed: bool
 
     @cached_property
     def calls(self) -> Int16:
@@ -48,7 +50,7 @@ class PhasedBatch:
         calls[sites.num_alleles == 1] = 0
         if original.min() >= 0:
             return calls
-        calls[:, 1::2][window.ploidy.along(sites.positions, original, window.usual_ploidy) == 1] = ABSENT
+        calls[:, 1::2][window.stored.ploidy.along(sites.positions, original, window.stored.usual_ploidy) == 1] = ABSENT
         gaps = (original[:, ::2] < 0) | (original[:, 1::2] == MISSING)
         pairs = calls.reshape(*gaps.shape, 2)
         original_pairs = original.reshape(pairs.shape)
@@ -60,6 +62,20 @@ class PhasedBatch:
         if self.pedigree:
             self.pedigree.mend(original, calls)
         return calls
+
+    @cached_property
+    def filled(self) -> Bool:
+        """Find the [site, haplotype] of the new calls whose alleles were missing."""
+        original = self.original.calls
+        if original.min() >= 0:
+            return np.zeros(original.shape, bool)
+        before = original.reshape(len(original), -1, 2)
+        after = self.calls.reshape(before.shape)
+        filled = (before < 0) & (after >= 0)
+        # The called allele of ./1 may have moved to the other haplotype.
+        has_moved = ((before >= 0) & (before != after)).any(axis=2)
+        filled[has_moved] = filled[has_moved, ::-1]
+        return np.asarray(filled.reshape(original.shape))
 
     def genotypes(self) -> Genotypes:
         if not self.window:
@@ -74,10 +90,9 @@ class PhasedBatch:
         table = np.full(self.original.unphased.shape, NO_CONFIDENCE, np.uint8)
         if self.window:
             marker_map = MarkerMap(self.original.sites)
-            bounds = [self.first_marker, self.first_marker + len(marker_map)]
-            unsure = self.window.confidence[slice(*np.searchsorted(self.window.confidence.markers, bounds))]
+            unsure = self.window.confidence.between(self.first_marker, self.first_marker + len(marker_map))
             hundredths = np.full_like(table, CERTAIN)
-            sites = marker_map.sites[unsure.markers - self.first_marker]
+            sites = marker_map.sites[unsure.markers]
             np.minimum.at(hundredths, (sites, unsure.samples), unsure.hundredths)
             np.copyto(table, hundredths, where=called_heterozygotes(self.calls))
         return table
@@ -89,8 +104,10 @@ class PhasedBatch:
         counts = {"records": len(original)}
         if self.pedigree:
             counts["mendel_errors"] = int(np.count_nonzero(self.pedigree.errors(original)))
+        if not self.is_placed:
+            return counts | {"unplaced_records_left_unphased": len(original)}
         if not self.window:
             return counts | {"heterozygotes_left_unphased_for_want_of_donors": unphased}
         phased = int(np.count_nonzero(called_heterozygotes(original))) if ignore_phase else unphased
-        filled = int(np.count_nonzero(self.calls >= 0) - np.count_nonzero(original >= 0))
+        filled = int(np.count_nonzero(self.filled))
         return counts | {"heterozygotes_phased": phased, "missing_alleles_filled": filled}

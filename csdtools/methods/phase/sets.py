@@ -11,6 +11,7 @@ from csdtools.data.arrays import Bool, Float64, Int64, UInt32
 from csdtools.data.bits import bits_at, empty_bits, flip_at, turn_at
 
 ORDERED = 0  # The set with this label also says which haplotype comes first.
+_LABELS_PER_CONTIG = 1 << 36
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,23 @@ class PhaseSets:
             np.concatenate([none, *(part.labels for part in parts)]),
         )
         return joined[np.argsort(joined._keys, kind="stable")]
+
+    @classmethod
+    def end_to_end(cls, parts: Sequence[Self], first_markers: Sequence[int]) -> Self:
+        """Join the sets of several contigs. Only the ordered sets go on from one contig to the next."""
+        if len(parts) == 1:
+            return parts[0]
+        moved = []
+        for number, (part, first_marker) in enumerate(zip(parts, first_markers, strict=True)):
+            if len(part):
+                labels = np.where(part.labels == ORDERED, ORDERED, part.labels + number * _LABELS_PER_CONTIG)
+                moved.append(cls(part.samples, part.markers + first_marker, part.first, labels))
+        return cls.join(moved)
+
+    def of_samples(self, samples: Int64) -> Self:
+        """Keep only these ascending samples, and number them anew."""
+        part = self[np.isin(self.samples, samples)]
+        return type(self)(np.searchsorted(samples, part.samples), part.markers, part.first, part.labels)
 
     @cached_property
     def _keys(self) -> Int64:

@@ -5,13 +5,14 @@ the samples alone, with the first stage as their scaffold, since the panel can s
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from csdtools.base.runtime import Advance
 from csdtools.base.threads import Workers
-from csdtools.data.arrays import Bool, Int64
-from csdtools.data.bits import as_mask, copy_columns, count_by_row, empty_bits, take_columns
+from csdtools.data.arrays import Bool, Int64, UInt32
+from csdtools.data.bits import as_mask, bits_at, copy_columns, count_by_row, empty_bits, take_columns
 from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
 from csdtools.methods.phase.cohort import Cohort
 from csdtools.methods.phase.finishing import Finishing
@@ -34,15 +35,15 @@ class StagedPhasing:
     workers: Workers
 
     def phase(
-        self, calls: MarkerCalls, panel: list[PanelPiece], sets: PhaseSets, advance: Advance
+        self, calls: MarkerCalls, usable: Bool, panel: list[PanelPiece], sets: PhaseSets, advance: Advance
     ) -> tuple[PhaseConfidence, PhasingFit | None]:
-        """Phase and fill the calls in place, and tell `advance` as each pass is done."""
+        """Phase and fill the calls in place at the usable markers, and tell `advance` as each pass is done."""
         minor_counts = np.minimum(calls.counts, calls.called - calls.counts)
         calls.alleles[:] |= np.repeat(calls.missing, 2, axis=0) & as_mask(2 * calls.counts > calls.called)
         shared = np.zeros(len(minor_counts), bool)
-        target_only = minor_counts > 0
+        target_only = usable & (minor_counts > 0)
         for piece in panel:
-            shared[piece.markers] = True
+            shared[piece.markers] = usable[piece.markers]
             target_only[piece.linked] = False
         if not shared.any():
             return self._run(calls, target_only, [], sets, advance)
@@ -52,13 +53,14 @@ class StagedPhasing:
         if not later.any():
             return confidence, fit
         calls = replace(calls, missing=calls.missing & as_mask(later))
-        settled = calls.phase_at(as_mask(first), _FIRST_STAGE)
-        is_ordered = np.isin(settled.samples, sets.samples[first[sets.markers] & (sets.labels == ORDERED)])
-        sets = replace(settled, labels=np.where(is_ordered, ORDERED, settled.labels)).over(sets)
-        has_few = np.count_nonzero(later) < np.count_nonzero(first) // 4
-        second = replace(self, passes=min(self.passes, 4)) if has_few else self
+        sets = held_phase(calls, np.tile(as_mask(first), (len(calls.missing), 1)), sets)
+        second = self.for_adding(int(np.count_nonzero(later)), int(np.count_nonzero(first)))
         later_confidence, _ = second._run(calls, later | (first & (minor_counts > 0)), [], sets, lambda _: None)
         return PhaseConfidence.join([confidence, later_confidence[later[later_confidence.markers]]]), fit
+
+    def for_adding(self, added: int, settled: int) -> Self:
+        """Few passes are enough to add a little to much that is settled."""
+        return replace(self, passes=min(self.passes, 4)) if added < settled // 4 else self
 
     def _run(
         self, calls: MarkerCalls, chosen: Bool, panel: list[PanelPiece], sets: PhaseSets, advance: Advance
@@ -66,7 +68,7 @@ class StagedPhasing:
         """Run one stage on the chosen markers."""
         if not chosen.any():
             return PhaseConfidence.join([]), None
-        stage = StageMarkers(calls, np.flatnonzero(chosen), panel, sets)
+        stage = StageMarkers(calls, chosen, panel, sets)
         active = stage.unsettled(self.filling)
         if not len(active):
             stage.write_back()
@@ -82,10 +84,19 @@ class StagedPhasing:
         return stage.in_window(confidence), passes.fit
 
 
+def held_phase(calls: MarkerCalls, settled: UInt32, sets: PhaseSets) -> PhaseSets:
+    """Add to the sets the present phase at each sample's settled markers, so that a later stage keeps it."""
+    held = calls.phase_at(settled, _FIRST_STAGE)
+    gives_order = bits_at(settled, sets.samples, sets.markers) & (sets.labels == ORDERED)
+    is_ordered = np.isin(held.samples, sets.samples[gives_order])
+    return replace(held, labels=np.where(is_ordered, ORDERED, held.labels)).over(sets)
+
+
 class StageMarkers:
     """The markers of one stage as a cohort, with the panel's haplotypes after those of the samples."""
 
-    def __init__(self, calls: MarkerCalls, markers: Int64, panel: list[PanelPiece], sets: PhaseSets) -> None:
+    def __init__(self, calls: MarkerCalls, chosen: Bool, panel: list[PanelPiece], sets: PhaseSets) -> None:
+        markers = np.flatnonzero(chosen)
         self._calls = calls
         self._markers = markers
         size = len(calls.alleles)
@@ -99,12 +110,12 @@ class StageMarkers:
         self._panel_unknown = empty_bits(len(present) if has_unknown else 0, len(markers))
         in_panel = np.zeros(len(markers), bool)
         for piece in panel:
-            columns = np.arange(len(piece.markers))
-            places = np.searchsorted(markers, piece.markers)
+            columns = np.flatnonzero(chosen[piece.markers])
+            places = np.searchsorted(markers, piece.markers[columns])
             copy_columns(piece.alleles, columns, bits[size:], places)
             if piece.unknown is not None:
                 copy_columns(piece.unknown, columns, self._panel_unknown, places)
-            counts[places] += piece.counts
+            counts[places] += piece.counts[columns]
             called[places] += np.count_nonzero(piece.present)
             in_panel[places] = True
         self._inverted: Bool = 2 * counts > called  # The kernels need allele 1 to be the rarer one.
@@ -116,7 +127,9 @@ class StageMarkers:
         members = np.flatnonzero(np.concatenate([np.repeat(self._is_called, 2), present])).astype(np.int32)
         self._sets = sets.among(markers, self._inverted)
         self._counts = np.minimum(counts, called - counts)
-        self.cohort = Cohort.build(bits, members, missing, self._counts, calls.centimorgans[markers], self._sets)
+        self.cohort = Cohort.build(
+            bits, members, missing, self._counts, calls.centimorgans[markers], self._sets, calls.contigs[markers]
+        )
 
     def unsettled(self, filling: bool) -> Int64:
         """List the samples that have a link to be phased, or a call to be filled."""

@@ -13,6 +13,9 @@ from csdtools.data.arrays import Float32, Float64, Int64
 from csdtools.data.spans import Span
 from csdtools.data.windows import Window
 
+# Loads are compared by blocks of sites, since the largest at each site would add up to far more than any of them.
+_BLOCK = 256
+
 
 @dataclass(frozen=True)
 class PhaseLimits:
@@ -26,21 +29,29 @@ class PhaseLimits:
     flank_centimorgans: float = 2.5
     flank_heterozygotes: tuple[int, int] = (64, 400)
 
+    def most_sites(self, haplotypes: int) -> int:
+        return min(max(self.alleles_in_all // haplotypes, self.sites[0]), self.sites[1])
+
+
+def phasing_loads(heterozygosities: Float32, centimorgans: Float64, size: int, limits: PhaseLimits) -> Float64:
+    """Count the windows that these sites fill, up to the end of each block. `size` is the number of haplotypes."""
+    loads = [
+        heterozygosities / np.clip(limits.heterozygotes_in_all // size, *limits.heterozygotes),
+        np.minimum(np.diff(centimorgans, prepend=centimorgans[0]), limits.flank_centimorgans) / limits.centimorgans,
+        np.full(len(centimorgans), 1 / limits.most_sites(size)),
+    ]
+    blocks = np.arange(0, len(centimorgans), _BLOCK)
+    return np.cumsum(np.add.reduceat(np.array(loads), blocks, axis=1).max(axis=0))
+
 
 def plan_phasing(
     positions: Int64, heterozygosities: Float32, centimorgans: Float64, size: int, limits: PhaseLimits
 ) -> list[Window]:
     """Cut these sites into windows of equal load. `size` is the number of haplotypes, with those of the panel."""
     heterozygotes = np.cumsum(heterozygosities, dtype=np.float64)
-    most_sites = int(np.clip(limits.alleles_in_all // size, *limits.sites))
-    loads = [
-        heterozygosities / np.clip(limits.heterozygotes_in_all // size, *limits.heterozygotes),
-        np.minimum(np.diff(centimorgans, prepend=centimorgans[0]), limits.flank_centimorgans) / limits.centimorgans,
-        np.full(len(positions), 1 / most_sites),
-    ]
-    # Loads are compared by blocks, since the largest at each single site would add up to far more than any of them.
-    blocks = np.arange(0, len(positions), 256)
-    load = np.cumsum(np.add.reduceat(np.array(loads), blocks, axis=1).max(axis=0))
+    most_sites = limits.most_sites(size)
+    blocks = np.arange(0, len(positions), _BLOCK)
+    load = phasing_loads(heterozygosities, centimorgans, size, limits)
     count = int(np.ceil(load[-1]))
     cuts = np.interp(np.arange(1, count) * load[-1] / count, [0, *load], [*blocks, len(positions)]).astype(np.int64)
     starts = np.unique(np.searchsorted(positions, positions[[0, *cuts]]))
