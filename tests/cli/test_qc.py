@@ -235,3 +235,14 @@ def test_records_that_fail_filter_are_set_aside_and_count_for_no_sample(tmp_path
     }
     assert {row["call_rate"] for row in result.samples + result.regions} == {"1"}
     assert column(result.regions, "typed_sites").sum() == len(target.rows[1::3])
+
+
+def test_pooled_probes_and_an_indel_that_is_padded_across_the_edge_of_a_region(tmp_path):
+    variants = [(9, "A", "C"), (1_000_001, "CT", "C")]
+    panel = Vcf(list("ab"), [Row("1", pos, ".", ref, alt, ["0|1", "0|0"]) for pos, ref, alt in variants])
+    variants = [(9, "A", "C"), (9, "A", "C"), (1_000_000, "GCT", "GC")]
+    study = Vcf(list("xy"), [Row("1", pos, ".", ref, alt, ["0/1", "0/0"]) for pos, ref, alt in variants])
+    result = Result(tmp_path, study, "--reference", panel.write(tmp_path / "panel.vcf"))
+    assert [row["outcome"] for row in result.sites] == ["matched", "pooled", "matched_with_another_spelling"]
+    assert column(result.sites, "reference_frequency").tolist() == [0.25] * 3
+    assert column(result.regions, "reference_sites").tolist() == [1, 1]

@@ -11,8 +11,9 @@ from csdtools.data.quality import PanelComparison
 from csdtools.data.sites import Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.methods.quality.counting import CountedSites, share
-from csdtools.qc.matching import Matches, MatchOutcome, is_reference_block
+from csdtools.qc.matching import Matches, MatchOutcome
 from csdtools.qc.overlap import MatchedPanel
+from csdtools.qc.spelling import is_reference_block
 
 # These outcomes join those of MatchOutcome.
 FLIPPED_BY_LINKAGE = "matched_on_the_other_strand_by_linkage"
@@ -21,6 +22,7 @@ REFERENCE_BLOCK = "reference_block"
 FAILED_FILTER = "failed_filter"
 
 _AMBIGUOUS = {b"A", b"T"}, {b"C", b"G"}
+_MARGIN = 1000  # A padded indel may start on the other side of a region's edge from the panel's record of it.
 
 
 def without_panel(counted: CountedSites) -> PanelComparison:
@@ -37,14 +39,15 @@ class ContigComparer:
         self._contig = contig
         # A chunk of the panel may reach into several regions, and is read only once.
         panel = matched.panel
-        sites = lru_cache(1)(panel.sites)
+        sites = lru_cache(2)(panel.sites)
         self._sites = sites
-        self._frequencies = lru_cache(1)(lambda chunk: _allele_frequencies(panel.haplotypes(chunk, sites(chunk))))
+        self._frequencies = lru_cache(2)(lambda chunk: _allele_frequencies(panel.haplotypes(chunk, sites(chunk))))
 
     def compare(self, counted: CountedSites, span: Span) -> tuple[PanelComparison, int]:
         """Also count the panel's sites in the span."""
         target = counted.sites
-        panel, panel_frequencies = self._panel_in(span, with_frequencies=len(target) > 0)
+        reach = Span(span.first - _MARGIN, span.last + _MARGIN)
+        panel, panel_frequencies = self._panel_in(reach, with_frequencies=len(target) > 0)
         matches = self._matched.match(self._contig, target, panel)
         comparison = without_panel(counted)
         comparison.outcomes[:] = [str(outcome) for outcome in matches.fates]
@@ -60,7 +63,7 @@ class ContigComparer:
         comparison.frequencies[~comparison.is_used] = np.nan
         is_plain = np.isin(comparison.outcomes, [MatchOutcome.MATCHED.value, MatchOutcome.NO_ALT.value])
         comparison.is_repaired[:] = comparison.is_used & ~is_plain
-        return comparison, len(panel)
+        return comparison, len(panel.positions[panel.between(*span)])
 
     def _panel_in(self, span: Span, with_frequencies: bool) -> tuple[Sites, Float64]:
         chunks: list[PanelChunk] = overlapping(self._matched.chunks(self._contig), span)
