@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from csdtools.data.arrays import Bool, Int16, Int32, Int64, UInt8
 from csdtools.data.haplotypes import ABSENT
+from csdtools.data.intervals import IntervalSet
 
 PASSING = frozenset([b"", b"PASS"])
 
@@ -88,6 +89,7 @@ class Genotypes:
     all_calls: Int16 | None = None  # These are the calls in those records, if samples were chosen or calls mended.
     marks: UInt8 | None = None  # [site, sample] holds the bits of `Mark`, until they have been acted on.
     passing: frozenset[bytes] = PASSING  # These values of FILTER are no failure.
+    paralogs: IntervalSet = field(default_factory=IntervalSet)  # Records at these bases fail whatever their FILTER.
 
     def __getitem__(self, part: slice | Int64) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
@@ -95,7 +97,7 @@ class Genotypes:
         columns = self.sites[part], _pick(self.filters, part), self.calls[part], self.unphased[part]
         marks = None if self.marks is None else self.marks[part]
         originals = self.originals and _pick(self.originals, part)
-        return type(self)(*columns, sets, originals, everyone, marks, self.passing)
+        return type(self)(*columns, sets, originals, everyone, marks, self.passing, self.paralogs)
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
@@ -117,6 +119,7 @@ class Genotypes:
             padded([part.phase_sets for part in parts], np.int32),
             marks=padded([part.marks for part in parts], np.uint8),
             passing=PASSING.union(*(part.passing for part in parts)),
+            paralogs=parts[0].paralogs if parts else IntervalSet(),
         )
 
     @property
@@ -124,10 +127,11 @@ class Genotypes:
         return self.marks is not None or self.phase_sets is not None
 
     def failed(self) -> Bool:
-        """Find the records that fail FILTER. They are no evidence, but a VCF output keeps them."""
+        """Find the records that fail FILTER or lie in paralogs. They are no evidence, but a VCF output keeps them."""
+        in_paralogs = self.paralogs.contains(self.sites.positions)
         if self.passing.issuperset(self.filters):
-            return np.zeros(len(self.filters), bool)
-        return np.array([status not in self.passing for status in self.filters], bool)
+            return in_paralogs
+        return in_paralogs | np.array([status not in self.passing for status in self.filters], bool)
 
     def marked(self, bits: int) -> Bool:
         """Find the [site, sample] that have any of these bits of `Mark`."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from csdtools.data.arrays import Bool, Float32, Int64, UInt8, offsets
 from csdtools.data.haplotypes import ABSENT, ploidy_shown
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.ploidy import PloidyTrack
 from csdtools.data.sections import pack_lines, pack_section, pack_sites, unpack_lines, unpack_section, unpack_sites
 from csdtools.data.sites import PASSING, Genotypes, Sites
@@ -94,6 +95,7 @@ class GenotypeStore:
         self.samples = samples
         self.contigs: dict[str, StoredContig] = {}
         self.passing = PASSING  # These values of FILTER are no failure.
+        self.paralogs: dict[str, IntervalSet] = {}
         self._store = store
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
@@ -165,6 +167,7 @@ class GenotypeStore:
             columns = calls.reshape(rows), unphased.reshape(rows), sets.reshape(rows) if len(sets) else None
             marked = marks.reshape(rows) if len(marks) else None
             whole = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls, marked, self.passing)
+            whole = replace(whole, paralogs=self.paralogs.get(contig, whole.paralogs))
             inside = whole[sites.between(*span)]
             if len(inside.sites):
                 yield inside

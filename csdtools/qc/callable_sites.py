@@ -6,25 +6,25 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Int64, offsets
+from csdtools.data.arrays import Bool, Int64, UInt32, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.qc.matching import has_no_alt, is_reference_block
 
-TOO_FEW = "there are too few variants to tell"
-_FEW_VARIANTS = 20
 _LONG_GAP_BASES = 10_000  # A gap was not sequenced if it is longer than this, and than so many median gaps.
 _LONG_GAP_MEDIANS = 200
+_SAMPLES_IN_PATTERN = 200
 
 
 @dataclass(frozen=True)
 class CallableSites:
-    """What some records of one contig show. The first three fields are of the records that have an ALT and a call."""
+    """What some records of one contig show. The first four fields are of the records that have an ALT and a call."""
 
     variants: Int64  # These are their positions.
     minor: Int64  # This many haplotypes do not have the commonest allele.
     called: Int64
+    patterns: UInt32  # These are equal where the genotypes are. They are empty for a panel.
     covered: IntervalSet  # These bases have a record with a call.
     uncalled: IntervalSet  # These have a record with no call.
     partial: IntervalSet  # These have a record with no ALT, at which only some samples are called.
@@ -41,7 +41,11 @@ class CallableSites:
         first = batch.calls[:, ::2]
         second = batch.calls[:, 1::2]
         doubled = (first == second) & (first >= 0) & ((first > 0) == (carriers == minor)[:, None])
-        summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
+        sample_keys = np.random.default_rng(0).integers(
+            2**32, size=min(first.shape[1], _SAMPLES_IN_PATTERN), dtype=np.uint32
+        )
+        patterns = (first[:, : len(sample_keys)] + second[:, : len(sample_keys)]).astype(np.uint32) @ sample_keys
+        summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)), patterns)
         return replace(summary, homozygous=2 * int(np.count_nonzero(doubled)))
 
     @classmethod
@@ -50,10 +54,16 @@ class CallableSites:
         missing, minor = (
             np.diff(offsets(rows)[store.first_row]) for rows in (uncalled, store.carrier_counts - uncalled)
         )
-        return cls._of(sites[part], minor[part], store.present.sum() - missing[part], np.zeros(len(sites[part]), bool))
+        return cls._of(
+            sites[part],
+            minor[part],
+            store.present.sum() - missing[part],
+            np.zeros(len(sites[part]), bool),
+            np.empty(0, np.uint32),
+        )
 
     @classmethod
-    def _of(cls, sites: Sites, minor: Int64, called: Int64, incomplete: Bool) -> Self:
+    def _of(cls, sites: Sites, minor: Int64, called: Int64, incomplete: Bool, patterns: UInt32) -> Self:
         plain = np.array([has_no_alt(label) for label in sites.labels], bool)
         seen = called > 0
         starts = sites.positions
@@ -63,6 +73,7 @@ class CallableSites:
             starts[chosen],
             minor[chosen],
             called[chosen],
+            patterns[chosen] if len(patterns) else patterns,
             IntervalSet.covering(starts[seen], ends[seen]),
             IntervalSet.covering(starts[~seen], ends[~seen]),
             IntervalSet.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
@@ -79,6 +90,7 @@ class CallableSites:
             np.concatenate([none, *(part.variants for part in parts)]),
             np.concatenate([none, *(part.minor for part in parts)]),
             np.concatenate([none, *(part.called for part in parts)]),
+            np.concatenate([np.empty(0, np.uint32), *(part.patterns for part in parts)]),
             IntervalSet.union(part.covered for part in parts),
             IntervalSet.union(part.uncalled for part in parts),
             IntervalSet.union(part.partial for part in parts),
@@ -111,30 +123,3 @@ def lists_every_base(contigs: list[CallableSites]) -> bool:
     """Say whether a file has a record for every base that it observed, as a gVCF or a VCF of all sites does."""
     abutting, records = np.sum([(contig.abutting, contig.records) for contig in contigs], axis=0)
     return any(contig.has_blocks for contig in contigs) or bool(2 * abutting > records)
-
-
-def why_not_sequence(contigs: list[CallableSites]) -> str | None:
-    """Give any reason to doubt that a file is sequence, which has evenly spread variants and is either diverse or
-    rich in singletons."""
-    if lists_every_base(contigs):
-        return None
-    gaps = np.concatenate([np.diff(np.unique(contig.variants[contig.minor > 0])) for contig in contigs])
-    if len(gaps) < _FEW_VARIANTS:
-        return TOO_FEW
-    minor, called = (np.concatenate([getattr(contig, name) for contig in contigs]) for name in ("minor", "called"))
-    if sum(contig.homozygous for contig in contigs) > 0.8 * minor.sum():  # Inbred lines have one haplotype each.
-        minor = (minor + 1) // 2
-        called = np.maximum(called // 2, 2)
-    size = int(np.median(called[minor > 0]))
-    harmonic = np.sum(1 / np.arange(1, size))
-    usual = np.sort(gaps)[: len(gaps) * 99 // 100].mean()  # The longest gaps are centromeres and the like.
-    diversity = 1 / (usual * harmonic)
-    expected = len(gaps) / harmonic
-    singletons = np.count_nonzero(minor == 1) / expected  # This is one in a population of constant size.
-    if size >= 8 and expected >= _FEW_VARIANTS and singletons < 0.02:
-        return "rare variants are missing"
-    if diversity < (1e-5 if size >= 20 and singletons > 0.6 else 1.5e-4):
-        return "variants are too sparse for sequence"
-    if np.median(gaps) < usual / 10:
-        return "variants come in clusters, as in an exome"
-    return None

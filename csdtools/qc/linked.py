@@ -14,17 +14,18 @@ from csdtools.base.errors import InputError
 from csdtools.base.runtime import Summary
 from csdtools.data.arrays import Bool, Int64
 from csdtools.data.contigs import name_some
-from csdtools.data.haplotypes import ploidy_shown
+from csdtools.data.haplotypes import MISSING, ploidy_shown
 from csdtools.data.intervals import GenomeIntervals, IntervalSet
 from csdtools.data.scope import Scope
 from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
 from csdtools.model.loci import LocusLayout
-from csdtools.qc.callable_sites import TOO_FEW, CallableSites, lists_every_base, why_not_sequence
+from csdtools.qc.callable_sites import CallableSites, lists_every_base
 from csdtools.qc.loci import LocusBlock, LocusReader
 from csdtools.qc.matching import is_reference_block
 from csdtools.qc.overlap import MatchedPanel
+from csdtools.qc.sequence import TOO_FEW, why_not_sequence
 from csdtools.qc.study import Study
 
 _LASTING = 16  # A change of ploidy must hold over this many records to be the edge of a pseudoautosomal region.
@@ -65,12 +66,19 @@ class _SpanSurvey:
         self._first_sets = np.full(len(target.samples), _NO_SET_YET)
         self._has_haploid: list[tuple[Int64, Bool]] = []
         self._contig = target.contigs[contig]
+        self._failed: list[IntervalSet] = []
         batches = target.batches(contig, _with_block_before(target, contig, span))
         self.callable = CallableSites.join(map(self._add, batches))
+        only_failed = ~IntervalSet.union([~IntervalSet.union(self._failed), self.callable.covered])
+        self.failed = IntervalSet.union([only_failed, target.paralogs.get(contig, IntervalSet())])
 
     def _add(self, batch: Genotypes) -> CallableSites:
+        if (failed := batch.failed()).any():
+            self._failed.append(IntervalSet.covering(batch.sites.positions[failed], batch.sites.positions[failed] + 1))
+            batch = replace(batch, calls=np.where(failed[:, None], np.int16(MISSING), batch.calls))
         if self._contig.has_haploid:
-            self._has_haploid.append((batch.sites.positions, np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))))
+            haploid = np.asarray((ploidy_shown(batch.calls) == 1).any(axis=1))
+            self._has_haploid.append((batch.sites.positions[~failed], haploid[~failed]))
         if not self._contig.is_phased:
             differs = batch.heterozygotes()
             sets = np.zeros(differs.shape, np.int32) if batch.phase_sets is None else batch.phase_sets
@@ -109,9 +117,9 @@ def _panel_callable(matched: MatchedPanel, contig: str, span: Span, in_target: C
     )
 
 
-def _reasons_against_sequence(files: dict[str, list[CallableSites]]) -> dict[str, str]:
+def _reasons_against_sequence(files: dict[str, list[CallableSites]], hidden: list[IntervalSet]) -> dict[str, str]:
     """A file with too few variants to tell passes if another file passes, and it has nearly as many records."""
-    reasons = {name: why_not_sequence(spans) for name, spans in files.items()}
+    reasons = {name: why_not_sequence(spans, hidden) for name, spans in files.items()}
     records = {name: sum(span.records for span in spans) for name, spans in files.items()}
     enough = min((records[name] / 2 for name in files if not reasons[name]), default=np.inf)
     return {name: why for name, why in reasons.items() if why and (why != TOO_FEW or records[name] < enough)}
@@ -137,7 +145,7 @@ class LinkedStudy:
                 for place, survey in zip(places, surveys, strict=True)
             ]
         self._lists_every_base = [lists_every_base(spans) for spans in files.values()]
-        reasons = _reasons_against_sequence(files)
+        reasons = _reasons_against_sequence(files, [coverage.hidden(name, study.scope) for name, _ in places])
         self.is_sequence = coverage.kind is DataKind.SEQUENCE if coverage.kind else not reasons
         # Even against an array, a sequenced target is known at all the loci.
         self._is_whole = self.is_sequence or self._lists_every_base[0] or not (coverage.kind or self.name in reasons)
@@ -165,7 +173,7 @@ class LinkedStudy:
     def _regions(self, contig: str, span: Span, survey: _SpanSurvey, files: list[CallableSites]) -> list[LinkedRegion]:
         """Cut the part of a span that all the files cover wherever other haplotypes come to exist."""
         first, last = reduce(Span.within, [Span(*in_file.extent) for in_file in files], span)
-        variants, unobserved = self._variants_and_unobserved(contig, Span(first, last), files)
+        variants, unobserved = self._variants_and_unobserved(contig, Span(first, last), files, survey.failed)
         chunks = self._study.panel.chunks(contig) if self._study.panel else []
         cuts = [*survey.ploidy_changes().tolist(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
         partial = ~IntervalSet.union([~survey.callable.partial, unobserved]) if self.is_sequence else IntervalSet()
@@ -183,12 +191,12 @@ class LinkedStudy:
         return regions
 
     def _variants_and_unobserved(
-        self, contig: str, span: Span, files: list[CallableSites]
+        self, contig: str, span: Span, files: list[CallableSites], failed: IntervalSet
     ) -> tuple[Int64, IntervalSet]:
         counts = self._summary.counts
         hidden = self._coverage.hidden(contig, self._study.scope)
         variants = self._study.target.contigs[contig].positions
-        unobserved = hidden
+        unobserved = IntervalSet.union([hidden, failed])
         if self.is_sequence:
             variants = np.concatenate([in_file.variants for in_file in files])
             for in_file, every_base in zip(files, self._lists_every_base, strict=True):
@@ -198,7 +206,7 @@ class LinkedStudy:
             counts.update(bases_masked=masked, bases_in_gaps=lost - masked)
         elif self._is_whole:
             variants = files[-1].variants
-            unobserved = IntervalSet.union([hidden, files[0].unobserved(self._lists_every_base[0])])
+            unobserved = IntervalSet.union([unobserved, files[0].unobserved(self._lists_every_base[0])])
         variants = np.unique(variants[(variants >= span.first) & (variants <= span.last)])
         counts["sites_masked"] += int(np.count_nonzero(hidden.contains(variants)))
         return variants[~unobserved.contains(variants)], unobserved
@@ -217,7 +225,7 @@ class LinkedStudy:
         if not self.is_sequence:
             raise InputError(
                 f"{self.name} was taken for an {self.data_kind}, and {what} need the bases between its records; "
-                "if it is sequence, give --data sequence, and --callable for an exome"
+                "list the bases that were sequenced with --callable, or if all were, give --data sequence"
             )
 
     @cached_property

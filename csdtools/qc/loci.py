@@ -72,7 +72,7 @@ class LocusReader:
         earlier: set[tuple[int, tuple[bytes, bytes]]] = set()
         for batch in self._target.batches(self._contig, span):
             codes = _Codes(batch.sites, self._is_whole or not self._panel)
-            used = _unrepeated(batch.sites, earlier)
+            used = _unrepeated(batch.sites, ~batch.failed(), earlier)
             if self._panel:
                 matches = self._panel.match(self._contig, batch.sites, theirs)
                 self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
@@ -160,11 +160,11 @@ class LocusReader:
             done += len(wanted)
 
 
-def _unrepeated(sites: Sites, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> Bool:
-    """Find the records that have a variant which is not among the `earlier`, and add theirs to those."""
+def _unrepeated(sites: Sites, passed: Bool, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> Bool:
+    """Find the records that `passed` and have a variant which is not among the `earlier`. Add theirs to those."""
     alone = np.diff(sites.positions, prepend=sites.positions[0], append=sites.positions[-1]) > 0
-    fresh = np.ones(len(sites), bool)
-    for site in np.flatnonzero(~(alone[:-1] & alone[1:])).tolist():
+    fresh = passed.copy()
+    for site in np.flatnonzero(passed & ~(alone[:-1] & alone[1:])).tolist():
         variants = {(int(sites.positions[site]), variant) for variant in variants_of(sites, site)}
         fresh[site] = not variants or not variants <= earlier
         earlier |= variants

@@ -25,6 +25,7 @@ from csdtools.qc.call_patterns import check_call_patterns
 from csdtools.qc.chips import chip_groups, typed_positions
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
+from csdtools.qc.paralogs import mark_paralogs
 from csdtools.qc.reference import PanelSource
 from csdtools.qc.sex import SexCheck, mend_sex_chromosomes
 from csdtools.qc.stray_ploidy import mend_stray_ploidy
@@ -96,6 +97,7 @@ def read_study(
         counts["calls_of_stray_ploidy"] += mend_stray_ploidy(
             study.target, contig, sex is not None and contig == sex.contig
         )
+    counts["records_in_paralogs"] += mark_paralogs(study.target)
     return Study(study.target, scope, panel, sex)
 
 

@@ -71,7 +71,8 @@ def estimate_rates(
     if scale.mutation_rate and not linked.is_sequence:
         raise InputError(
             f"{target.name} was taken for an {linked.data_kind}, so its diversity, and cM from "
-            "--mutation-rate, would mean nothing; give --ne or --map-length, or if it is sequence --data sequence"
+            "--mutation-rate, would mean nothing; give --ne or --map-length, or list the bases that were sequenced "
+            "with --callable, or if all were, give --data sequence"
         )
     regions = _RunEstimator(linked, settings, runtime, rephase if was_phased_here else None).estimate()
     return scale.add_centimorgans(regions) if scale else regions
