@@ -99,7 +99,8 @@ def _grow(bits: UInt32, calls: Int64, seed: int) -> Bool:
         so_far = np.bitwise_or.accumulate(np.vstack([typed, new_bits]))
         shared |= np.bitwise_or.reduce(so_far[:-1] & new_bits)
         typed = so_far[-1]
-        limit = max(_LEAST_SITES, _LEAST_SHARE * _count(typed), _TIMES_A_MEMBER * _count(typed & ~shared) / size)
+        alone = int(_count(typed & ~shared)) / size
+        limit = max(_LEAST_SITES, _LEAST_SHARE * int(_count(typed)), _TIMES_A_MEMBER * alone)
         added = _count(bits & ~typed)
         fitting = np.flatnonzero(~members & (added <= limit))
         joining = fitting[np.argsort(added[fitting] / calls[fitting], kind="stable")[:size]]

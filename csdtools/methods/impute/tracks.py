@@ -22,7 +22,7 @@ from csdtools.data.spans import WHOLE_CONTIG, Span
 from csdtools.data.windows import Window
 from csdtools.methods.impute.windows import STRIDE, WindowLimits, plan_windows
 from csdtools.qc.matching import Matches
-from csdtools.qc.strand import StrandCalls, probe_numbers
+from csdtools.qc.strand import StrandCalls
 from csdtools.qc.study import Study
 
 # A contig is a scaffold if it has fewer than this many of the target's sites, or less than this share of them.
@@ -118,7 +118,7 @@ class JoinedScaffolds(Track):
         )
         self._panel = self._join_panel(workers)
         strands = [
-            calls._replace(positions=calls.positions + shift, probes=calls.probes + probe_numbers(np.array([shift])))
+            calls._replace(positions=calls.positions + shift)
             for contig, shift in self._shifts.items()
             if (calls := self._reference.strands.get(contig))
         ]
