@@ -27,6 +27,7 @@ _COMMON = 0.05  # Rarer SNPs predict little, and their own frequency leaves no d
 _SITES_AT_ONCE = 256
 _CONTROLS = 1000
 _LOG_ODDS_PER_CALL = 4  # One call can be an error, so it never counts for more than this.
+_PLAINLY_INVERTED = 25  # A frequency alone cannot give such log odds, but only linkage that runs the wrong way.
 _SURE = 0.99  # A SNP is flipped above this probability, and is set aside between the two.
 _DOUBTFUL = 0.1
 _RAREST_FLIPS = 1e-4
@@ -149,7 +150,12 @@ class StrandEvidence:
 
 
 def _trust(controls: Float64) -> float:
-    """Find a weight for the log odds. On SNPs that are not flipped, true odds have a mean of at most one."""
+    """Find a weight for the log odds. On SNPs that are not flipped, true odds have a mean of at most one.
+
+    A few controls are plainly inverted, as happens when a probe is miscoded. They say nothing against the test.
+    """
+    if np.mean(inverted := controls > _PLAINLY_INVERTED) < 0.02:
+        controls = controls[~inverted]
     weights = np.geomspace(1, 0.01, 25)
     return next((weight for weight in weights if np.mean(np.exp((weight * controls).clip(max=100))) <= 1), 0.0)
 

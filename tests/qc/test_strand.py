@@ -60,3 +60,13 @@ def test_one_sample_has_its_flips_found_or_set_aside(populations):
     flips, found, doubtful = judged(populations, [200, 201], 0.3)
     assert found <= flips
     assert len(flips - found - doubtful) <= 2
+
+
+def test_a_few_miscoded_probes_do_not_hide_the_flips(populations):
+    haplotypes, positions = populations
+    miscoded = np.flatnonzero((positions % 5 > 0) & (np.abs(haplotypes[:, :200].mean(axis=1) - 0.5) < 0.3))[::200]
+    spoilt = haplotypes.copy()
+    spoilt[miscoded, 200:] ^= 1
+    flips, found, _ = judged((spoilt, positions), np.arange(200, 300), 0.3)
+    assert found <= flips
+    assert len(flips - found) <= len(miscoded) < len(flips) / 10  # A miscoded probe can mislead its neighbour.
