@@ -70,11 +70,14 @@ def test_filled_alleles_are_marked_however_often_they_are_phased(runner, study, 
     study.rows[3].cells[0] = "./."
     for row in halves:
         row.cells[1] = "./1"
+    declare(study, "AN", 1, "Integer", "INFO")
+    study.rows[3].info = "AN=38"
     source = study
     for step, options in enumerate([[], ["--ignore-phase"], ["--keep-missing"]]):
         result = runner.phase(source, *options, "--reference", runner.panel, name=name, output=f"{step}{output}")
         source = runner.folder / f"{step}{output}"
         assert result.rows[3].values("FILLED") == ["3"] + ["0"] * 19
+        assert result.rows[3].info == "AN=40"
         assert sum("FILLED" in row.format for row in result.rows) == 1 + len(halves)
         for row in (result.at(half.pos)[0] for half in halves):
             assert row.genotypes[1][{"1": 2, "2": 0}[row.values("FILLED")[1]]] == "1"

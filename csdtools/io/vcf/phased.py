@@ -73,11 +73,11 @@ class PhasedWriter:
         """
         editor = self._editor()
         originals = list(batch.originals)
-        counted = batch.calls if calls is None else calls
         changes = None if calls is None else _changes(batch.calls, calls, filled)
         if calls is None:
             calls = np.where(batch.calls == ABSENT, batch.calls, np.int16(MISSING))
         before = batch.calls if batch.all_calls is None else batch.all_calls
+        counted = self._as_written(before, calls) if batch.all_calls is not None else calls
         for site in np.flatnonzero(filled.any(axis=1) | (batch.all_calls is not None)).tolist():
             recount = counts.recounting(before[site], counted[site], int(batch.sites.num_alleles[site]))
             if self._source.is_binary:
@@ -94,6 +94,14 @@ class PhasedWriter:
                 f"{self._source.name}: the record at {contig}:{batch.sites.positions[fault.args[0]]} has a field that "
                 "cannot be written again; bcftools view tells more"
             ) from None
+
+    def _as_written(self, before: Int16, calls: Int16) -> Int16:
+        """A call with a missing allele keeps its old genotype, which is not missing if it was only distrusted."""
+        old = before.reshape(len(before), -1, 2)
+        old = old if before.shape == calls.shape else old[:, self._source.chosen]
+        new = calls.reshape(old.shape)
+        stays = (new[..., 0] < 0) | (new[..., 1] == MISSING)
+        return np.where(stays[..., None], old, new).reshape(calls.shape)
 
     def _check_integers(self, contig: str, line: bytes, is_phased: bool) -> None:
         """Refuse an integer that BCF cannot hold, since htslib would silently write a dot for it."""
