@@ -1,12 +1,3 @@
-REFERENCE = config.get("reference", "")
-if not REFERENCE:
-    PANEL = []
-elif REFERENCE.endswith(".csdp"):
-    PANEL = [REFERENCE]
-else:
-    PANEL = [f"{RESULTS}/panel.csdp"]
-
-
 wildcard_constraints:
     chunk=r"\d+",
     stage="phased|imputed",
@@ -23,18 +14,34 @@ def setting(name):
 
 
 @cache
-def read_regions(path):
+def read_chunks(path):
     with open(path, encoding="utf-8") as table:
-        return {row["chunk"]: row["region"] for row in csv.DictReader(table, delimiter="\t")}
+        return {row["chunk"]: row for row in csv.DictReader(table, delimiter="\t")}
 
 
-def regions():
-    """Map each chunk's number to its region. Snakemake waits here until the chunks have been cut."""
-    return read_regions(str(checkpoints.chunk.get().output[0]))
+def chunks():
+    """Map each chunk's number to its row. Snakemake waits here until the chunks have been cut."""
+    return read_chunks(str(checkpoints.chunk.get().output[0]))
+
+
+def map_of(wildcards):
+    path = chunks()[wildcards.chunk].get("map")
+    return MAP if path is None else [] if path == "." else [path]
+
+
+def panel_of(wildcards):
+    return packed_panel(chunks()[wildcards.chunk])
+
+
+def packed_panel(row):
+    path = row.get("reference", ".")
+    return [] if path == "." else [PACKED.get(Path(path), path)]
 
 
 def chunk_files(wildcards):
-    return [f"{RESULTS}/{wildcards.stage}/{chunk}.bcf" for chunk in regions()]
+    """A chunk that has no panel is not imputed, and joins the others as it was phased."""
+    stages = {chunk: wildcards.stage if packed_panel(row) else "phased" for chunk, row in chunks().items()}
+    return [f"{RESULTS}/{stage}/{chunk}.bcf" for chunk, stage in stages.items()]
 
 
 def growing(amount):

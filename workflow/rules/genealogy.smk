@@ -1,6 +1,6 @@
 rule rho:
     input:
-        target=config["target"],
+        target=TARGET,
         mask=MASK,
     output:
         f"{RESULTS}/rho.tsv.gz",
