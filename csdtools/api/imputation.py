@@ -1,6 +1,5 @@
 """Imputation from a reference panel."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter
@@ -13,13 +12,15 @@ from csdtools._core.bits.alleles import call_alleles
 from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_positions
 from csdtools.api.study import maps_of, running, study_of
 from csdtools.api.variants import MOST_ARRAY_ALLELES, Variants
-from csdtools.data.arrays import Bool, Float32, Int16, Int64, UInt8, ragged_range
+from csdtools.data.arrays import Bool, Float32, Int16, Int64, UInt8
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.markers import MarkerMap
+from csdtools.data.quality import ImputationQuality
 from csdtools.data.records import CERTAIN, ImputedRecords
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.methods.impute.study import impute_study
+from csdtools.methods.impute.statistics import quality_of
+from csdtools.methods.impute.study import Encode, impute_study
 from csdtools.methods.phase.in_place import phase_study
 from csdtools.qc.intake import ArrayGenotypes
 from csdtools.qc.reference_blocks import expand_reference_blocks
@@ -40,6 +41,8 @@ class Imputation:
         probabilities: [ALT, sample, 2] is each haplotype's probability of the ALT, to two decimals (HDS). It is NaN
             for the absent second allele of a haploid, and for a missing call at a site that only the target has.
         r2: [ALT] estimates the squared correlation of the imputed and the true dosage, to three decimals (INFO/R2).
+        empirical_r2: [ALT] is the squared correlation between a typed site's calls and what is imputed when they are
+            hidden (INFO/ER2). It is NaN at other sites, and where the calls are all alike.
     """
 
     variants: Variants
@@ -47,6 +50,7 @@ class Imputation:
     alt_sites: Int64
     probabilities: Float32
     r2: Float32
+    empirical_r2: Float32
 
     @property
     def positions(self) -> Int64:
@@ -111,20 +115,18 @@ def impute(
     neither, 1 cM/Mb is assumed. The same `seed` gives the same result at any number of `threads`.
     """
 
-    def run[Part](
-        samples: Variants, panel: Variants, convert: Callable[[str, ImputedRecords, UInt8], Part]
-    ) -> list[Part]:
+    def run[Part](samples: Variants, panel: Variants, convert: Encode[Part], leave_one_out: bool = False) -> list[Part]:
         maps = maps_of(panel, genetic_map, centimorgans)
         with running(threads, seed) as runtime:
             samples, panel = _with_the_same_numbered_alleles(samples, panel)
             study = study_of(samples, runtime, panel, maps)
             expand_reference_blocks(study, runtime.summary.counts)
             phase_study(study, runtime)
-            return list(impute_study(study, runtime, convert))
+            return list(impute_study(study, runtime, convert, leave_one_out=leave_one_out))
 
     if isinstance(target, Variants):
         if isinstance(reference, Variants) and target_positions is None and positions is None:
-            return _joined(run(target, reference, _ImputedPart.of), target.samples)
+            return _joined(run(target, reference, _ImputedPart.of, leave_one_out=True), target.samples)
     elif not (target_positions is None or positions is None or reference is None or isinstance(reference, Variants)):
         calls = as_alleles(target)
         parts = run(*_checked_arrays(calls, target_positions, reference, positions), _chance_of_any_alt)
@@ -176,7 +178,7 @@ def _fractions(counts: UInt8 | Int64, whole: int) -> Float32:
 
 def _chance_of_any_alt(contig: str, records: ImputedRecords, table: UInt8) -> UInt8:
     markers = MarkerMap(records)
-    rows = table[ragged_range(records.first_rows, np.diff(markers.first))]
+    rows = table[records.rows]
     return rows if len(rows) == len(records.alts) else np.add.reduceat(rows, markers.first[:-1], dtype=np.uint8)
 
 
@@ -187,11 +189,11 @@ class _ImputedPart(NamedTuple):
     genotypes: Genotypes
     typed: Bool
     hundredths: UInt8  # [ALT, haplotype]
-    r2_thousandths: Int64
+    quality: ImputationQuality
 
     @classmethod
     def of(cls, contig: str, records: ImputedRecords, table: UInt8) -> _ImputedPart:
-        calls, r2 = call_alleles(records, table)
+        calls = call_alleles(records, table)
         columns = [label.rsplit(b"\t", 2) for label in records.labels]
         labels = [label for label, _, _ in columns]
         sites = Sites(records.positions, records.spans, records.num_alleles, labels, records.info)
@@ -199,8 +201,7 @@ class _ImputedPart(NamedTuple):
         unphased = np.zeros((len(sites), table.shape[1] // 2), bool)
         unphased[typed] = records.unphased[records.sources[typed]]
         genotypes = Genotypes(sites, [status for _, _, status in columns], calls, unphased)
-        rows = ragged_range(records.first_rows, np.diff(MarkerMap(sites).first))
-        return cls(contig, genotypes, typed, table[rows], r2[rows])
+        return cls(contig, genotypes, typed, table[records.rows], quality_of(records, table))
 
 
 def _joined(parts: list[_ImputedPart], samples: list[str]) -> Imputation:
@@ -212,10 +213,9 @@ def _joined(parts: list[_ImputedPart], samples: list[str]) -> Imputation:
     sites = Sites.join([genotypes.sites for genotypes in contigs.values()])
     alt_sites = MarkerMap(sites).sites
     probabilities = _fractions(np.concatenate([part.hundredths for part in parts]), CERTAIN)
-    r2 = _fractions(np.concatenate([part.r2_thousandths for part in parts]), 1000)
+    quality = ImputationQuality.join([part.quality for part in parts])
     has_no_alt = sites.num_alleles[alt_sites] == 1
     probabilities[(variants.haplotypes <= MISSING)[alt_sites]] = np.nan
     probabilities[has_no_alt] = np.nan
-    r2[has_no_alt] = np.nan
     typed = np.concatenate([part.typed for part in parts])
-    return Imputation(variants, typed, alt_sites, probabilities.reshape(len(alt_sites), -1, 2), r2)
+    return Imputation(variants, typed, alt_sites, probabilities.reshape(len(alt_sites), -1, 2), quality.r2, quality.er2)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from csdtools.cli import groups, options
+from csdtools.cli.command import WRITTEN
 
 EXAMPLE = "csd-impute study.vcf.gz --reference panel.csdp --map chr20.map -o imputed.bcf"
 
@@ -21,6 +22,17 @@ def run(
     fields: Annotated[
         str, Option("--fields", metavar="LIST", help="FORMAT fields among GT, DS, HDS and GP. GT is always written.")
     ] = "GT,DS",
+    min_r2: Annotated[
+        float, Option("--min-r2", metavar="R2", help="Leave out imputed records whose R2 is lower for every ALT.")
+    ] = 0,
+    sites: Annotated[
+        Path | None, Option("--sites", metavar="FILE", help="Also write a table of each ALT's AF, R2 and ER2."), WRITTEN
+    ] = None,
+    report: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE", help="Also write the HTML page of csd-qc, with R2 by frequency."),
+        WRITTEN,
+    ] = None,
     sexes: groups.Sexes,
     selection: groups.Selection,
     execution: groups.SeededRun,
@@ -34,5 +46,7 @@ def run(
     from csdtools.pipelines.impute import ImputeJob, impute_files
 
     names = format_fields([name.strip().upper() for name in fields.split(",")])
+    options.check_range("--min-r2", min_r2, 0, 1)
+    study = selection.of(target, maps, reference, sexes=sexes)
     with execution.start() as runtime:
-        impute_files(ImputeJob(selection.of(target, maps, reference, sexes=sexes), vcf.options(), names), runtime)
+        impute_files(ImputeJob(study, vcf.options(), names, least_r2=min_r2, report=report, sites=sites), runtime)

@@ -154,6 +154,15 @@ class ImputationQuality:
     typed: Bool
     er2: Float32  # This is the leave-one-out r² of a typed site, and is NaN where there is none.
 
+    @classmethod
+    def join(cls, parts: list[ImputationQuality]) -> ImputationQuality:
+        return cls(
+            np.concatenate([np.empty(0, np.float32), *(part.frequency for part in parts)]),
+            np.concatenate([np.empty(0, np.float32), *(part.r2 for part in parts)]),
+            np.concatenate([np.empty(0, bool), *(part.typed for part in parts)]),
+            np.concatenate([np.empty(0, np.float32), *(part.er2 for part in parts)]),
+        )
+
 
 class FrequencyBin(NamedTuple):
     """The variants whose minor allele frequency is above `lowest`, and at most `highest`."""

@@ -1,10 +1,11 @@
 """The records that imputation hands on, beside their table of probabilities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Int16, Int64, UInt8
+from csdtools.data.arrays import Bool, Float32, Int16, Int64, UInt8, ragged_range
 
 CERTAIN = 100  # A table of probabilities counts hundredths, as [ALT, haplotype].
 
@@ -21,6 +22,27 @@ class ImputedRecords:
     ploidies: UInt8  # [pattern, sample]
     unphased: Bool  # [source, sample]
     info: list[bytes] | None = None  # This is the text of each record's SVLEN, SVTYPE and PR, if any has some.
+    empirical_r2: Float32 | None = None  # Each row of the table has its ER2 here, or NaN, if it was asked for.
+
+    def __getitem__(self, chosen: Int64) -> Self:
+        """Select some records, which still refer to the same tables."""
+        places = chosen.tolist()
+        return replace(
+            self,
+            positions=self.positions[chosen],
+            spans=self.spans[chosen],
+            labels=[self.labels[place] for place in places],
+            alts=self.alts[chosen],
+            first_rows=self.first_rows[chosen],
+            sources=self.sources[chosen],
+            patterns=self.patterns[chosen],
+            info=self.info and [self.info[place] for place in places],
+        )
+
+    @property
+    def rows(self) -> Int64:
+        """The rows of the table that belong to these records, in order."""
+        return ragged_range(self.first_rows, self.alts.clip(1))
 
     @property
     def num_alleles(self) -> Int16:

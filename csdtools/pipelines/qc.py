@@ -12,6 +12,7 @@ from csdtools.io.tables.table import Table, open_table
 from csdtools.methods.quality.imputation import bin_by_frequency
 from csdtools.methods.quality.survey import survey_study
 from csdtools.pipelines.inputs import Inputs, StudyFiles
+from csdtools.qc.reference_blocks import expand_reference_blocks
 from csdtools.qc.study import Study
 
 
@@ -43,8 +44,12 @@ class ReportOutputs:
 def qc_files(study_files: StudyFiles, report_files: ReportFiles, runtime: Runtime) -> None:
     outputs = ReportOutputs(report_files, runtime)
     inputs = Inputs(study_files, runtime)
-    quality = write_report(inputs.read(), outputs, runtime, pedigree=inputs.pedigree)
+    study = inputs.read()
     counts = runtime.summary.counts
+    if study.panel:
+        expand_reference_blocks(study, counts)
+    quality = survey_into_tables(study, outputs, runtime, inputs.pedigree)
+    write_page(quality, outputs, runtime)
     counts["samples"] = len(quality.samples.names)
     counts["sites"] = quality.sites.total
     counts["regions_with_too_few_typed_sites"] = sum(region.has_too_few for region in quality.regions)
@@ -56,28 +61,30 @@ def qc_files(study_files: StudyFiles, report_files: ReportFiles, runtime: Runtim
         counts[f"sample_warning_{warning}"] = int(flags.sum())
 
 
-def write_report(
-    study: Study,
-    outputs: ReportOutputs,
-    runtime: Runtime,
-    *,
-    pedigree: Pedigree | None = None,
-    imputation: ImputationQuality | None = None,
+def survey_into_tables(
+    study: Study, outputs: ReportOutputs, runtime: Runtime, pedigree: Pedigree | None
 ) -> StudyQuality:
-    """Write the page and the tables. The page shows the counts that the run's summary has so far."""
-    from csdtools.io.report.page import render_page  # A run that is refused is spared the time to load matplotlib.
+    """The study must be as it was read, since phasing fills its missing calls."""
 
     def take_sites(sites: SiteQuality) -> None:
         if outputs.sites:
             outputs.sites.write(rows.site_rows(sites))
 
     quality = survey_study(study, runtime, pedigree, take_sites)
-    runtime.stage("writing the report")
     if outputs.samples:
         outputs.samples.write(rows.sample_rows(quality.samples))
     if outputs.regions:
         outputs.regions.write(rows.region_rows(quality.regions))
+    return quality
+
+
+def write_page(
+    quality: StudyQuality, outputs: ReportOutputs, runtime: Runtime, imputation: ImputationQuality | None = None
+) -> None:
+    """The page shows the counts that the run's summary has so far."""
+    from csdtools.io.report.page import render_page  # A run that is refused is spared the time to load matplotlib.
+
+    runtime.stage("writing the report")
     bins = bin_by_frequency(imputation) if imputation else None
     outputs.page.write(render_page(quality, runtime.summary.counts, bins))
     outputs.page.flush()  # A full disk then shows before any table takes its name.
-    return quality

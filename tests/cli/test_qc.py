@@ -12,7 +12,7 @@ import pytest
 from csdtools.base.runtime import Runtime
 from csdtools.data.quality import ImputationQuality
 from csdtools.pipelines.inputs import Inputs, StudyFiles
-from csdtools.pipelines.qc import ReportFiles, ReportOutputs, write_report
+from csdtools.pipelines.qc import ReportFiles, ReportOutputs, survey_into_tables, write_page
 from tests.running import Runner
 from tests.vcf_text import DATA, Row, Vcf
 
@@ -202,7 +202,7 @@ def test_the_page_of_an_imputation_has_r2_by_frequency(tmp_path, panel):
     with Runtime() as runtime:
         outputs = ReportOutputs(ReportFiles(tmp_path / "page.html"), runtime)
         study = Inputs(StudyFiles(DATA / "target.vcf.gz", panel), runtime).read()
-        write_report(study, outputs, runtime, imputation=imputation)
+        write_page(survey_into_tables(study, outputs, runtime, None), outputs, runtime, imputation)
     row = re.search(r"2 to 5%.*?</tr>", (tmp_path / "page.html").read_text(), re.DOTALL)[0]
     assert re.findall(r"<td>(.*?)</td>", row) == ["2", "0.550", "50.0%", "50.0%", "1", "0.700"]
 

@@ -117,27 +117,41 @@ def make_exclusive(
 
 
 def call_alleles(records, const uint8_t[:, ::1] table):
-    """Return GT as [record, haplotype] and each row's R2 in thousandths, as the writer of VCF would give them."""
+    """Return GT as [record, haplotype], as the writer of VCF would give it."""
     cdef const int64_t[::1] first_rows = records.first_rows
     cdef const int64_t[::1] alts = records.alts
     cdef const uint8_t[:, ::1] ploidies = records.ploidies[records.patterns]
-    cdef int16_t[:, ::1] calls = np.empty((len(alts), table.shape[1]), np.int16)
-    cdef int64_t[::1] r2 = np.zeros(len(table), np.int64)
+    cdef int16_t[:, ::1] calls = np.full((len(alts), table.shape[1]), ABSENT, np.int16)
+    cdef Py_ssize_t i, haplotype
+    cdef Record record
+    with nogil:
+        for i in range(alts.shape[0]):
+            record = Record(&table[first_rows[i], 0], &ploidies[i, 0], NULL, table.shape[1], alts[i])
+            for haplotype in range(record.size):
+                if haplotype % 2 < record.ploidy[haplotype // 2]:
+                    calls[i, haplotype] = likeliest(&record, haplotype)
+    return np.asarray(calls)
+
+
+def alt_statistics(records, const uint8_t[:, ::1] table):
+    """Return AF and R2 for each row of the table, as the writer of VCF would give them. Other rows hold NaN."""
+    cdef const int64_t[::1] first_rows = records.first_rows
+    cdef const int64_t[::1] alts = records.alts
+    cdef const int64_t[::1] present = records.ploidies.sum(axis=1, dtype=np.int64)[records.patterns]
+    cdef float[::1] frequencies = np.full(len(table), np.nan, np.float32)
+    cdef float[::1] r2 = np.full(len(table), np.nan, np.float32)
     cdef int32_t[::1] carriers = np.empty(table.shape[1], np.int32)
-    cdef Py_ssize_t i, haplotype, alt, count, present
+    cdef Py_ssize_t i, alt, count, called
     cdef Record record
     cdef Totals totals
     with nogil:
         for i in range(alts.shape[0]):
-            record = Record(&table[first_rows[i], 0], &ploidies[i, 0], NULL, table.shape[1], alts[i])
-            present = 0
-            for haplotype in range(record.size):
-                calls[i, haplotype] = ABSENT
-                if haplotype % 2 < record.ploidy[haplotype // 2]:
-                    calls[i, haplotype] = likeliest(&record, haplotype)
-                    present += 1
+            record = Record(&table[first_rows[i], 0], NULL, NULL, table.shape[1], alts[i])
             count = list_not_reference(&record, &carriers[0])
             for alt in range(record.alts):
                 totals = add_up(&record, alt, &carriers[0], count)
-                r2[first_rows[i] + alt] = estimated_r2(&totals, present - totals.uncalled)
-    return np.asarray(calls), np.asarray(r2)
+                called = present[i] - totals.uncalled
+                r2[first_rows[i] + alt] = estimated_r2(&totals, called) / 1000.0
+                if called:
+                    frequencies[first_rows[i] + alt] = <double>totals.probabilities / (CERTAIN * called)
+    return np.asarray(frequencies), np.asarray(r2)

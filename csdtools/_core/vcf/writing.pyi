@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 from csdtools.data.arrays import UInt8
 from csdtools.data.records import ImputedRecords
 
-def build_index(path: bytes, index_path: bytes, binary: bool, threads: int) -> bool: ...
+def build_index(path: bytes, index_path: bytes, binary: bool, tabix: bool, threads: int) -> bool: ...
 
 class Encoder:
     def __init__(

@@ -50,15 +50,15 @@ cdef inline char* put_hundredths(char* at, int value) noexcept nogil:
     return put_char(at + HUNDREDTHS[value][7], b",")
 
 
-def build_index(bytes path, bytes index_path, bint binary, int threads):
-    """Write a CSI index, and return whether that worked."""
+def build_index(bytes path, bytes index_path, bint binary, bint tabix, int threads):
+    """Write a CSI index or a `tabix` one, and return whether that worked."""
     cdef const char* source = path
     cdef const char* destination = index_path
     with nogil:
         if binary:
             status = index_bcf(source, destination, threads)
         else:
-            status = tbx_index_build3(source, destination, INDEX_SHIFT, threads, &tbx_conf_vcf)
+            status = tbx_index_build3(source, destination, 0 if tabix else INDEX_SHIFT, threads, &tbx_conf_vcf)
     return status == 0
 
 

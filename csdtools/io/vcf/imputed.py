@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from csdtools._core.vcf import writing
 from csdtools.base.errors import UsageError
 from csdtools.base.threads import per_thread
-from csdtools.data.arrays import UInt8
+from csdtools.data.arrays import Float32, UInt8
 from csdtools.data.panel import ReferencePanel
 from csdtools.data.records import ImputedRecords
 from csdtools.io.vcf.reader import MAX_ALLELES, Header, HeaderLine, as_bytes
@@ -17,6 +19,7 @@ _PIECE = 8 * 0xFF00 - 2**14  # So many bytes are encoded and then compressed whi
 _INFO = {
     "AF": ("A", "Float", "ALT frequency in these samples, from their dosages"),
     "R2": ("A", "Float", "Estimated squared correlation between the imputed and the true dosage"),
+    "ER2": ("A", "Float", "Squared correlation between the calls and what is imputed when they are hidden"),
     "AC": ("A", "Integer", "ALT count in the genotypes"),
     "AN": ("1", "Integer", "Number of alleles in the genotypes"),
     "TYPED": ("0", "Flag", "The site is in the target"),
@@ -56,6 +59,17 @@ def _valid_fields(info: bytes) -> bytes:
     return info and b";".join(filter(_VALID_KEPT_INFO.fullmatch, info.split(b";")))
 
 
+def _info_with_er2(records: ImputedRecords, empirical_r2: Float32) -> list[bytes]:
+    info = list(records.info or [b""] * len(records.alts))
+    known = np.isfinite(empirical_r2)
+    for record in np.flatnonzero(records.sources >= 0).tolist():
+        rows = range(records.first_rows[record], records.first_rows[record] + records.alts[record])
+        if any(known[row] for row in rows):
+            values = b",".join(b"%.3f" % empirical_r2[row] if known[row] else b"." for row in rows)
+            info[record] = b";".join(filter(None, [info[record], b"ER2=" + values]))
+    return info
+
+
 class ImputedWriter:
     def __init__(self, file: VcfFile, fields: Sequence[str]) -> None:
         self._file = file
@@ -88,6 +102,8 @@ class ImputedWriter:
         """Encode records as the bytes to write. Threads may call this at once."""
         if records.info:
             records = replace(records, info=list(map(_valid_fields, records.info)))
+        if records.empirical_r2 is not None:
+            records = replace(records, info=_info_with_er2(records, records.empirical_r2))
         return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
 
     def write(self, pieces: list[bytes]) -> None:

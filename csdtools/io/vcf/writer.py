@@ -85,10 +85,10 @@ def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
         output.file.flush()
         if index and index.draft and output.draft:
             paths = os.fsencode(output.draft), os.fsencode(index.draft)
-            if not writing.build_index(*paths, options.type.is_binary, threads if threads > 1 else 0):
-                raise InputError(
-                    f"{options.index_path} cannot be made; leave out --write-index, and try bcftools index"
-                )
+            is_tabix = options.index is IndexFormat.TBI
+            if not writing.build_index(*paths, options.type.is_binary, is_tabix, threads if threads > 1 else 0):
+                remedy = "give -W=csi, since tabix stops at 512 Mb" if is_tabix else "try bcftools index, without -W"
+                raise InputError(f"{options.index_path} cannot be made; {remedy}")
         if output.draft:  # The index of an earlier file of this name would send readers to the wrong places.
             for suffix in (".csi", ".tbi"):
                 output.outdates.append(Path(f"{options.path}{suffix}"))

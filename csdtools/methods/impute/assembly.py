@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from csdtools._core.bits import alleles as kernels
-from csdtools.data.arrays import Int16, Int64, UInt8, offsets, ragged_range
+from csdtools.data.arrays import Float32, Int16, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.markers import MarkerMap
 from csdtools.data.ploidy import Ploidy
@@ -54,6 +54,7 @@ class RecordAssembler:
         self._ploidy = ploidy
         self._doubtful = observed.strand_ambiguous
         self._panel_patterns = ploidy.between_sites(imputed.sites.positions, imputed.haplotypes.has_haploid)
+        self._empirical_r2 = imputed.probabilities.empirical_r2
         self._exists = ploidy.haplotypes()
         self._shared_carriers = shared_carriers(imputed.sites.positions, imputed.haplotypes)
 
@@ -126,6 +127,7 @@ class RecordAssembler:
             ploidies=self._ploidy.patterns,
             unphased=unphased,
             info=sites[order].info if sites.info else None,
+            empirical_r2=self._empirical_r2_of(alts, in_panel),
         )
         failed_count = int(np.count_nonzero(failed))
         counts = {
@@ -140,6 +142,18 @@ class RecordAssembler:
             "calls_in_conflict_between_probes": int(observed.conflicts[typed].sum()),
         }
         return RecordTile(records, table, counts)
+
+    def _empirical_r2_of(self, alts: MarkerMap, in_panel: slice) -> Float32 | None:
+        if self._empirical_r2 is None:
+            return None
+        panel = self._imputed.haplotypes
+        rows = np.flatnonzero(alts.sites < in_panel.stop - in_panel.start)
+        sites = in_panel.start + alts.sites[rows]
+        has_alt = panel.num_alleles[sites] > 1
+        panel_rows = panel.first_row[sites] + alts.alleles[rows] - 1
+        values = np.full(len(alts), np.nan, np.float32)
+        values[rows[has_alt]] = self._empirical_r2[panel_rows[has_alt]]
+        return values
 
     def _exclusive_alts(self, sites: Sites, in_panel: slice, extra: Genotypes) -> list[list[int]]:
         """The `sites` are those of the panel, and then the `extra` ones."""

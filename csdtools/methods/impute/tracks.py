@@ -5,7 +5,7 @@ so far apart on its map that no donor carries over from one to the next.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -29,7 +29,6 @@ from csdtools.qc.study import Study
 _SCAFFOLD_SITES = 200
 _SCAFFOLD_SHARE = 0.01
 _GAP_CM = 100_000  # Even the most recent ancestry does not last across this.
-_TABLES = "ploidies", "unphased"  # Every other field of ImputedRecords has a value for each record.
 
 
 class Track:
@@ -172,14 +171,10 @@ class JoinedScaffolds(Track):
     def by_contig(self, records: ImputedRecords) -> Iterator[tuple[str, ImputedRecords]]:
         places, starts = np.unique(records.positions // STRIDE, return_index=True)
         unshifted = replace(records, positions=records.positions % STRIDE)
-        for place, (start, end) in zip(places.tolist(), pairwise([*starts.tolist(), None]), strict=True):
-            yield self.contigs[place], _some_records(unshifted, slice(start, end))
-
-
-def _some_records(records: ImputedRecords, part: slice) -> ImputedRecords:
-    """Select some records, which still refer to the same tables."""
-    columns = {field.name: getattr(records, field.name) for field in fields(records) if field.name not in _TABLES}
-    return replace(records, **{name: column[part] for name, column in columns.items() if column is not None})
+        for place, (start, end) in zip(
+            places.tolist(), pairwise([*starts.tolist(), len(records.positions)]), strict=True
+        ):
+            yield self.contigs[place], unshifted[np.arange(start, end)]
 
 
 def _shifted(sites: Sites, shift: int) -> Sites:
