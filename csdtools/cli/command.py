@@ -52,8 +52,11 @@ def _options(function: Callable[..., object]) -> Iterator[inspect.Parameter]:
 
 
 def _call(function: Callable[..., object], values: dict[str, Any]) -> object:
+    def is_group(name: str, parameter: inspect.Parameter) -> bool:
+        return name != "invocation" and is_dataclass(parameter.annotation)  # It may have the name of its option.
+
     arguments = {
-        name: values[name] if name in values else _call(parameter.annotation, values)
+        name: _call(parameter.annotation, values) if is_group(name, parameter) else values[name]
         for name, parameter in inspect.signature(function).parameters.items()
     }
     return function(**arguments)
