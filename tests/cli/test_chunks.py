@@ -243,3 +243,13 @@ def test_each_chunk_is_told_its_panel_and_its_map(runner, target):
     assert done.stdout.split() == "region reference map 1:0- chr1.csdp 1.map X:0- chrX.csdp 23.map Y:0- . .".split()  # noqa: SIM905
     (runner.folder / "1.map").unlink()
     assert "is for chromosome 1" in shell("csd-chunk t --map '{chrom}.map'", runner.folder).stderr
+
+
+@pytest.mark.parametrize("name", [".vcf", ".bcf"])
+def test_hds_without_gt_votes_and_is_exchanged(runner, name):
+    def chunk(first, end, cell):
+        rows = [Row("chr1", at, ".", "A", "G", [cell, "1", "."], format="HDS") for at in range(first, end)]
+        return Vcf(["S", "haploid", "missing"], rows, ["##fileformat=VCFv4.2", *HEADER])
+
+    result = ligated(runner, [chunk(1, 20, "0.75,0"), chunk(10, 30, "0,0.75")], name)
+    assert result.rows == chunk(1, 30, "0.75,0").rows

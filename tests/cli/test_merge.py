@@ -123,3 +123,10 @@ def test_a_pipe_and_a_list(runner):
 )
 def test_refusals(runner, other, words):
     assert words in merged(runner, [batch("A", "1 5 . A G . IMPUTED GT 0|1"), other])
+
+
+def test_hds_without_gt(runner):
+    batches = [batch("A", "1 5 . A G . . HDS 0.75,0"), batch("B", "1 5 . A G . . GT:HDS 0:0.5")]
+    batches[0].header.append('##FORMAT=<ID=HDS,Number=.,Type=Float,Description="">')
+    (row,) = merged(runner, batches).rows
+    assert (row.info, row.format, row.cells) == ("AF=0.4167;R2=0.4;AC=1;AN=3", "GT:HDS", ["./.:0.75,0", "0:0.5"])

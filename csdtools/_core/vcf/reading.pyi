@@ -12,6 +12,7 @@ class ReadFault(Exception): ...
 
 class VariantReader:
     finished: bool
+    calls_from_hds: bool
     noted: list[tuple[bool, bytes]] | None
     notes: list[list[bytes | bool | Float32 | None]]
     def __init__(self, path: bytes) -> None: ...

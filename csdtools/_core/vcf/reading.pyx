@@ -8,7 +8,9 @@ from pysam.libchtslib cimport *
 import numpy as np
 
 from csdtools._core.vcf.bcf_bytes cimport append_record, parse_header
-from csdtools._core.vcf.tags cimport Tags, evidence_marks, find_tags, read_phase, tells_of_evidence, tells_of_phase
+from csdtools._core.vcf.tags cimport (
+    Tags, evidence_marks, find_tags, number_in, read_phase, tells_of_evidence, tells_of_phase
+)
 
 cdef extern from "htslib/bgzf.h" nogil:
     """
@@ -120,6 +122,7 @@ cdef class VariantReader:
     cdef bint keeping
     cdef bint may_have_info  # The header has a key that identifies variants, among its `known_keys`.
     cdef int known_keys
+    cdef public bint calls_from_hds  # A record without GT then gives its likeliest alleles.
     cdef readonly bint finished  # The last read reached the end.
     cdef const char* plain_cells  # These are set if htslib parses only the site, and we read the genotypes.
     cdef public list noted, notes  # `notes` gains each record's values of the `noted` (is FORMAT, name) fields.
@@ -460,6 +463,9 @@ cdef class VariantReader:
         cdef int alleles = self.record.n_allele
         if self.plain_cells:
             return decode_plain_cells(self.plain_cells, samples, alleles, calls, unphased)
+        if not field and self.calls_from_hds:
+            field = bcf_get_fmt(self.header, self.record, b"HDS")
+            return decode_hds(field, samples, alleles - 1, calls, unphased) if field else NO_GENOTYPES
         if not field or field.n < 1:
             return NO_GENOTYPES
         if field.type == BCF_BT_INT8:
@@ -469,6 +475,22 @@ cdef class VariantReader:
         if field.type == BCF_BT_INT32:
             return decode(<int32_t*>field.p, <int32_t>bcf_int32_vector_end, field.n, samples, alleles, calls, unphased)
         return NO_GENOTYPES
+
+
+cdef Fault decode_hds(
+    const bcf_fmt_t* field, Py_ssize_t samples, int alts, int16_t* calls, uint8_t* unphased
+) noexcept nogil:
+    cdef Py_ssize_t haplotype, alt
+    cdef double probability
+    if field.type != BCF_BT_FLOAT:
+        return NO_GENOTYPES
+    memset(unphased, 0, samples)
+    for haplotype in range(2 * samples):
+        calls[haplotype] = -1
+        for alt in range(alts):
+            if number_in(field, haplotype // 2, haplotype % 2 * alts + alt, &probability):
+                calls[haplotype] = alt + 1 if probability > 0.5 else max(calls[haplotype], 0)
+    return NONE
 
 
 cdef const char* find_plain_cells(const kstring_t* line, Py_ssize_t samples) noexcept nogil:

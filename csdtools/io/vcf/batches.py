@@ -20,7 +20,7 @@ _OF_THE_VARIANT = "END", "SVLEN", "SVTYPE", "PR"
 
 class BatchFile:
     def __init__(self, path: Path) -> None:
-        self.source = VariantFile(path, SampleChoice(), keeping=True)
+        self.source = VariantFile(path, SampleChoice(), keeping=True, calls_from_hds=True)
         self.name = self.source.name
         self._batches = self.source.batches()
         self._first = next(self._batches, None)

@@ -40,7 +40,7 @@ class ChunkFile:
     def batches(self, threads: int) -> Iterator[tuple[str, Genotypes]]:
         if self._piped:
             return self._piped
-        self.source = VariantFile(self._path, SampleChoice(), keeping=True)
+        self.source = VariantFile(self._path, SampleChoice(), keeping=True, calls_from_hds=True)
         return self.source.batches(threads)
 
 
@@ -49,7 +49,7 @@ def open_chunks(paths: Sequence[Path]) -> tuple[list[ChunkFile], JoinedHeader, l
     chunks: list[ChunkFile] = []
     joined = JoinedHeader()
     for path in paths:
-        source = VariantFile(path, SampleChoice(), keeping=True)
+        source = VariantFile(path, SampleChoice(), keeping=True, calls_from_hds=True)
         chunks.append(ChunkFile(path, source))
         if source.samples != chunks[0].samples:
             raise InputError(f"{source.name} and {chunks[0].name} differ in their samples or their order; remake one")

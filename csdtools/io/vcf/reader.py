@@ -65,7 +65,7 @@ class Header:
 
 
 class VariantFile:
-    def __init__(self, path: Path, choice: SampleChoice, keeping: bool = False) -> None:
+    def __init__(self, path: Path, choice: SampleChoice, keeping: bool = False, calls_from_hds: bool = False) -> None:
         """If we are `keeping` the records, batches carry them as they were read."""
         is_stream = str(path) == STANDARD_STREAM
         self.name = "standard input" if is_stream else str(path)
@@ -91,6 +91,7 @@ class VariantFile:
         self._chosen = None if self.samples == everyone else np.array(self.chosen)
         self.is_binary = self._reader.is_binary()
         self._keeping = keeping
+        self._reader.calls_from_hds = calls_from_hds
         self._batch_size = min(max(CALLS_PER_BATCH // (2 * len(everyone)), 1), _MAX_RECORDS_PER_BATCH)
         self._path = path
         self._choice = choice
