@@ -1,3 +1,3 @@
 """Phasing, imputation and population genetics with conditional sampling distributions."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

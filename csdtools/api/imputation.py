@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from csdtools._core.bits.alleles import call_alleles
 from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_positions
-from csdtools.api.study import maps_of, running, study_of
+from csdtools.api.study import Sexes, maps_of, running, study_of
 from csdtools.api.variants import MOST_ARRAY_ALLELES, Variants
 from csdtools.data.arrays import Bool, Float32, Int16, Int64, UInt8
 from csdtools.data.genetic_map import GeneticMaps
@@ -75,6 +75,7 @@ def impute(
     reference: Variants,
     genetic_map: GeneticMaps | None = None,
     centimorgans: ArrayLike | None = None,
+    sexes: Sexes | None = None,
     threads: int = 1,
     seed: int = 1,
 ) -> Imputation: ...
@@ -98,6 +99,7 @@ def impute(
     *,
     genetic_map: GeneticMaps | None = None,
     centimorgans: ArrayLike | None = None,
+    sexes: Sexes | None = None,
     threads: int = 1,
     seed: int = 1,
 ) -> Imputation | Float32:
@@ -113,13 +115,14 @@ def impute(
 
     The map is either a `genetic_map` from `read_map`, or the `centimorgans` of each of the reference's sites. With
     neither, 1 cM/Mb is assumed. The same `seed` gives the same result at any number of `threads`.
+    `sexes` maps names of samples to "male" or "female", for chromosome X.
     """
 
     def run[Part](samples: Variants, panel: Variants, convert: Encode[Part], leave_one_out: bool = False) -> list[Part]:
         maps = maps_of(panel, genetic_map, centimorgans)
         with running(threads, seed) as runtime:
             samples, panel = _with_the_same_numbered_alleles(samples, panel)
-            study = study_of(samples, runtime, panel, maps)
+            study = study_of(samples, runtime, panel, maps, sexes)
             expand_reference_blocks(study, runtime.summary.counts)
             phase_study(study, runtime)
             return list(impute_study(study, runtime, convert, leave_one_out=leave_one_out))

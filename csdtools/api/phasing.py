@@ -3,20 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from csdtools.api.checks import as_alleles, as_haplotypes
-from csdtools.api.study import maps_of, running, study_of
+from csdtools.api.study import Sexes, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
 from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
 from csdtools.data.arrays import Bool, Float32, Int8, Int16
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import MISSING
-from csdtools.data.pedigree import Pedigree
+from csdtools.data.pedigree import Pedigree, own_ancestor
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.methods.phase.calls import CERTAIN, called_heterozygotes
 from csdtools.methods.phase.known_phase import Scaffold
@@ -73,6 +72,7 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     centimorgans: ArrayLike | None = None,
     pedigree: Mapping[Sample, tuple[Sample | None, Sample | None]] | None = None,
     scaffold: Variants | None = None,
+    sexes: Sexes | None = None,
     ignore_phase: bool = False,
     keep_missing: bool = False,
     passes: int = DEFAULT_PASSES,
@@ -89,7 +89,8 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     `pedigree` maps each child to its (father, mother), by name or by number, with None for an unknown parent. The
     father's allele then comes first. `scaffold` has phased genotypes of these samples at some sites, whose phase is
     kept. So is any phase that the genotypes have, unless `ignore_phase` is set. `keep_missing` leaves missing calls as
-    they are. More `passes` are slower and a little more accurate.
+    they are. More `passes` are slower and a little more accurate. `sexes` maps names of samples to "male" or
+    "female", for chromosome X.
     """
     if not 1 <= passes <= MOST_PASSES:
         raise ValueError(f"there may be from 1 to {MOST_PASSES} passes")
@@ -107,7 +108,7 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     tables = []
     filled = []
     with running(threads, seed) as runtime:
-        study = study_of(target, runtime, reference, maps_of(target, genetic_map, centimorgans))
+        study = study_of(target, runtime, reference, maps_of(target, genetic_map, centimorgans), sexes)
         known = None if scaffold is None else Scaffold(store_genotypes(scaffold.source, runtime), study)
         phaser = Phaser(study, options, runtime, families, known)
         for batch in phaser.batches(study.target.contigs, study.scope.spans):
@@ -149,10 +150,8 @@ def _as_pedigree(pedigree: Mapping[Sample, tuple[Sample | None, Sample | None]],
         father, mother = (None if parent is None else numbers[parent] for parent in couple)
         if parents.setdefault(numbers[child], (father, mother)) != (father, mother):
             raise ValueError(f"the pedigree gives {child!r} two different pairs of parents")
-    try:
-        TopologicalSorter(parents).prepare()
-    except CycleError as fault:
-        raise ValueError(f"the pedigree makes {samples[fault.args[1][0]]} its own ancestor") from None
+    if (number := own_ancestor(parents)) is not None:
+        raise ValueError(f"the pedigree makes {samples[number]} its own ancestor")
     return Pedigree.of(parents)
 
 

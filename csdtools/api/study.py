@@ -13,16 +13,21 @@ from csdtools.api.variants import Variants
 from csdtools.base.choices import DataKind
 from csdtools.base.errors import InputError, TooLargeError, UsageError
 from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import Int8
 from csdtools.data.genetic_map import ContigMap, GeneticMaps
 from csdtools.data.intervals import GenomeIntervals
 from csdtools.data.scope import Scope
 from csdtools.qc.linked import Coverage
 from csdtools.qc.reference import ArrayReference
+from csdtools.qc.sex import FEMALE, MALE, UNKNOWN
 from csdtools.qc.study import Study, read_study
 
 # Bases are given as a list of (start, end), in which an end is left out, or as such a list for each chromosome.
 type Bases = ArrayLike | Mapping[str, ArrayLike]
 type DataName = Literal["sequence", "array"]
+type Sexes = Mapping[str, Literal["male", "female"]]
+
+_SEX_CODES = {"male": MALE, "female": FEMALE}
 
 
 @contextmanager
@@ -44,10 +49,24 @@ def _as_argument(option: re.Match[str]) -> str:
 
 
 def study_of(
-    variants: Variants, runtime: Runtime, reference: Variants | None = None, maps: GeneticMaps | None = None
+    variants: Variants,
+    runtime: Runtime,
+    reference: Variants | None = None,
+    maps: GeneticMaps | None = None,
+    sexes: Sexes | None = None,
 ) -> Study:
     panel = None if reference is None else ArrayReference(reference.source)
-    return read_study(variants.source, Scope(maps=maps), panel, runtime)
+    return read_study(variants.source, Scope(maps=maps, sexes=_sex_codes(sexes, variants.samples)), panel, runtime)
+
+
+def _sex_codes(sexes: Sexes | None, samples: list[str]) -> Int8 | None:
+    if not sexes:
+        return None
+    known = set(samples)
+    for sample, sex in sexes.items():
+        if sample not in known or sex not in _SEX_CODES:
+            raise ValueError(f"sexes has {sample!r}: {sex!r}; it must map names of samples to 'male' or 'female'")
+    return np.array([_SEX_CODES[sexes[sample]] if sample in sexes else UNKNOWN for sample in samples], np.int8)
 
 
 def maps_of(variants: Variants, genetic_map: GeneticMaps | None, centimorgans: ArrayLike | None) -> GeneticMaps | None:

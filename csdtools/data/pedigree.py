@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,15 @@ from csdtools.data.haplotypes import ABSENT, MISSING
 
 UNKNOWN_PARENT = -1
 _ROUNDS = 3  # Each round of mending may reach one more generation.
+
+
+def own_ancestor(parents: Mapping[int, tuple[int | None, int | None]]) -> int | None:
+    """Find a sample that is its own ancestor, if there is one."""
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as fault:
+        return int(fault.args[1][0])
+    return None
 
 
 @dataclass(frozen=True)

@@ -103,3 +103,15 @@ PANEL = Variants(CALLS, [1, 5])
 def test_bad_arguments_are_explained(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_a_stated_male_is_haploid_on_x(reference):
+    haplotypes = np.array([row.alleles for row in reference.rows[:1500]])
+    positions = np.array([row.pos for row in reference.rows[:1500]])
+    panel = Variants(haplotypes[:, 4:], positions, chromosome="X")
+    target = Variants(haplotypes[::3, [0, 0, 2, 2]], positions[::3], chromosome="X", samples=["he", "line"])
+    result = impute(target, reference=panel, sexes={"he": "male"})
+    assert (result.genotypes[..., 1] == -2).mean(axis=0).tolist() == [1, 0]
+    assert np.nanmedian(result.empirical_r2[result.typed]) > 0.9
+    with pytest.raises(ValueError, match="names of samples"):
+        impute(target, reference=panel, sexes={"she": "female"})

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from csdtools.base.errors import InputError
+from csdtools.data.pedigree import own_ancestor
 from csdtools.io.text.cells import Row, is_comment, read_rows
 from csdtools.io.text.families import FamilyIndex
 
@@ -56,10 +56,8 @@ def read_pedigree(path: Path, samples: Sequence[str], may_be_empty: bool = False
         )
     if len(readings) > 1 and _parents_named(readings[0]) == _parents_named(readings[1]):
         raise InputError(f"{path} can be read in two ways; give it a header that names the child, father and mother")
-    try:
-        TopologicalSorter(readings[0]).prepare()
-    except CycleError as fault:
-        raise InputError(f"{path} makes {samples[fault.args[1][0]]} its own ancestor; correct it") from None
+    if (sample := own_ancestor(readings[0])) is not None:
+        raise InputError(f"{path} makes {samples[sample]} its own ancestor; correct it")
     return readings[0]
 
 

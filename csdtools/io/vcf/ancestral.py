@@ -41,7 +41,8 @@ class AncestralAlleles:
         count = sum(part.shape[1] for parts in self._noted.values() for part in parts)
         if not count:
             raise InputError(
-                f"no record of {self.name} has one of its alleles as INFO/AA; annotate it, or do without ancestral alleles"
+                f"no record of {self.name} has one of its alleles as INFO/AA; "
+                "annotate it, or do without ancestral alleles"
             )
         return int(count)
 

@@ -9,12 +9,12 @@ from csdtools._core.vcf import merging
 from csdtools.base.errors import InputError
 from csdtools.data.sites import Genotypes
 from csdtools.io.text.samples import SampleChoice
-from csdtools.io.vcf.imputed import _INFO
+from csdtools.io.vcf.imputed import INFO_FIELDS
 from csdtools.io.vcf.joined import JoinedFile, JoinedHeader
 from csdtools.io.vcf.reader import VariantFile
 from csdtools.io.vcf.writer import header_text
 
-_RECOMPUTED = {name: _INFO[name] for name in ("AF", "R2", "AC", "AN", "TYPED", "IMPUTED")}
+_RECOMPUTED = {name: INFO_FIELDS[name] for name in ("AF", "R2", "AC", "AN", "TYPED", "IMPUTED")}
 _OF_THE_VARIANT = "END", "SVLEN", "SVTYPE", "PR"
 
 

@@ -16,7 +16,7 @@ from csdtools.io.vcf.reader import MAX_ALLELES, Header, HeaderLine, as_bytes
 from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text
 
 _PIECE = 8 * 0xFF00 - 2**14  # So many bytes are encoded and then compressed while they are still in cache.
-_INFO = {
+INFO_FIELDS = {
     "AF": ("A", "Float", "ALT frequency in these samples, from their dosages"),
     "R2": ("A", "Float", "Estimated squared correlation between the imputed and the true dosage"),
     "ER2": ("A", "Float", "Squared correlation between the calls and what is imputed when they are hidden"),
@@ -29,9 +29,9 @@ _INFO = {
 _KEPT_INFO = {
     "SVLEN": (".", "Integer", "Length of each structural variant"),
     "SVTYPE": ("1", "String", "Type of the structural variant"),
-    "PR": ("0", "Flag", "REF is provisional, and may not be the base of the reference genome"),
 }
-_VALID_KEPT_INFO = re.compile(rb"SVLEN=[-.,0-9]+|SVTYPE=[^\s=]+|PR")
+# PR is not among them, since plink2 can crash on a file in which only some records have it.
+_VALID_KEPT_INFO = re.compile(rb"SVLEN=[-.,0-9]+|SVTYPE=[^\s=]+")
 FORMAT_FIELDS = {
     "GT": ("1", "String", "Genotype"),
     "DS": ("A", "Float", "Expected count of each ALT"),
@@ -86,7 +86,7 @@ class ImputedWriter:
         has_kept_info = not _KEPT_INFO.keys().isdisjoint(target.definitions["INFO"]) or any(
             chunk.info_length for contig in panel.contigs.values() for chunk in contig.chunks
         )
-        info = _INFO | _KEPT_INFO if has_kept_info else _INFO
+        info = INFO_FIELDS | _KEPT_INFO if has_kept_info else INFO_FIELDS
         for name, line in target.definitions["contig"].items():
             length = contig_lengths.get(name, target.contig_length(name))
             lines.append(line.text if length == target.contig_length(name) else _with_length(line, length))
