@@ -23,7 +23,8 @@ from csdtools.data.intervals import IntervalSet
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.spectrum import Spectrum
 from csdtools.methods.recombination.constant import estimate_constant_rate
-from csdtools.methods.recombination.population import Population, gather_region
+from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.segments import gather_region
 
 SIZE, LOCI, THETA, RHOS, METHODS = 20, 10_000, 0.05, (0.005, 0.01, 0.05, 0.1), ("lcl", "pac", "pcl")
 
@@ -40,10 +41,13 @@ def calibrated(rho, method, seed):
     haplotypes, positions = polymorphic(trees(SIZE, LOCI, THETA, rho, seed))
     spectrum, observed = Spectrum(), IntervalSet(np.array([0, LOCI]))
     spectrum.add(haplotypes)
-    population = Population.fit(spectrum.folded(SIZE, np.random.default_rng(seed)), SIZE, LOCI, True)
+    folded = spectrum.folded(SIZE, np.random.default_rng(seed))
+    rivals = Population.rivals(folded, SIZE, LOCI, is_sequence=True)
     region = gather_region(0, LOCI, observed, [(positions, haplotypes)])
     with Runtime(seed=seed) as runtime:
-        return np.log(estimate_constant_rate(region, positions, haplotypes, population, runtime, method=Method(method)))
+        fitted = estimate_constant_rate(region, positions, haplotypes, rivals, folded, runtime, method=Method(method))
+    (rates,) = fitted.result
+    return np.log([rates.rho[0], rates.lower[0], rates.upper[0]])
 
 
 def log2_errors(pool, estimator, rho, method, samples):

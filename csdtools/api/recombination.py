@@ -70,6 +70,7 @@ def recombination_map(
     mutation_rate: float | None = None,
     ne: float | None = None,
     map_length: float | None = None,
+    selfing: float | None = None,
     method: Literal["map", "pac", "lcl", "pcl"] = "map",
     uncalibrated: bool = False,
     data: DataName | None = None,
@@ -81,10 +82,13 @@ def recombination_map(
 ) -> RecombinationMap:
     """Estimate the recombination rate along the genome from one population, with 95% intervals and hotspots.
 
-    Give `Variants`, or an array with its `positions`. Unphased genotypes are phased first.
+    Give `Variants`, or an array with its `positions`. Unphased genotypes are phased first. A filter on frequency,
+    miscalls and gene conversion are found and allowed for. Data that are unlike the fitted model raise an error.
 
     For cM, give one of `mutation_rate`, which is per base and generation; `ne`, the effective number of diploid
-    individuals; and `map_length`, the known length in cM of what is mapped on one chromosome.
+    individuals; and `map_length`, the known length in cM of what is mapped on one chromosome. If the samples are
+    inbred, the first two also need `selfing`, the population's rate of self-fertilisation, which is 0 for lines that
+    were inbred by hand.
 
     The `method` "map" gives a fine-scale map. "pac", "lcl" and "pcl" give one rate for each chromosome by that
     likelihood, and `uncalibrated` leaves that rate as biased as it is in the thesis.
@@ -100,7 +104,7 @@ def recombination_map(
     if most_samples is not None and not 2 <= most_samples <= 2000:
         raise ValueError("most_samples must lie from 2 to 2,000")
     with running(threads, seed) as runtime:
-        scale = MapScale(mutation_rate, ne, map_length)
+        scale = MapScale(mutation_rate, ne, map_length, selfing)
         settings = RhoSettings(
             RhoMethod(method), not uncalibrated, scale, coverage_of(given, data, mask, callable_bases)
         )

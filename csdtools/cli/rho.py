@@ -26,6 +26,14 @@ def run(
     map_length: Annotated[
         float | None, Option("--map-length", metavar="CM", help="Scale the map to this known length in cM.")
     ] = None,
+    selfing: Annotated[
+        float | None,
+        Option(
+            "--selfing",
+            metavar="RATE",
+            help="The population selfs at this rate. cM for an inbred sample need it; give 0 for lines inbred by hand.",
+        ),
+    ] = None,
     method: Annotated[
         RhoMethod,
         Option("--method", help="map gives a fine-scale map; the others give each region one rate by that likelihood."),
@@ -48,7 +56,9 @@ def run(
         Path | None, Option("--hotspots", metavar="BED", help="Also write the hotspots, with their support."), WRITTEN
     ] = None,
     plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE", help="Also draw the map, as .png, .svg or .pdf."), WRITTEN
+        Path | None,
+        Option("--plot", metavar="FILE", help="Also draw the map and the check of the fit, as .png, .svg or .pdf."),
+        WRITTEN,
     ] = None,
     selection: groups.Selection,
     most_samples: Annotated[
@@ -73,7 +83,7 @@ def run(
     from csdtools.methods.recombination.scale import MapScale
     from csdtools.pipelines.rho import RhoOutputs, estimate_rho
 
-    scale = MapScale(mutation_rate, effective_size, map_length)
+    scale = MapScale(mutation_rate, effective_size, map_length, selfing)
     if map_format and not write_map:
         raise UsageError("--map-format is the layout for --write-map; give both, or neither")
     if write_map and not scale:

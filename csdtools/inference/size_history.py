@@ -65,6 +65,7 @@ class SizeHistory:
     theta: float  # It is per base, and so is the diversity.
     frequency_filter: FrequencyFilter = field(default_factory=FrequencyFilter)
     false_singletons: float = 0  # Miscalls add this many per base and haplotype.
+    miscalls: float = 0  # This share of the alleles is wrong at the sites that really vary.
 
     @classmethod
     def fit(cls, spectra: Float64, size: int, bases: float) -> Self:
@@ -72,18 +73,19 @@ class SizeHistory:
         return cls.rivals(spectra, size, bases)[0]
 
     @classmethod
-    def rivals(cls, spectra: Float64, size: int, bases: float) -> list[Self]:
+    def rivals(cls, spectra: Float64, size: int, bases: float, miscalls: float = 0) -> list[Self]:
         """Return the best fit, and then any other that only linkage can rule out.
 
-        A recent crash takes away rare variants just as a filter on a larger cohort does.
+        A recent crash takes away rare variants just as a filter on a larger cohort does, and recent growth adds
+        singletons just as miscalls do. `miscalls` is a rate that is known already.
         """
         starts = np.append(0, np.geomspace(0.3 / size, 3, _EPOCHS - 1))
-        fitter = _SpectrumFitter(spectra, size, starts)
+        fitter = _SpectrumFitter(spectra, size, _miscalled(branch_lengths(size, starts), size, miscalls))
         histories = []
         for explanation in fitter.choose():
             sizes, false_singletons = fitter.solve(explanation)
             pair_time = float(sizes @ -np.diff(np.exp(-np.append(starts, np.inf))))
-            departures = explanation.frequency_filter, false_singletons / bases / size
+            departures = explanation.frequency_filter, false_singletons / bases / size, miscalls
             histories.append(cls(starts, sizes / pair_time, 2 * pair_time / bases, *departures))
         return histories
 
@@ -97,13 +99,15 @@ class SizeHistory:
 
     def spectrum_in_file(self, size: int) -> Float64:
         """Return the spectrum as the filter and the miscalls leave it."""
-        spectrum = self.spectrum(size) * self.frequency_filter.chances(size)[1 : size // 2 + 1]
+        spectrum = _miscalled(self.spectrum(size)[:, None], size, self.miscalls)[:, 0]
+        spectrum *= self.frequency_filter.chances(size)[1 : size // 2 + 1]
         spectrum[0] += self.false_singletons * size
         return spectrum
 
     def departures(self) -> dict[str, str | float]:
         """Describe any filter and miscalls for a summary."""
         values = {"frequency_filter": self.frequency_filter.frequency, "false_singletons": self.false_singletons}
+        values["miscalls"] = self.miscalls
         return {name: float(f"{value:.2g}") for name, value in values.items() if value}
 
 
@@ -114,9 +118,9 @@ class _Explanation(NamedTuple):
 
 
 class _SpectrumFitter:
-    def __init__(self, spectra: Float64, size: int, starts: Float64) -> None:
+    def __init__(self, spectra: Float64, size: int, lengths: Float64) -> None:
         self._size = size
-        self._lengths = branch_lengths(size, starts)
+        self._lengths = lengths
         pooled = (_SINGLE_COUNTS * _BIN_RATIO ** np.arange(np.log(size) / np.log(_BIN_RATIO))).astype(int)
         bins = np.union1d(np.arange(_SINGLE_COUNTS), pooled)
         self._bins = bins[bins < size // 2]
@@ -139,6 +143,8 @@ class _SpectrumFitter:
         if len(self._folds) <= 2:  # Nothing can be held out, so only the lack of all singletons counts.
             return [plain if singletons else mended]
         history = loose if self._beats(loose, plain) else plain
+        if not (mended.frequency_filter or mended.has_miscalls):
+            return [history]
         kept_singletons = mended.frequency_filter.chances(self._size)[1]
         if kept_singletons < _SHARP and mended.frequency_filter.cohort <= _COHORT_RATIOS[1] * self._size:
             # Only a sharp filter may have a loose history, which could trade a blurred threshold for any growth.
@@ -202,6 +208,21 @@ class _SpectrumFitter:
         expected = (lengths @ sizes[..., None])[..., 0]
         roughness = np.sum(np.diff(np.log(sizes)) ** 2, axis=1)
         return np.asarray(np.log(expected) @ spectrum - expected.sum(axis=1) - _STIFF * roughness)
+
+
+def _miscalled(lengths: Float64, size: int, miscalls: float) -> Float64:
+    """Move lengths [minor count - 1, epoch] to the counts that miscalls give, in steps of one allele at most."""
+    steps = int(np.ceil(20 * size * miscalls))
+    counts = np.arange(1, size // 2 + 1)[:, None]
+    for _ in range(steps):
+        rising = lengths * (size - counts) * miscalls / steps
+        falling = lengths * counts * miscalls / steps
+        falling[-1] += rising[-1] * (1 - size % 2)  # Beyond a half, the other allele is the minor one.
+        rising[-1] = 0
+        lengths = lengths - rising - falling
+        lengths[1:] += rising[:-1]
+        lengths[:-1] += falling[1:]
+    return lengths
 
 
 def _sizes(lengths: Float64, spectra: Float64, stiffness: float) -> Float64:

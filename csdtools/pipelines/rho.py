@@ -1,6 +1,7 @@
 """Estimate the recombination map of a file, and write what was asked for."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from csdtools.base.choices import MapOutput
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Int8, Int64
+from csdtools.io.plots.fit_check import draw_fit_check
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.rates import GeneticMapFile, HotspotTable, RateTable
 from csdtools.io.tables.table import open_table
@@ -40,13 +42,17 @@ def estimate_rho(
     samples = len(study.target.samples)
     runtime.summary.counts.update(samples=samples, samples_not_used=inputs.source.columns - samples)
     totals = np.zeros(3)  # These are the bases, ρ and cM.
-    for contig, rates, _, cm_per_mb, centimorgans in regions:
+    longest = 0
+    for contig, rates, _, check, cm_per_mb, centimorgans in regions:
         table.add(contig, rates.knots, rates.rho, cm_per_mb, rates.lower, rates.upper)
         if map_file and centimorgans is not None:
             map_file.add(contig, rates.knots, centimorgans)
         if hotspot_table:
             hotspot_table.add(contig, rates.hotspots)
         if plot:
+            if np.ptp(rates.knots) > longest:
+                longest = np.ptp(rates.knots)
+                plot.footer = partial(draw_fit_check, check=check)
             curves = np.array([rates.rho, rates.lower, rates.upper])
             middles = [(hotspot.start + hotspot.end) / 2 for hotspot in rates.hotspots]
             if cm_per_mb is None:

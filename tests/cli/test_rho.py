@@ -115,7 +115,7 @@ def test_gaps_masks_and_errors_make_no_hotspots_on_a_flat_map(runner, flat):
 def test_duplicates_and_the_second_haplotypes_of_inbred_lines_add_nothing(runner, flat):
     genotypes, expected = flat.haplotypes(), Result(runner, flat, *MU)
     doubled = Result(runner, flat.with_haplotypes(np.hstack([genotypes, genotypes[:, 2:6, ::-1]])), *MU)
-    lines = Result(runner, flat.with_haplotypes(np.repeat(genotypes.reshape(len(genotypes), -1, 1), 2, axis=2)), *MU)
+    lines = Result(runner, flat.with_haplotypes(np.repeat(genotypes.reshape(len(genotypes), -1, 1), 2, axis=2)), *MU, "--selfing", 0)
     assert doubled.text == lines.text == expected.text
     assert doubled.summary["counts"]["duplicate_samples_left_out"] == 4
     assert lines.summary["counts"]["inbred_samples_taken_as_haploid"] == 24

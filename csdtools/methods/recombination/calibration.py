@@ -13,10 +13,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from csdtools.data.arrays import Float64
-from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import HISTORY_ERROR
+from csdtools.inference.spectrum import FoldedSpectra
+from csdtools.methods.recombination.checking import Calibrated, SimulationRecord
 from csdtools.methods.recombination.estimator import GenomeFit, RawMapEstimator
-from csdtools.methods.recombination.population import Population, gather_region
+from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.segments import Segment
 from csdtools.methods.recombination.smoothing import RawMap
 
 _SEARCH_TRIALS = 2  # After these, the steps shrink so that the trials are averaged.
@@ -91,12 +93,13 @@ class _Trial(NamedTuple):
 
 
 def calibrate(
-    segments: Sequence[HaplotypeRegion],
+    segments: Sequence[Segment],
     maps: Sequence[RawMap],
     fit: GenomeFit,
     population: Population,
+    spectra: FoldedSpectra,
     estimator: RawMapEstimator,
-) -> MapCalibration:
+) -> Calibrated[MapCalibration]:
     """Make one trial for each draw that the segments' raw maps have. The first, on a flat map, shows the noise."""
     observed = [np.diff(segment.observed.count_before(segment.knots(fit.cell_bases))) for segment in segments]
     weights = np.concatenate(observed).astype(np.float64)
@@ -105,17 +108,22 @@ def calibrate(
     mean_log = np.average(scales.sum(axis=0), weights=weights)
     is_peak = scales.sum(axis=0) - mean_log > _PEAK_FROM  # Only peaks that the data show count, and not the prior's.
 
+    record = SimulationRecord(segments, spectra)
+
     def simulate(draw: int, log_mean: float, strengths: Float64, peak_strength: float) -> _Trial:
         drawn = np.hstack([split_scales(raw.drawn[draw]) for raw in maps])
         drawn[0] -= np.average(drawn.sum(axis=0), weights=weights)
         peaks = (drawn.sum(axis=0) - _PEAK_FROM).clip(0) * is_peak
         truth = strengths @ drawn + (peak_strength - strengths[1]) * peaks
         truth += log_mean - _log_mean(truth, weights)
-        samples = []
-        for segment, rates in zip(segments, np.split(np.exp(truth), cuts), strict=True):
-            sample = population.simulate(segment, segment.knots(fit.cell_bases), rates, estimator.random)
-            samples.append(gather_region(segment.start, segment.end, segment.observed, [sample]))
-        estimates = estimator.estimate(samples, fit)
+        samples = [
+            population.simulate(segment, segment.knots(fit.cell_bases), rates, estimator.random)
+            for segment, rates in zip(segments, np.split(np.exp(truth), cuts), strict=True)
+        ]
+        simulated = [segment.with_sites(*sample) for segment, sample in zip(segments, samples, strict=True)]
+        if draw >= _SEARCH_TRIALS:
+            record.add(simulated, [alleles for _, alleles in samples], log_mean)
+        estimates = estimator.estimate(simulated, fit)
         spread = np.hstack([raw.spread for raw in estimates])
         return _Trial(truth, peaks, np.hstack([split_scales(raw.middle) for raw in estimates]), spread)
 
@@ -144,10 +152,9 @@ def calibrate(
     mean_error = float(np.hypot(np.std(aims[_SEARCH_TRIALS - 1 :], ddof=1), HISTORY_ERROR))
     calibration = _learn(trials[_SEARCH_TRIALS - 1 :], weights, mean_log + _BENDS, mean_error)
     real_logs = calibration.coefficients @ _features(scales, calibration.bends)
-    calibration.coefficients[0] += log_mean - _log_mean(
-        real_logs, weights
-    )  # The real map gets the mean that was found.
-    return calibration
+    # The real map gets the mean that was found.
+    calibration.coefficients[0] += log_mean - _log_mean(real_logs, weights)
+    return Calibrated(calibration, population, record.check(log_mean), float(np.exp(log_mean - real.log_mean)))
 
 
 def _learn(trials: list[_Trial], weights: Float64, bends: Float64, mean_error: float) -> MapCalibration:

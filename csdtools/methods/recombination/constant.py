@@ -1,18 +1,23 @@
 """One rate for a region, by the likelihoods of the thesis (section 4.3.3), with their bias removed by simulation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from csdtools.base.choices import DEFAULT_ORDERINGS, CsdName, Method
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int8, Int64
-from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.csd import composite
 from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.fitting import watterson_sum
 from csdtools.inference.csd.terms import CsdJob, Partitioner, ScaledRates
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.size_history import HISTORY_ERROR
+from csdtools.inference.spectrum import FoldedSpectra
+from csdtools.methods.recombination.checking import Calibrated, SimulationRecord, best_rival
+from csdtools.methods.recombination.mapping import FittedMaps, RateMap
 from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.segments import Segment
 from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 
@@ -30,24 +35,25 @@ _RHO_PER_THETA = np.array([1e-4, 1e3])  # The search stays within these bounds.
 
 
 def estimate_constant_rate(
-    region: HaplotypeRegion,
+    region: Segment,
     positions: Int64,
     alleles: Int8,
-    population: Population,
+    rivals: Sequence[Population],
+    spectra: FoldedSpectra,
     runtime: Runtime,
     *,
     method: Method,
     calibrated: bool = True,
     place: str = "a region",
-) -> Float64:
-    """Return ρ and the ends of its 95% interval, which comes from simulating at the calibrated rate.
+) -> FittedMaps:
+    """Return a map of one row, whose 95% interval comes from simulating at the calibrated rate.
 
     The `region` gives the extent, the observed bases and an array's positions. `alleles` has the singletons too.
     """
     advance = runtime.stage(f"estimating ρ in {place}", _SIMULATIONS)
     random = np.random.default_rng(runtime.seed)
-    is_sequence = population.ascertainment is None
-    diversity = population.history.theta
+    is_sequence = rivals[0].ascertainment is None
+    diversity = rivals[0].history.theta
     lowest, highest = np.log(diversity * _RHO_PER_THETA).tolist()
     theta = watterson_sum(alleles) / (len(region.observed) if is_sequence else len(positions))
     count = int(np.clip(_PAC_STEPS // alleles.size, 2, DEFAULT_ORDERINGS))
@@ -55,7 +61,7 @@ def estimate_constant_rate(
     roles = composite.HaplotypeRoles.of(alleles.shape[1], 0)
     csd = make_csd(CsdName.SMC, Mutation(), _INTERVALS)
 
-    def likeliest_log_rate(region: HaplotypeRegion, positions: Int64, alleles: Int8, guess: float) -> float:
+    def likeliest_log_rate(region: Segment, positions: Int64, alleles: Int8, guess: float) -> float:
         if len(positions) < 2:
             return guess
         layout = LocusLayout(is_sequence, unobserved=~region.observed)
@@ -72,26 +78,35 @@ def estimate_constant_rate(
     share = min(_MOST_SIMULATED / (diversity * len(region.observed)), 1)
     (last,) = region.observed.at(np.array([share * len(region.observed) - 1], int)).tolist()
     part = region.between(region.start, last + 1)
-    log_rate = likeliest
 
-    def simulated(truth: float) -> float:
-        sample = population.simulate(part, np.array([part.start, part.end]), np.exp([truth]), random)
-        advance(1)
-        return likeliest_log_rate(part, *sample, likeliest + _PRIOR_SLOPE * (truth - log_rate))
+    def calibrate(population: Population) -> FittedMaps:
+        record = SimulationRecord([part], spectra)
+        log_rate = likeliest
 
-    for _ in range(_SEARCH_SIMULATIONS):
-        log_rate = np.clip(log_rate + (likeliest - simulated(log_rate)) / _PRIOR_SLOPE, lowest, highest)
-    offsets = np.resize([-_OFFSET, _OFFSET], _SIMULATIONS - _SEARCH_SIMULATIONS)
-    estimates = np.array([simulated(log_rate + offset) for offset in offsets])
-    slope, middle = np.polyfit(offsets, estimates, 1)
-    noise = np.std(estimates - middle - slope * offsets, ddof=2)
-    trust = _PRIOR_SLOPE_SD**2 / (_PRIOR_SLOPE_SD**2 + noise**2 / (offsets @ offsets))
-    slope = max(_PRIOR_SLOPE + trust * (slope - _PRIOR_SLOPE), 0.15)
-    centre = likeliest
-    error = _STUDENT * noise * np.sqrt(share + 1 / len(estimates))
-    if calibrated:
-        centre = np.clip(log_rate + (likeliest - middle) / slope, lowest, highest)
-        error = np.hypot(error / slope, 2 * HISTORY_ERROR)
-    if not lowest + _STEP < likeliest < highest - _STEP:
-        error = np.inf  # The search ran to its end.
-    return np.asarray(np.exp(np.clip([centre, centre - error, centre + error], lowest, highest)))
+        def simulated(truth: float, is_recorded: bool = False) -> float:
+            sample = population.simulate(part, np.array([part.start, part.end]), np.exp([truth]), random)
+            if is_recorded:
+                record.add([part.with_sites(*sample)], [sample[1]], truth)
+            advance(1)
+            return likeliest_log_rate(part, *sample, likeliest + _PRIOR_SLOPE * (truth - log_rate))
+
+        for _ in range(_SEARCH_SIMULATIONS):
+            log_rate = np.clip(log_rate + (likeliest - simulated(log_rate)) / _PRIOR_SLOPE, lowest, highest)
+        offsets = np.resize([-_OFFSET, _OFFSET], _SIMULATIONS - _SEARCH_SIMULATIONS)
+        estimates = np.array([simulated(log_rate + offset, is_recorded=True) for offset in offsets])
+        slope, middle = np.polyfit(offsets, estimates, 1)
+        noise = np.std(estimates - middle - slope * offsets, ddof=2)
+        trust = _PRIOR_SLOPE_SD**2 / (_PRIOR_SLOPE_SD**2 + noise**2 / (offsets @ offsets))
+        slope = max(_PRIOR_SLOPE + trust * (slope - _PRIOR_SLOPE), 0.15)
+        unbiased = float(np.clip(log_rate + (likeliest - middle) / slope, lowest, highest))
+        centre = unbiased if calibrated else likeliest
+        error = _STUDENT * noise * np.sqrt(share + 1 / len(estimates))
+        if calibrated:
+            error = np.hypot(error / slope, 2 * HISTORY_ERROR)
+        if not lowest + _STEP < likeliest < highest - _STEP:
+            error = np.inf  # The search ran to its end.
+        rho, lower, upper = np.exp(np.clip([[centre], [centre - error], [centre + error]], lowest, highest))
+        rates = RateMap(np.array([region.start, region.end]), rho, lower, upper, [])
+        return Calibrated([rates], population, record.check(unbiased), float(np.exp(unbiased - likeliest)))
+
+    return best_rival(rivals, calibrate)

@@ -82,13 +82,12 @@ def count_crossovers(
     effort: int,
     learning: bool,
 ) -> tuple[Float64, list[Float64]]:
-    """Count in one window of a segment whose sites have these `places` on the map.
+    """Count in one window of a segment, where the sites of its reach have these `places` on the map.
 
     The first result is [site of the core, crossovers or exposure], per unit of the map, in the gap before each site.
     The second has each model's expected counts, which stay zero unless it is `learning`.
     """
     random = np.random.default_rng(seed)
-    places = places[window.reach.indices]
     total = np.zeros((len(places) + 1, 2))
     expected_counts = [np.zeros((model.donors + 1, 2, len(AGES))) for model in models]
     for model, counts in zip(models, expected_counts, strict=True):

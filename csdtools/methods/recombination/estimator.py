@@ -8,9 +8,9 @@ import numpy as np
 from csdtools.base.runtime import Advance
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Float64
-from csdtools.data.region import HaplotypeRegion
 from csdtools.data.windows import Window
 from csdtools.methods.recombination.copying import CopyingModel, count_crossovers, new_counter, site_windows
+from csdtools.methods.recombination.segments import Segment
 from csdtools.methods.recombination.smoothing import RawMap, smooth
 
 LEARNING_ROUNDS = 7
@@ -19,6 +19,7 @@ ROUNDS = 12
 _BURN_IN_ROUNDS = 6  # The evidence of the rounds after these is averaged.
 # Most expected crossovers only echo the present map. Leaving them out lets EM move, and keeps it from certainty.
 _ECHO = 0.75
+_BREAK = 1e6  # Scaffolds are this far apart on the map, so the gap between them gives no evidence.
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,12 @@ class GenomeFit:
 class _SegmentMap:
     """The present map of one segment, and the evidence for it so far."""
 
-    def __init__(self, segment: HaplotypeRegion, fit: GenomeFit) -> None:
+    def __init__(self, segment: Segment, fit: GenomeFit) -> None:
         self.segment = segment
         self.windows = site_windows(segment)
         self._knots = segment.knots(fit.cell_bases)
         self.widths = np.diff(self._knots)
+        self.jumps = _BREAK * segment.pieces_at(segment.positions)
         self.evidence = np.zeros((2, len(self.widths)))  # The rows are counts, and exposures at a rate of one.
         self.set_rates(fit.mean_rate)
 
@@ -66,7 +68,7 @@ class RawMapEstimator:
         self._advance = advance
         self._counter = per_thread(new_counter)
 
-    def learn(self, segments: Sequence[HaplotypeRegion], fit: GenomeFit) -> GenomeFit:
+    def learn(self, segments: Sequence[Segment], fit: GenomeFit) -> GenomeFit:
         """Learn the CSD and the mean rate, from a first guess at them."""
         maps = [_SegmentMap(segment, fit) for segment in segments]
         for done in range(LEARNING_ROUNDS):
@@ -80,9 +82,7 @@ class RawMapEstimator:
             fit = replace(fit, mean_rate=mean_rate, models=models)
         return fit
 
-    def estimate(
-        self, segments: Sequence[HaplotypeRegion], fit: GenomeFit, effort: int = 1, draws: int = 0
-    ) -> list[RawMap]:
+    def estimate(self, segments: Sequence[Segment], fit: GenomeFit, effort: int = 1, draws: int = 0) -> list[RawMap]:
         """The prior comes to centre on the segments' mean rate. `effort` multiplies the donors drawn after burn-in."""
         maps = [_SegmentMap(segment, fit) for segment in segments]
         mean_rate = fit.mean_rate
@@ -104,8 +104,16 @@ class RawMapEstimator:
 
         def count(task: tuple[_SegmentMap, Window, int]) -> tuple[Float64, list[Float64]]:
             part, window, seed = task
+            places = part.places[window.reach.indices] + part.jumps[window.reach.indices]
             return count_crossovers(
-                self._counter(), part.segment, window, part.places, models, seed=seed, effort=effort, learning=learning
+                self._counter(),
+                part.segment,
+                window,
+                places - part.jumps[window.reach.first],
+                models,
+                seed=seed,
+                effort=effort,
+                learning=learning,
             )
 
         tasks = [(part, window, int(self.random.integers(2**62))) for part in maps for window in part.windows]

@@ -1,6 +1,6 @@
 """Samples like the user's, simulated on a known map."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,12 +10,12 @@ from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
-from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import FoldedSpectra
+from csdtools.methods.recombination.segments import Segment
 
 _UNLINKED = 100.0  # More ρ than this between neighbouring sites changes nothing, and takes time.
-_KEEPING_SINGLETONS = 8  # With fewer haplotypes than this, too little would be left without the singletons.
+_UNLINKED_BASES = 200_000  # Scaffolds are moved this far apart for phasing.
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,29 @@ class Population:
     rephase: Callable[[Int64, Int8], Int8] | None = None  # This gives positions and alleles the phaser's errors.
 
     @classmethod
-    def fit(cls, folded: FoldedSpectra, size: int, bases: int, is_sequence: bool) -> Self:
-        """An array's spectrum is that of its design, so its history is taken to be constant."""
+    def rivals(
+        cls, folded: FoldedSpectra, size: int, bases: float, is_sequence: bool, miscalls: float = 0
+    ) -> list[Self]:
+        """Return the populations that explain a spectrum, beginning with the one that takes the file as it stands.
+
+        An array's spectrum is that of its design, so its history is taken to be constant.
+        """
         spectra, called = folded
         if is_sequence:
-            return cls(size, min(SizeHistory.rivals(spectra, called, bases), key=lambda fit: len(fit.departures())))
+            histories = SizeHistory.rivals(spectra, called, bases, miscalls)
+            return [cls(size, history) for history in sorted(histories, key=lambda fit: len(fit.departures()))]
         spectrum = spectra.sum(axis=0)
         counts = np.arange(1, called // 2 + 1)
         diversity = spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases
         history = SizeHistory.constant(float(diversity))
         minor = np.minimum(np.arange(size + 1), np.arange(size, -1, -1)) * called / size
-        return cls(size, history, np.interp(minor, [0, *counts], [0, *((spectrum + 0.01) / history.spectrum(called))]))
+        chances = np.interp(minor, [0, *counts], [0, *((spectrum + 0.01) / history.spectrum(called))])
+        return [cls(size, history, chances)]
 
-    def simulate(
-        self, like: HaplotypeRegion, knots: Int64, rates: Float64, random: np.random.Generator
-    ) -> tuple[Int64, Int8]:
+    def simulate(self, like: Segment, knots: Int64, rates: Float64, random: np.random.Generator) -> tuple[Int64, Int8]:
         """Return positions and [site, haplotype] alleles, given ρ per base in each cell between the knots."""
         simulator = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
-        rhos = rates * np.diff(knots)
+        rhos = rates * np.diff(knots) + _UNLINKED * np.diff(like.pieces_at(knots))
         if self.ascertainment is None:
             positions, alleles = self._as_called(*self._sequence(simulator, like.observed, knots, rhos), like, random)
         else:
@@ -61,13 +66,15 @@ class Population:
             hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
             alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
         if self.rephase and len(positions):
-            alleles = self.rephase(positions, alleles)
+            alleles = self.rephase(positions + _UNLINKED_BASES * like.pieces_at(positions), alleles)
         return positions, alleles
 
     def _as_called(
-        self, positions: Int64, alleles: Int8, like: HaplotypeRegion, random: np.random.Generator
+        self, positions: Int64, alleles: Int8, like: Segment, random: np.random.Generator
     ) -> tuple[Int64, Int8]:
-        """Add the file's false singletons, and pass the sites through its filter."""
+        """Add the file's miscalls, and pass the sites through its filter."""
+        if self.history.miscalls:
+            alleles ^= random.random(alleles.shape, np.float32) < self.history.miscalls
         if self.history.false_singletons:
             count = random.poisson(self.history.false_singletons * self.size * len(like.observed))
             false = np.setdiff1d(like.observed.at(random.integers(len(like.observed), size=count)), positions)
@@ -95,14 +102,3 @@ class Population:
         for repeat in np.flatnonzero(~is_first)[::-1].tolist():
             alleles[repeat - 1] ^= alleles[repeat]
         return observed.at(ranks[is_first]), alleles[is_first]
-
-
-def gather_region(start: int, end: int, observed: IntervalSet, blocks: Iterable[tuple[Int64, Int8]]) -> HaplotypeRegion:
-    """Leave out singletons, which say little about linkage and are hard to phase."""
-
-    def informative(positions: Int64, alleles: Int8) -> tuple[Int64, Int8]:
-        ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
-        kept = np.minimum(ones, zeros) >= np.where(ones + zeros < _KEEPING_SINGLETONS, 1, 2)
-        return positions[kept], alleles[kept]
-
-    return HaplotypeRegion.gather(start, end, observed, (informative(*block) for block in blocks))

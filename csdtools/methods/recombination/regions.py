@@ -3,28 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from csdtools.base.choices import Method, RhoMethod
 from csdtools.base.errors import InputError, UsageError
 from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Bool, Int8, Int64
+from csdtools.data.arrays import Int8, Int64
 from csdtools.data.contigs import name_some
-from csdtools.data.haplotypes import MISSING
-from csdtools.data.intervals import IntervalSet
-from csdtools.data.region import HaplotypeRegion
-from csdtools.inference.spectrum import Spectrum
+from csdtools.inference.miscalls import MiscallEvidence
+from csdtools.inference.spectrum import FoldedSpectra, Spectrum
 from csdtools.methods.recombination.constant import estimate_constant_rate
-from csdtools.methods.recombination.mapping import RateMap, estimate_maps
-from csdtools.methods.recombination.population import Population, gather_region
+from csdtools.methods.recombination.mapping import FittedMaps, estimate_maps
+from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.runs import RunReader, RunSample
 from csdtools.methods.recombination.scale import MapScale, RegionRates
+from csdtools.methods.recombination.segments import Segment
 from csdtools.methods.recombination.switches import switch_rate
-from csdtools.qc.duplicates import inbred_and_duplicates
-from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
-from csdtools.qc.loci import LocusBlock
+from csdtools.qc.linked import Coverage, LinkedStudy
 from csdtools.qc.study import Study
 
 MOST_SAMPLES = {RhoMethod.MAP: 256, RhoMethod.PAC: 32, RhoMethod.LCL: 32, RhoMethod.PCL: 16}
@@ -32,10 +28,8 @@ _LEAST_HAPLOTYPES = 4
 _LEAST_SITES_FOR_MAP = 100  # Singletons do not count.
 _LEAST_SITES_FOR_RATE = 10
 _MOST_MISSING = 0.6
-_PIECES_FOR_DUPLICATES = 4
-_SITES_FOR_DUPLICATES = 30_000
 _LONG_RUN_VARIANTS = 5000
-_CALLS_AT_ONCE = 2**22
+_MOST_FACTOR = 50  # No calibration may multiply or divide an estimate by more.
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,11 @@ def estimate_rates(
             "--mutation-rate, would mean nothing; give --ne or --map-length, or list the bases that were sequenced "
             "with --callable, or if all were, give --data sequence"
         )
-    regions = _RunEstimator(linked, settings, runtime, rephase if was_phased_here else None).estimate()
+    reader = RunReader(linked, runtime.summary)
+    if reader.inbreeding:
+        runtime.summary.facts["inbreeding coefficient"] = f"{reader.inbreeding:.2f}"
+        scale.require_selfing(target.name, reader.inbreeding)
+    regions = _RunEstimator(linked, reader, settings, runtime, rephase if was_phased_here else None).estimate()
     return scale.add_centimorgans(regions) if scale else regions
 
 
@@ -86,23 +84,10 @@ def require_one_contig(study: Study, purpose: str) -> None:
         )
 
 
-@dataclass(frozen=True)
-class _RunSample:
-    """The haplotypes of one run. For one rate, `blocks` keeps their positions and alleles with the singletons."""
-
-    run: LinkedRegion
-    segment: HaplotypeRegion
-    spectrum: Spectrum
-    blocks: list[tuple[Int64, Int8]]
-
-    @property
-    def place(self) -> str:
-        return f"{self.run.contig}:{self.run.span.first}-{self.run.span.last}"
-
-
 @dataclass
 class _RunEstimator:
     study: LinkedStudy
+    reader: RunReader
     settings: RhoSettings
     runtime: Runtime
     rephase: Callable[[Int64, Int8, Runtime], Int8] | None
@@ -129,105 +114,101 @@ class _RunEstimator:
 
     def _estimate_together(self, numbers: list[int]) -> Iterator[tuple[int, RegionRates]]:
         """Runs that have equally many haplotypes share one population."""
-        groups = defaultdict[int, dict[int, _RunSample]](dict)
+        groups = defaultdict[int, dict[int, RunSample]](dict)
         for number in numbers:
-            sample = self._read(self.study.runs[number])
+            sample = self.reader.read(self.study.runs[number], keeps_blocks=not self.is_map)
             groups[sample.segment.size][number] = sample
-        for group in groups.values():
+        for size, group in groups.items():
             samples = list(group.values())
-            if not (population := self._population(samples)):
+            spectrum = Spectrum.join(sample.spectrum for sample in samples)
+            if not self._has_enough(samples, spectrum):
                 continue
             place = samples[0].place + (f" and {len(group) - 1:,} more" if len(group) > 1 else "")
-            if self.is_map:
-                maps = list(estimate_maps([sample.segment for sample in samples], population, place, self.runtime))
-            else:
-                maps = [self._constant_rate(sample, population) for sample in samples]
-            fit: dict[str, str | float] = {"region": place, "haplotypes": population.size}
-            if self.study.is_sequence:
-                fit["theta"] = float(f"{population.history.theta:.3g}")
-            fit |= population.history.departures()
-            if population.switches:
-                fit["switch_errors"] = round(population.switches, 4)
-            self.runtime.summary.fits.append(fit)
-            for number, rates in zip(group, maps, strict=True):
-                yield number, RegionRates(group[number].run.contig, rates, population.history.theta)
+            folded = spectrum.folded(size, np.random.default_rng(self.runtime.seed))
+            fitted = self._fit(samples, self._rivals(samples, spectrum, folded), folded, place)
+            self._require_sound(fitted, place)
+            self.runtime.summary.fits.append({"region": place} | self._describe(fitted))
+            conversion = fitted.check.conversion if self.settings.calibrated else None
+            mean_rho = sum(rates.total_rho for rates in fitted.result) / sum(
+                np.ptp(rates.knots) for rates in fitted.result
+            )
+            for number, rates in zip(group, fitted.result, strict=True):
+                crossovers = rates.without(conversion, mean_rho) if conversion else rates
+                theta = fitted.population.history.theta
+                yield number, RegionRates(group[number].run.contig, crossovers, theta, fitted.check)
 
-    def _constant_rate(self, sample: _RunSample, population: Population) -> RateMap:
+    def _fit(self, samples: list[RunSample], rivals: list[Population], folded: FoldedSpectra, place: str) -> FittedMaps:
+        if self.is_map:
+            return estimate_maps([sample.segment for sample in samples], rivals, folded, place, self.runtime)
+        (sample,) = samples
         positions, alleles = map(np.concatenate, zip(*sample.blocks, strict=True))
-        rho, lower, upper = estimate_constant_rate(
+        fitted = estimate_constant_rate(
             sample.segment,
             positions,
             alleles,
-            population,
+            rivals,
+            folded,
             self.runtime,
             method=Method(self.settings.method),
             calibrated=self.settings.calibrated,
-            place=sample.place,
-        ).reshape(3, 1)
-        self.runtime.summary.counts["regions_whose_data_do_not_determine_rho"] += int(upper[0] > 100 * lower[0])
-        return RateMap(np.array([sample.segment.start, sample.segment.end]), rho, lower, upper, [])
+            place=place,
+        )
+        is_open = fitted.result[0].upper[0] > 100 * fitted.result[0].lower[0]
+        self.runtime.summary.counts["regions_whose_data_do_not_determine_rho"] += int(is_open)
+        return fitted
 
-    @cached_property
-    def _inbred_and_duplicates(self) -> tuple[Bool, Bool]:
-        """Judge each sample by the start of the longest run."""
-        run = max(self.study.runs, key=lambda run: len(run.variants))
-        alleles = np.concatenate([piece.target for piece in islice(self._pieces(run), _PIECES_FOR_DUPLICATES)])
-        inbred, duplicates = inbred_and_duplicates(alleles[:_SITES_FOR_DUPLICATES])
-        self.runtime.summary.counts["inbred_samples_taken_as_haploid"] = int(np.sum(inbred & ~duplicates))
-        self.runtime.summary.counts["duplicate_samples_left_out"] = int(duplicates.sum())
-        return inbred, duplicates
+    def _require_sound(self, fitted: FittedMaps, place: str) -> None:
+        faults = fitted.check.disagreements
+        if self.is_map and not 1 / _MOST_FACTOR < fitted.factor < _MOST_FACTOR:
+            faults.append(
+                f"calibration would multiply ρ by {fitted.factor:.2g}, as when linked sites were pruned or the samples "
+                "are close relatives; give all the variants of unrelated samples"
+            )
+        if faults:
+            raise InputError(
+                f"in {place}, {self.study.name} is unlike samples simulated from the fitted model, so its rates would "
+                f"be wrong: {'. Also, '.join(faults)}"
+            )
 
-    def _pieces(self, run: LinkedRegion) -> Iterator[LocusBlock]:
-        samples = len(self.study.samples)
-        return self.study.pieces(run, max(_CALLS_AT_ONCE // (2 * samples), 1), np.zeros(samples, bool))
+    def _describe(self, fitted: FittedMaps) -> dict[str, str | float]:
+        population = fitted.population
+        values = {"theta": population.history.theta} if self.study.is_sequence else {}
+        if population.switches:
+            values["switch_errors"] = population.switches
+        if conversion := fitted.check.conversion:
+            values["conversions_per_crossover"] = conversion.conversions / conversion.crossovers
+            values["conversion_tract"] = conversion.tract
+        values |= {"calibration_factor": fitted.factor, "linkage_decay_ratio": fitted.check.linkage_speed}
+        rounded: dict[str, str | float] = {name: float(f"{value:.3g}") for name, value in values.items()}
+        return {"haplotypes": population.size} | rounded | population.history.departures()
 
-    def _read(self, run: LinkedRegion) -> _RunSample:
-        """An inbred sample gives one haplotype, which is missing where it is heterozygous. A duplicate gives none."""
-        inbred, duplicates = self._inbred_and_duplicates
-        is_used = np.column_stack([~duplicates, ~duplicates & ~inbred]).ravel()
-        exists = np.zeros(np.count_nonzero(is_used), bool)
-        spectrum = Spectrum()
-        kept = []
-
-        def blocks() -> Iterator[tuple[Int64, Int8]]:
-            for piece in self._pieces(run):
-                first = piece.target[:, ::2]
-                second = piece.target[:, 1::2]
-                first[(first != second) & (second >= 0) & inbred] = MISSING
-                alleles = piece.target[:, is_used]
-                exists[:] = piece.exists[is_used]
-                spectrum.add(alleles)
-                if not self.is_map:
-                    kept.append((piece.positions, alleles))
-                yield piece.positions, alleles
-
-        unobserved = run.unobserved if self.study.is_sequence else IntervalSet()
-        observed = (~unobserved).within(run.span.first, run.span.last + 1)
-        segment = gather_region(run.span.first, run.reach + 1, observed, blocks()).of(exists)
-        return _RunSample(run, segment, spectrum, [(positions, alleles[:, exists]) for positions, alleles in kept])
-
-    def _population(self, samples: list[_RunSample]) -> Population | None:
-        """Fit the population behind some runs, or leave them out if there is too little to go by."""
+    def _has_enough(self, samples: list[RunSample], spectrum: Spectrum) -> bool:
+        """Count the sites of some runs, or leave the runs out if there is too little to go by."""
         summary = self.runtime.summary
         size = samples[0].segment.size
         sites = [len(sample.segment.positions) for sample in samples]
-        spectrum = Spectrum.join(sample.spectrum for sample in samples)
         if lack := self._lack(size, sum(max(count - 1, 0) for count in sites), spectrum):
             self.left_out += [f"{sample.place}, where {lack}" for sample in samples]
             summary.counts["regions_left_out"] = len(self.left_out)
             summary.facts["first left out"] = self.left_out[0]
-            return None
-        missing = spectrum.missing(size)
+            return False
         singletons = spectrum.variants - sum(sites) if self.is_map else 0
         summary.counts.update(sites=spectrum.variants, singletons_left_out=singletons)
-        summary.counts["missing_alleles"] += round(missing * size * spectrum.variants)
-        folded = spectrum.folded(size, np.random.default_rng(self.runtime.seed))
-        bases = sum(len(sample.segment.observed) for sample in samples)
-        population = replace(Population.fit(folded, size, bases, self.study.is_sequence), missing=missing)
-        inbred, _ = self._inbred_and_duplicates
-        if (rephase := self.rephase) and inbred.mean() < 0.5:
-            return replace(population, rephase=lambda positions, alleles: rephase(positions, alleles, self.runtime))
-        return replace(population, switches=switch_rate(samples[int(np.argmax(sites))].segment))
+        summary.counts["missing_alleles"] += round(spectrum.missing(size) * size * spectrum.variants)
+        return True
+
+    def _rivals(self, samples: list[RunSample], spectrum: Spectrum, folded: FoldedSpectra) -> list[Population]:
+        """Fit the populations that could be behind some runs."""
+        size = samples[0].segment.size
+        inner_variants = max(spectrum.variants - sum(sample.end_variants for sample in samples), 1)
+        bases = sum(len(sample.segment.observed) for sample in samples) * spectrum.variants / inner_variants
+        miscalls = MiscallEvidence.join(sample.miscalls for sample in samples).rate(size)
+        rivals = Population.rivals(folded, size, bases, self.study.is_sequence, miscalls)
+        rivals = [replace(rival, missing=spectrum.missing(size)) for rival in rivals]
+        if (rephase := self.rephase) and self.reader.halved.mean() < 0.5:
+            return [replace(rival, rephase=lambda *sample: rephase(*sample, self.runtime)) for rival in rivals]
+        switches = switch_rate(Segment.joined([sample.segment for sample in samples], 1000)[0])
+        return [replace(rival, switches=switches) for rival in rivals]
 
     def _lack(self, haplotypes: int, linked_sites: int, spectrum: Spectrum) -> str | None:
         needed = _LEAST_SITES_FOR_MAP if self.is_map else _LEAST_SITES_FOR_RATE

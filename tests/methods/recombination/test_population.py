@@ -8,7 +8,8 @@ from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.intervals import IntervalSet
 from csdtools.inference.size_history import SizeHistory, branch_lengths
 from csdtools.inference.spectrum import FoldedSpectra, Spectrum
-from csdtools.methods.recombination.population import Population, gather_region
+from csdtools.methods.recombination.population import Population
+from csdtools.methods.recombination.segments import gather_region
 from csdtools.methods.recombination.switches import switch_rate
 
 STARTS, SIZES = np.array([0, 0.1, 0.6]), np.array([3, 0.4, 1.5])
@@ -90,7 +91,7 @@ def test_only_observed_bases_mutate_and_only_hot_ones_recombine():
 def test_an_array_keeps_its_positions_and_its_spectrum():
     spectrum = np.array([0, 2000, 1600, 1600, 800.0])
     like = replace(blank(10**7), positions=np.arange(6000) * 1500)
-    population = Population.fit(FoldedSpectra(spectrum[None], 10), 10, 10**7, is_sequence=False)
+    (population,) = Population.rivals(FoldedSpectra(spectrum[None], 10), 10, 10**7, is_sequence=False)
     positions, alleles = population.simulate(like, np.array([0, 10**7]), np.array([0.01]), np.random.default_rng(1))
     assert positions is like.positions
     np.testing.assert_allclose(folded(alleles), spectrum, rtol=0.25, atol=5)

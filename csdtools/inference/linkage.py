@@ -1,0 +1,165 @@
+"""How linkage between common variants decays with distance, and what its shape says beside a simulation's."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from csdtools.data.arrays import Float64, Int8, Int64, pack_words
+
+DISTANCES = 12 * 2.0 ** np.arange(16)  # These are the middles of the bins, in bases.
+_COMMON = 0.1
+_MOST_HAPLOTYPES = 64  # They fill one word.
+_LAG_RATIO = 1.1
+_LEAST_PAIRS = 30
+_LEAST_ERROR = 0.02  # No bin's r² is trusted to better than this share of itself.
+_NEIGHBOURS = 0.6  # The errors of neighbouring bins, which share trees, have about this correlation.
+_HEIGHT_SD = 0.07  # Miscalls and old history scale the whole curve,
+_FLOOR_SD = 0.02  # and structure and relatives add to it at every distance.
+_SPEEDS = np.geomspace(1 / 30, 30, 137)
+_SPEED_COST = 0.1
+_CROSSOVER_SHARES = np.geomspace(1 / 40, 1.2, 56)
+_RATIOS = np.geomspace(0.5, 32, 25)  # Conversions are this many times as frequent as crossovers.
+_TRACTS = np.geomspace(100, 1600, 9)
+_USUAL_TRACT = 400  # This centres the prior on the length of tracts,
+_TRACT_SD = 0.7  # whose log has this standard deviation.
+_MATCHED_AT = 15  # Haplotypes are shared over about this much ρ,
+_MATCH_SD = 0.25  # and the log of the rate that they imply has about this error there.
+_CONVINCING = 16  # Gene conversion must lower χ² by this much.
+
+
+class LinkageDecay(NamedTuple):
+    sums: Float64  # These sum r² over the pairs of sites in each bin of distance.
+    pairs: Float64
+
+    @classmethod
+    def of(cls, positions: Int64, alleles: Int8, pieces: Int64) -> Self:
+        """`alleles` is [site, haplotype]. Only sites with the same number in `pieces` are paired."""
+        alleles = alleles[:, :: -(-alleles.shape[1] // _MOST_HAPLOTYPES)]
+        ones, known = (
+            np.pad(words := pack_words(bits), ((0, 0), (0, 2 - words.shape[1]))).view(np.uint64)[:, 0]
+            for bits in (alleles == 1, alleles >= 0)
+        )
+        frequencies = np.bitwise_count(ones) / np.bitwise_count(known).clip(1)
+        is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
+        positions, pieces, ones, known = (values[is_common] for values in (positions, pieces, ones, known))
+        totals = np.zeros((2, len(DISTANCES) + 1))
+        steps = np.log(max(len(positions) - 1, 1)) / np.log(_LAG_RATIO)
+        for lag in np.unique((_LAG_RATIO ** np.arange(steps)).astype(int)).tolist():
+            octaves = np.log2((positions[lag:] - positions[:-lag]).clip(1) / DISTANCES[0])
+            bins = np.round(octaves).clip(0, len(DISTANCES)).astype(int)
+            bins[pieces[lag:] != pieces[:-lag]] = len(DISTANCES)
+            if bins.min() == len(DISTANCES):
+                break
+            shared = known[lag:] & known[:-lag]
+            called, left, right, both = (
+                np.bitwise_count(bits).astype(np.float64)
+                for bits in (shared, ones[:-lag] & shared, ones[lag:] & shared, ones[:-lag] & ones[lag:])
+            )
+            variances = left * (called - left) * right * (called - right)
+            squares = (called * both - left * right) ** 2 / variances.clip(1)
+            totals += [np.bincount(bins, weights, len(DISTANCES) + 1) for weights in (squares, variances > 0)]
+        return cls(*totals[:, :-1])
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        return cls(*np.sum(list(parts), axis=0))
+
+    @property
+    def r_squared(self) -> Float64:
+        """The mean in each bin, which is NaN where there are too few pairs."""
+        return np.where(self.pairs >= _LEAST_PAIRS, self.sums / self.pairs.clip(1), np.nan)
+
+    def at_rate(self, ratio: float) -> Float64:
+        """Return `r_squared` as it would be if all rates of recombination were multiplied by `ratio`."""
+        curve = self.r_squared
+        return np.where(np.isnan(curve), np.nan, _read(curve, DISTANCES * ratio))
+
+
+class Conversion(NamedTuple):
+    """Rates are multiples of the rate of crossovers in the simulations, which have no gene conversion."""
+
+    crossovers: float
+    conversions: float  # Tracts start at this rate,
+    tract: float  # and have this mean length in bases.
+    error: float  # This is the standard error of the log of `crossovers`.
+
+    def distances(self) -> Float64:
+        """Return how far apart simulated sites must be to be as linked as real ones in each bin."""
+        return np.asarray(self.crossovers * DISTANCES + self.conversions * _parting(DISTANCES, self.tract))
+
+    def applied_to(self, curve: Float64) -> Float64:
+        return np.where(np.isnan(curve), np.nan, _read(curve, self.distances()))
+
+
+class LinkageComparison:
+    """Real linkage beside that of several simulations, whose spread shows what chance can do."""
+
+    def __init__(self, real: Float64, simulated: Float64) -> None:
+        """The curves of r² are [bin] and [simulation, bin]."""
+        self._used = np.isfinite(real) & np.isfinite(simulated).all(axis=0)
+        self._real = real[self._used]
+        self._mean = simulated.mean(axis=0)
+        mean = self._mean[self._used]
+        variances = np.pad(simulated[:, self._used].var(axis=0, ddof=1) / mean**2, 1, "edge") if len(mean) else mean
+        errors = mean * np.sqrt((variances[:-2] + variances[1:-1] + variances[2:]) / 3 + _LEAST_ERROR**2)
+        apart = np.abs(np.subtract.outer(*[np.arange(len(mean))] * 2))
+        noise = np.outer(errors, errors) * _NEIGHBOURS**apart
+        self._precision = np.linalg.inv(noise + np.outer(mean, mean) * _HEIGHT_SD**2 + _FLOOR_SD**2)
+
+    def misshape(self, conversion: Conversion | None = None) -> float:
+        """Return the sum of the squared errors in log r², once the simulations decay at the best speed.
+
+        What remains shows the history: a recent crash leaves linkage at long distances, which a filter does not.
+        """
+        distances = np.outer(_SPEEDS, conversion.distances() if conversion else DISTANCES)[:, self._used]
+        errors = np.log(self._real + 1e-9) - np.log(_read(self._mean, distances))
+        return float(np.min(np.sum(errors**2, axis=1) + _SPEED_COST * np.log(_SPEEDS) ** 2))
+
+    def speed(self, conversion: Conversion | None = None) -> tuple[float, float]:
+        """Return how many times as fast real linkage decays, and the standard error of the log of that."""
+        distances = conversion.distances() if conversion else DISTANCES
+        log_speed, error = _posterior(np.log(_SPEEDS), self._misfits(np.outer(_SPEEDS, distances)))
+        return float(np.exp(log_speed)), error
+
+    def conversion(self, rho: float) -> Conversion | None:
+        """Find any gene conversion that the simulations, whose mean rate is `rho`, took for crossovers.
+
+        Tracts part close sites as crossovers do, but add nothing beyond their own length. The simulations were
+        matched to the sample's haplotypes, so the two must agree at about the distance over which those are shared.
+        """
+        crossovers, ratios, tracts = (axis.ravel() for axis in np.meshgrid(_CROSSOVER_SHARES, _RATIOS, _TRACTS))
+        conversions = crossovers * ratios
+        reach = np.append(DISTANCES, _MATCHED_AT / rho)
+        distances = np.outer(crossovers, reach) + conversions[:, None] * _parting(reach, tracts[:, None])
+        misfits = self._misfits(distances[:, :-1]) + (np.log(distances[:, -1] / reach[-1]) / _MATCH_SD) ** 2
+        misfits += (np.log(tracts / _USUAL_TRACT) / _TRACT_SD) ** 2
+        without = self._misfits(np.outer(_SPEEDS, DISTANCES)) + (np.log(_SPEEDS) / _MATCH_SD) ** 2
+        if without.min() - misfits.min() < _CONVINCING:
+            return None
+        log_crossovers, error = _posterior(np.log(crossovers), misfits)
+        log_conversions, log_tract = (_posterior(np.log(values), misfits)[0] for values in (conversions, tracts))
+        return Conversion(*np.exp([log_crossovers, log_conversions, log_tract]).tolist(), error)
+
+    def _misfits(self, distances: Float64) -> Float64:
+        residuals = self._real - _read(self._mean, distances[..., self._used])
+        return np.asarray(np.sum(residuals @ self._precision * residuals, axis=-1))
+
+
+def _parting(distances: Float64, tract: Float64 | float) -> Float64:
+    """Return the starts of tracts that cover just one of two sites, in bases (Frisse et al. 2001)."""
+    return np.asarray(-2 * tract * np.expm1(-distances / tract))
+
+
+def _read(curve: Float64, distances: Float64) -> Float64:
+    is_known = np.isfinite(curve)
+    if not is_known.any():
+        return np.full(distances.shape, np.nan)
+    return np.asarray(np.exp(np.interp(np.log(distances), np.log(DISTANCES[is_known]), np.log(curve[is_known] + 1e-9))))
+
+
+def _posterior(values: Float64, misfits: Float64) -> tuple[float, float]:
+    """Return the mean and standard deviation of a grid of values, each weighted by its likelihood."""
+    weights = np.exp((misfits.min() - misfits) / 2)
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.sqrt(np.average((values - mean) ** 2, weights=weights)))
