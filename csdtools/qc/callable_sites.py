@@ -10,7 +10,7 @@ from csdtools.data.arrays import Bool, Int64, UInt32, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.qc.matching import has_no_alt, is_reference_block
+from csdtools.qc.spelling import has_no_alt, is_reference_block
 
 _LONG_GAP_BASES = 10_000  # A gap was not sequenced if it is longer than this, and than so many median gaps.
 _LONG_GAP_MEDIANS = 200

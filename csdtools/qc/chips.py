@@ -46,6 +46,13 @@ def typed_positions(batches: Iterable[Genotypes], groups: list[Int64]) -> list[I
     return [np.concatenate(parts) for parts in zip(*by_batch, strict=True)]
 
 
+def of_samples(batch: Genotypes, samples: Int64) -> Genotypes:
+    """Keep the calls of some samples, and all that says which records fail."""
+    calls = batch.calls.take(np.ravel(2 * samples[:, None] + [0, 1]), axis=1)
+    unphased = batch.unphased.take(samples, axis=1)
+    return Genotypes(batch.sites, batch.filters, calls, unphased, passing=batch.passing, paralogs=batch.paralogs)
+
+
 def _called_positions(batch: Genotypes) -> tuple[Int64, Bool]:
     """Say which [position, sample] are called. Two chips' probes of one SNP are one site, so records are pooled."""
     positions, starts = np.unique(batch.sites.positions, return_index=True)

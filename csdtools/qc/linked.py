@@ -23,9 +23,9 @@ from csdtools.data.store import GenotypeStore
 from csdtools.model.loci import LocusLayout
 from csdtools.qc.callable_sites import CallableSites, lists_every_base
 from csdtools.qc.loci import LocusBlock, LocusReader
-from csdtools.qc.matching import is_reference_block
 from csdtools.qc.overlap import MatchedPanel
 from csdtools.qc.sequence import TOO_FEW, why_not_sequence
+from csdtools.qc.spelling import is_reference_block
 from csdtools.qc.study import Study
 
 _LASTING = 16  # A change of ploidy must hold over this many records to be the edge of a pseudoautosomal region.

@@ -16,8 +16,9 @@ from csdtools.data.panel import load_chunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.qc.matching import Matches, has_no_alt, variants_of
+from csdtools.qc.matching import Matches, variants_of
 from csdtools.qc.overlap import MatchedPanel
+from csdtools.qc.spelling import has_no_alt
 
 
 @dataclass(frozen=True)

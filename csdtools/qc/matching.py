@@ -10,14 +10,21 @@ import numpy as np
 
 from csdtools.data.arrays import Int64
 from csdtools.data.sites import Sites
-from csdtools.qc.spelling import COMPLEMENT, Variant, alt_length, has_provisional_ref, ids_of, variants_in
-from csdtools.qc.spelling import has_no_alt as has_no_alt
-from csdtools.qc.spelling import is_reference_block as is_reference_block
+from csdtools.qc.spelling import (
+    COMPLEMENT,
+    Variant,
+    alt_length,
+    has_no_alt,
+    has_provisional_ref,
+    ids_of,
+    is_reference_block,
+    variants_in,
+)
 
 _SNP_ENDINGS = {  # A SNP's label ends in one of these, which maps to whether it reads the same on both strands.
     b"\t%b\t%b" % (ref, alt): COMPLEMENT[ref] == alt for ref, alt in permutations(COMPLEMENT, 2)
 } | {b"\t0\t1": False}
-_MOST_PADDING = 200  # Two spellings of one variant are looked for within this many bases of each other.
+MOST_PADDING = 200  # Two spellings of one variant are looked for within this many bases of each other.
 
 
 class MatchOutcome(StrEnum):
@@ -121,11 +128,11 @@ class _Matcher:
 
     def link_all(self, sites: Int64) -> None:
         """Compare each record with those of the panel that overlap or touch it."""
-        panel_ends = np.maximum.accumulate(self._panel.positions + self._panel.spans.clip(1, _MOST_PADDING))
+        panel_ends = np.maximum.accumulate(self._panel.positions + self._panel.spans.clip(1, MOST_PADDING))
         positions = self._target.positions[sites]
         starts = np.searchsorted(panel_ends, positions)
         ends = np.searchsorted(
-            self._panel.positions, positions + self._target.spans[sites].clip(1, _MOST_PADDING), "right"
+            self._panel.positions, positions + self._target.spans[sites].clip(1, MOST_PADDING), "right"
         )
         records = np.column_stack([sites, starts, ends])[starts < ends].tolist()
         for site, start, end in sorted(records, key=lambda record: has_no_alt(self._target.labels[record[0]])):

@@ -13,6 +13,7 @@ from csdtools.data.panel import PanelChunk, PanelContig, ReferencePanel
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
+from csdtools.qc.chips import of_samples
 from csdtools.qc.matching import Matches, MatchOutcome, match_sites
 from csdtools.qc.spelling import is_reference_block
 from csdtools.qc.strand import SharedSnps, StrandCalls, StrandEvidence, samples_to_judge
@@ -20,7 +21,6 @@ from csdtools.qc.strand import SharedSnps, StrandCalls, StrandEvidence, samples_
 LEAST_SHARED = 0.05  # This share of the target's sites or of the panel's, whichever are fewer, must match.
 _LEAST_CLASHES = 10
 _TELLING = 50  # A contig with this many sites is also judged by itself.
-_SNPS_AT_ONCE = 20_000
 
 
 @dataclass
@@ -46,13 +46,12 @@ class PanelOverlap:
         self._overall = _Tally()
         self._by_contig = defaultdict[str, _Tally](_Tally)
         self._strands = StrandEvidence(2 * len(panel.samples))
-        self._columns = np.ravel(2 * samples_to_judge(len(target.samples))[:, None] + [0, 1])
+        self._judges = samples_to_judge(len(target.samples))
 
     def add(self, contig: str, chunks: list[PanelChunk]) -> None:
         """Look at the target's sites from the first of these chunks to the last."""
         if not chunks:
             return
-        waiting: list[SharedSnps] = []
         starts_in_block = self._is_in_block(contig, chunks[0].first)
         for chunk, sites, matches, snps in self._workers.map(self._compare, self._beside(contig, chunks)):
             blocks = {site for site in matches.unmatched if is_reference_block(sites, site)}
@@ -63,34 +62,25 @@ class PanelOverlap:
                 tally.shared += shared
                 tally.panel_sites += chunk.sites
                 tally.has_blocks |= starts_in_block or bool(blocks)
-            waiting += [snps] if snps else []
-            if waiting and (chunk is chunks[-1] or sum(len(part.positions) for part in waiting) > _SNPS_AT_ONCE):
-                self._strands.add(contig, waiting)
-                waiting = []
+            if snps:
+                self._strands.add(contig, snps)
 
     def _is_in_block(self, contig: str, position: int) -> bool:
         positions = self._target.contigs[contig].positions
         earlier = int(np.searchsorted(positions, position))
-        before = int(positions[max(earlier - 1, 0)])
+        if not earlier:
+            return False
+        before = int(positions[earlier - 1])
         sites = self._target.sites(contig, Span(before, before))
-        reaching = np.flatnonzero((before < position) & (before + sites.spans > position))
+        reaching = np.flatnonzero(before + sites.spans > position)
         return any(is_reference_block(sites, site) for site in reaching.tolist())
 
     def _beside(self, contig: str, chunks: list[PanelChunk]) -> Iterator[tuple[PanelChunk, Genotypes]]:
         """Give each chunk the target's records since the chunk before, with only the samples that judge strands."""
         first = chunks[0].first
         for chunk in chunks:
-            batches = [
-                Genotypes(
-                    batch.sites,
-                    batch.filters,
-                    batch.calls[:, self._columns],
-                    batch.unphased[:, self._columns[::2] // 2],
-                    passing=batch.passing,
-                )
-                for batch in self._target.batches(contig, Span(first, chunk.last))
-            ]
-            yield chunk, Genotypes.join(batches, len(self._columns) // 2)
+            batches = self._target.batches(contig, Span(first, chunk.last))
+            yield chunk, Genotypes.join([of_samples(batch, self._judges) for batch in batches], len(self._judges))
             first = chunk.last + 1
 
     def _compare(self, task: tuple[PanelChunk, Genotypes]) -> tuple[PanelChunk, Sites, Matches, SharedSnps | None]:

@@ -4,10 +4,10 @@ A regression in the panel predicts such a SNP from the unambiguous SNPs around i
 genotypes rise with that prediction, and have about its mean. On the other strand they fall with it. Neither test needs
 phase. Unambiguous SNPs take the same tests as controls, which show how far the tests can be trusted in this population.
 The share of SNPs that are flipped is fitted to the whole file, so a sound file needs strong evidence for a flip.
+Samples that were typed at different sites are tested in groups, each with the SNPs at which it has calls.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from zlib import crc32
@@ -18,6 +18,7 @@ from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, unpack_wor
 from csdtools.data.bits import empty_bits
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
 from csdtools.data.sites import Genotypes, Sites
+from csdtools.qc.chips import group_by_calls
 from csdtools.qc.matching import SiteLink
 
 _PANEL_HAPLOTYPES = 512  # More haplotypes or samples than these would add time, and hardly any certainty.
@@ -25,6 +26,7 @@ _TARGET_SAMPLES = 256
 _NEIGHBOURS = 24
 _COMMON = 0.05  # Rarer SNPs predict little, and their own frequency leaves no doubt about their strand.
 _SITES_AT_ONCE = 256
+_SNPS_IN_BATCH = 2000, 20_000  # A batch may end with its contig at the first size, and anywhere at the second.
 _CONTROLS = 1000
 _LOG_ODDS_PER_CALL = 4  # One call can be an error, so it never counts for more than this.
 _PLAINLY_INVERTED = 25  # A frequency alone cannot give such log odds, but only linkage that runs the wrong way.
@@ -117,25 +119,48 @@ class StrandEvidence:
     panel_haplotypes: int
     _tested: dict[str, list[tuple[Int64, Int64, Float64]]] = field(default_factory=dict)
     _controls: list[Float64] = field(default_factory=list)
+    _waiting: list[tuple[str, SharedSnps]] = field(default_factory=list)
+    _waiting_snps: int = 0
 
-    def add(self, contig: str, parts: list[SharedSnps]) -> None:
-        snps = SharedSnps(*map(np.concatenate, zip(*parts, strict=True)))
+    def add(self, contig: str, snps: SharedSnps) -> None:
+        """Short contigs are tested together. The regression gives hardly any weight to the SNPs of another contig."""
+        if self._waiting and self._waiting_snps > _SNPS_IN_BATCH[self._waiting[-1][0] == contig]:
+            self._test_waiting()
+        self._waiting.append((contig, snps))
+        self._waiting_snps += len(snps.positions)
+
+    def _test_waiting(self) -> None:
+        waiting = self._waiting
+        self._waiting = []
+        self._waiting_snps = 0
+        if not any(part.is_ambiguous.any() for _, part in waiting):
+            return
+        snps = SharedSnps(*map(np.concatenate, zip(*(part for _, part in waiting), strict=True)))
+        called = snps.target >= 0
+        controls = np.flatnonzero(_can_predict(snps) & called.any(axis=1))
+        controls = controls[:: len(controls) // _CONTROLS + 1]
+        is_tested = snps.is_ambiguous.copy()
+        is_tested[controls] = True
+        log_odds = np.zeros(len(is_tested))
         size = min(self.panel_haplotypes, _PANEL_HAPLOTYPES)
-        drift = _drift(snps) + 1 / size
-
-        def test(chosen: Int64) -> Iterator[tuple[Int64, Int64, Float64]]:
+        for samples in group_by_calls(called):
+            typed = np.flatnonzero(called[:, samples].any(axis=1))
+            of_group = SharedSnps(*(column[typed] for column in snps._replace(target=snps.target[:, samples])))
+            drift = _drift(of_group) + 1 / size
+            chosen = np.flatnonzero(is_tested[typed])
             for start in range(0, len(chosen), _SITES_AT_ONCE):
                 sites = chosen[start : start + _SITES_AT_ONCE]
-                log_odds = _log_odds(snps.target[sites], _predict(snps, sites, size), drift)
-                yield snps.positions[sites], snps.probes[sites], log_odds
-
-        if snps.is_ambiguous.any():
-            self._tested.setdefault(contig, []).extend(test(np.flatnonzero(snps.is_ambiguous)))
-            controls = np.flatnonzero(~snps.is_ambiguous & _is_common(snps.frequencies))
-            self._controls += [log_odds for *_, log_odds in test(controls[:: len(controls) // _CONTROLS + 1])]
+                log_odds[typed[sites]] += _log_odds(of_group.target[sites], _predict(of_group, sites, size), drift)
+        self._controls.append(log_odds[controls])
+        ends = np.cumsum([len(part.positions) for _, part in waiting])
+        for (contig, part), odds in zip(waiting, np.split(log_odds, ends[:-1]), strict=True):
+            if (ambiguous := part.is_ambiguous).any():
+                results = part.positions[ambiguous], part.probes[ambiguous], odds[ambiguous]
+                self._tested.setdefault(contig, []).append(results)
 
     def calls(self, other_flips: float) -> dict[str, StrandCalls]:
         """`other_flips` is the share of the unambiguous SNPs that are flipped, which is a first guess for these."""
+        self._test_waiting()
         trust = _trust(np.concatenate([np.zeros(1), *self._controls]))
         tested = {name: [*map(np.concatenate, zip(*parts, strict=True))] for name, parts in self._tested.items()}
         every = trust * np.concatenate([np.empty(0), *(log_odds for *_, log_odds in tested.values())])
@@ -168,10 +193,14 @@ def _is_common(frequencies: Float64) -> Bool:
     return np.asarray(np.abs(frequencies - 0.5) < 0.5 - _COMMON)
 
 
+def _can_predict(snps: SharedSnps) -> Bool:
+    return ~snps.is_ambiguous & _is_common(snps.frequencies)
+
+
 def _drift(snps: SharedSnps) -> float:
     """Measure how far the target's frequencies lie from the panel's beyond chance, as a share of p(1 - p)."""
     called = np.count_nonzero(snps.target >= 0, axis=1)
-    usable = ~snps.is_ambiguous & _is_common(snps.frequencies) & (called > 0)
+    usable = _can_predict(snps) & (called > 0)
     expected = snps.frequencies[usable]
     seen = snps.target[usable].clip(0).sum(axis=1) / (2 * called[usable])
     excess = (seen - expected) ** 2 / (expected * (1 - expected)) - 0.5 / called[usable]
@@ -189,7 +218,7 @@ def _predict(snps: SharedSnps, sites: Int64, size: int) -> _Prediction:
     frequencies = snps.frequencies[sites].clip(0.5 / (size + 1), 1 - 0.5 / (size + 1))
     dosages = np.repeat(2 * frequencies[:, None], snps.target.shape[1], axis=1).astype(np.float32)
     prediction = _Prediction(dosages, frequencies * (1 - frequencies), np.ones(len(sites)))
-    trusted = np.flatnonzero(~snps.is_ambiguous & _is_common(snps.frequencies))
+    trusted = np.flatnonzero(_can_predict(snps))
     count = min(_NEIGHBOURS, len(trusted) - 1, size // 4)
     common = np.flatnonzero(_is_common(frequencies))
     if count < 1 or not len(common):
@@ -208,8 +237,14 @@ def _predict(snps: SharedSnps, sites: Int64, size: int) -> _Prediction:
     residuals = alleles - (slopes @ around)[:, 0]
     fitted = np.sum(inverses * covariances, axis=(1, 2)) + 1  # This is the effective number of parameters.
     unexplained = residuals.var(axis=1) / (1 - fitted / size) ** 2 / prediction.variances[common]
+    if (is_missing := snps.target[used] < 0).any():
+        # A sample that has no call at a neighbour loses that part of its prediction.
+        lost = slopes.mT * is_missing[places]
+        lost_variances = np.sum(lost * (covariances @ lost), axis=1)
+        called = snps.target[sites[common]] >= 0
+        unexplained += np.mean(lost_variances, axis=1, where=called) / prediction.variances[common]
     prediction.unexplained[common] = unexplained.clip(0.03, 1)
-    centred = np.where(snps.target[used] < 0, np.float32(0), snps.target[used] - 2 * means)
+    centred = np.where(is_missing, np.float32(0), snps.target[used] - 2 * means)
     dosages[common] += (slopes @ centred[places])[:, 0]
     return prediction
 

@@ -24,7 +24,7 @@ from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.methods.impute.regrouping import RowQueue, take_together
 from csdtools.methods.impute.tracks import Track, plan_tracks
 from csdtools.methods.impute.windows import LIMITS, WindowLimits, WindowPanel
-from csdtools.qc.chips import chip_groups, typed_positions
+from csdtools.qc.chips import chip_groups, of_samples, typed_positions
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.study import Study
 
@@ -67,9 +67,7 @@ class _ChipGroup:
     def part_of(self, batch: Genotypes, positions: Int64) -> Genotypes:
         """Keep the group's samples, and every record at the positions where they have calls."""
         here = positions[slice(*np.searchsorted(positions, batch.sites.positions[[0, -1]] + [0, 1]))]
-        typed = batch[np.flatnonzero(np.isin(batch.sites.positions, here))]
-        calls = typed.calls.take(self.columns, axis=1)
-        return Genotypes(typed.sites, typed.filters, calls, typed.unphased.take(self.samples, axis=1))
+        return of_samples(batch[np.flatnonzero(np.isin(batch.sites.positions, here))], self.samples)
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class _TrackImputation[Encoded]:
 
     def run(self) -> Iterator[Encoded]:
         typed = self._typed_by_group()
-        for span in self.track.spans:
+        for span in self.track.stretches:
             queues = [
                 RowQueue(self._impute_group(group, span, positions), len(group.columns))
                 for group, positions in zip(self.groups, typed, strict=False)
@@ -153,17 +151,18 @@ class _TrackImputation[Encoded]:
         self.runtime.summary.counts["windows"] += 1
 
     def _pass_through(self, span: Span) -> Iterator[Encoded]:
-        """Yield the target's records where the panel has none."""
+        """Yield the target's records where the panel has none, unless they are other spellings of its sites."""
         for target in self.track.batches(span):
             haplotypes = Haplotypes.from_calls(np.empty((0, 2), np.int16), np.empty(0, np.int16))
             probabilities = RowProbabilities(np.zeros(1, np.int64), np.empty(0, np.uint32))
             nothing = ImputedSites(Sites.join([]), haplotypes, probabilities)
-            observed = self._harmonise(target, nothing.sites, span)
+            observed = self._harmonise(target, self.track.panel_sites_near(target.sites), span)
             yield from self._encoded(RecordAssembler(nothing, target, observed, self._ploidy(target)), span)
 
     def _harmonise(self, target: Genotypes, panel: Sites, written: Span) -> HarmonisedCalls:
         matches = self.track.match(target.sites, panel)
-        for fate, count in Counter(matches.fates[target.sites.between(*written)]).items():
+        fates = (fate for span in self.track.wanted(written) for fate in matches.fates[target.sites.between(*span)])
+        for fate, count in Counter(fates).items():
             self.runtime.summary.counts[f"target_sites_{fate}"] += count
         return HarmonisedCalls.translate(target, panel, matches)
 
@@ -176,6 +175,7 @@ class _TrackImputation[Encoded]:
             parts = self.track.by_contig(tile.records)
             return [self.encode(contig, records, tile.probabilities) for contig, records in parts], tile.counts
 
-        for encoded, counts in self.runtime.workers.map(encode_tile, assembler.tile_spans(span)):
+        tile_spans = [tile_span for wanted in self.track.wanted(span) for tile_span in assembler.tile_spans(wanted)]
+        for encoded, counts in self.runtime.workers.map(encode_tile, tile_spans):
             self.runtime.summary.counts.update(counts)
             yield from encoded

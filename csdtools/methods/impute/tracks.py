@@ -15,13 +15,14 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Int64, UInt8
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.haplotypes import Haplotypes
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.panel import MemoryPanel, PanelChunk, ReferencePanel, load_chunk
 from csdtools.data.records import ImputedRecords
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.data.spans import WHOLE_CONTIG, Span
+from csdtools.data.spans import WHOLE_CONTIG, Span, overlapping
 from csdtools.data.windows import Window
 from csdtools.methods.impute.windows import STRIDE, WindowLimits, plan_windows
-from csdtools.qc.matching import Matches
+from csdtools.qc.matching import MOST_PADDING, Matches
 from csdtools.qc.strand import StrandCalls
 from csdtools.qc.study import Study
 
@@ -47,9 +48,21 @@ class Track:
     def name(self) -> str:
         return self.contigs[0]
 
-    @property
+    @cached_property
     def spans(self) -> list[Span]:
         return self._study.scope.spans(self.name)
+
+    @property
+    def stretches(self) -> list[Span]:
+        """Spans whose flanks overlap are imputed as one stretch, so that they share their windows."""
+        if len(self.spans) == 1 or not self.chunks:
+            return [Span(self.spans[0].first, self.spans[-1].last)]
+        together = (overlapping(self.spans, reach) for reach in self._study.reaches(self.name))
+        return [Span(spans[0].first, spans[-1].last) for spans in together]
+
+    def wanted(self, part: Span) -> list[Span]:
+        """List the pieces of a part of a stretch that were asked for."""
+        return [span.within(part) for span in overlapping(self.spans, part)]
 
     @property
     def positions(self) -> Int64:
@@ -85,6 +98,12 @@ class Track:
     def batches(self, span: Span) -> Iterator[Genotypes]:
         return self._study.target.batches(self.name, span)
 
+    def panel_sites_near(self, target: Sites) -> Sites:
+        """Return all the panel's sites that these records might match, and perhaps more."""
+        first, last = target.positions[[0, -1]].tolist()
+        chunks = overlapping(self.chunks, Span(first - MOST_PADDING, last + MOST_PADDING))
+        return Sites.join([self.panel.sites(chunk) for chunk in chunks])
+
     def match(self, target: Sites, panel: Sites) -> Matches:
         return self._reference.match(self.name, target, panel)
 
@@ -115,6 +134,12 @@ class JoinedScaffolds(Track):
             ],
             len(study.target.samples),
         )
+        paralogs = IntervalSet.union(
+            IntervalSet(bases.within(0, STRIDE).edges + shift)
+            for contig, shift in self._shifts.items()
+            if (bases := study.target.paralogs.get(contig))
+        )
+        self._target = replace(self._target, paralogs=paralogs)
         self._panel = self._join_panel(workers)
         strands = [
             calls._replace(positions=calls.positions + shift)
@@ -133,7 +158,7 @@ class JoinedScaffolds(Track):
         panel.add(self.name, Sites.join(sites), Haplotypes.join([haplotypes for _, haplotypes in loaded]))
         return panel
 
-    @property
+    @cached_property
     def spans(self) -> list[Span]:
         return [Span(0, STRIDE * len(self.contigs) - 1)]
 

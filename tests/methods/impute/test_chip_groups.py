@@ -9,6 +9,7 @@ import pytest
 from csdtools.base.choices import OutputType
 from csdtools.base.runtime import Runtime
 from csdtools.data.haplotypes import MISSING
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.regions import Regions
 from csdtools.data.scope import Scope
 from csdtools.data.sites import Genotypes, Sites
@@ -18,17 +19,12 @@ from csdtools.io.vcf.writer import VcfOptions
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
 from csdtools.pipelines.impute import ImputeJob, impute_files
 from csdtools.pipelines.inputs import StudyFiles
+from csdtools.qc import study
 from csdtools.qc.study import Study
 from tests.vcf_text import Vcf
 
 # The genomes then need a window for each chunk, and the arrays need fewer.
 SMALL_WINDOWS = WindowLimits(markers=200, flanks=Flanks(0.1, (20, 60)))
-
-
-@pytest.fixture
-def genomes(truth):
-    """The strands of A/T and C/G SNPs are judged from the whole file, so they are left out."""
-    return truth.with_rows([row for row in truth.rows if {row.ref, row.alt} not in ({"A", "T"}, {"C", "G"})])
 
 
 def imputed(target, panel, folder, limits=LIMITS, fields=("GT", "DS")):
@@ -53,26 +49,50 @@ def only(vcf, samples):
 
 @pytest.mark.parametrize(
     ("chips", "limits"),
-    [([0, 1] * 10, LIMITS), ([0] * 9 + [2] + [0, 1] * 5, SMALL_WINDOWS)],
-    ids=["two chips", "two chips and a genome"],
+    [([0, 1] * 10, LIMITS), ([0] * 9 + [2] + [0, 1] * 5, SMALL_WINDOWS), ([0] * 19 + [2], LIMITS)],
+    ids=["two chips", "two chips and a genome", "a chip and a genome"],
 )
-def test_each_group_gets_the_dosages_of_its_own_file(tmp_path, panel, genomes, chips, limits):
-    sites = np.arange(len(genomes.rows))
+def test_each_group_gets_the_dosages_of_its_own_file(tmp_path, panel, truth, chips, limits):
+    sites = np.arange(len(truth.rows))
     called = np.column_stack([sites % 8 == 0, (sites % 10 == 3) | (sites % 64 == 0), sites >= 0])[:, chips]
     called &= np.random.default_rng(1).random(called.shape) > 0.03
-    merged, summary = imputed(typed_at(genomes, called), panel, tmp_path, limits)
+    merged, summary = imputed(typed_at(truth, called), panel, tmp_path, limits)
     assert summary.counts["groups_of_samples_typed_alike"] == len(set(chips))
     for chip in set(chips):
         samples = np.flatnonzero(np.array(chips) == chip)
-        alone, _ = imputed(typed_at(only(genomes, samples), called[:, samples]), panel, tmp_path, limits)
+        alone, _ = imputed(typed_at(only(truth, samples), called[:, samples]), panel, tmp_path, limits)
         assert [row.cells for row in only(merged, samples).rows] == [row.cells for row in alone.rows]
 
 
-def test_sites_with_no_calls_are_not_markers(tmp_path, panel, genomes):
-    array = genomes.with_rows(genomes.rows[::8])
-    padded = [row if site % 8 == 0 else replace(row, cells=["./."] * 20) for site, row in enumerate(genomes.rows)]
-    results = [imputed(target, panel, tmp_path)[0] for target in (array, genomes.with_rows(padded))]
+def test_sites_with_no_calls_are_not_markers(tmp_path, panel, truth):
+    array = truth.with_rows(truth.rows[::8])
+    padded = [row if site % 8 == 0 else replace(row, cells=["./."] * 20) for site, row in enumerate(truth.rows)]
+    results = [imputed(target, panel, tmp_path)[0] for target in (array, truth.with_rows(padded))]
     assert [row.cells for row in results[0].rows] == [row.cells for row in results[1].rows]
+
+
+@pytest.mark.parametrize("missing", [0, 0.5, 0.85])
+def test_calls_that_are_missing_cause_no_flips(tmp_path, panel, truth, missing):
+    called = np.random.default_rng(1).random((len(truth.rows), 20)) >= missing
+    if not missing:
+        called[np.arange(len(called)) % 8 > 0, :19] = False
+    assert not imputed(typed_at(truth, called), panel, tmp_path)[1].counts["strand_ambiguous_sites_flipped"]
+
+
+def test_every_group_is_imputed_without_the_paralogs(tmp_path, panel, truth, monkeypatch):
+    def mark_paralogs(store):
+        store.paralogs = {"chr1": IntervalSet(np.array([400_000, 500_000]))}
+        return 0
+
+    sites = np.arange(len(truth.rows))
+    merged = typed_at(truth, np.column_stack([sites % 8 == 0, sites % 10 == 3] * 10))
+    failing = merged.with_rows(
+        [replace(row, filter="bad") if 400_000 <= row.pos < 500_000 else row for row in merged.rows]
+    )
+    expected, _ = imputed(failing, panel, tmp_path)
+    monkeypatch.setattr(study, "mark_paralogs", mark_paralogs)
+    result, _ = imputed(merged, panel, tmp_path)
+    assert [row.cells for row in result.rows] == [row.cells for row in expected.rows]
 
 
 def test_a_region_has_the_flanks_of_its_sparsest_group():
