@@ -27,6 +27,7 @@ def run(
     ] = 300,
     output: options.Output = Path("-"),
     regions: options.RegionsOption = None,
+    regions_file: options.RegionsFile = None,
     execution: groups.RunOptions,
 ) -> None:
     """Cut a genome into overlapping regions, for jobs that csd-ligate then joins.
@@ -46,4 +47,4 @@ def run(
     core = MinimumSize(centimorgans, markers)
     overlap = MinimumSize(overlap_centimorgans, overlap_markers)
     with execution.start() as runtime:
-        cut_file(groups.Selection(regions).of(target, maps, reference), output, core, overlap, runtime)
+        cut_file(groups.Selection(regions, regions_file).of(target, maps, reference), output, core, overlap, runtime)

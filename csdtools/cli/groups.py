@@ -18,7 +18,7 @@ from csdtools.base.choices import DataKind, IndexFormat, MapFormat, OutputType
 from csdtools.base.errors import UsageError
 from csdtools.base.runtime import Runtime
 from csdtools.cli.command import READ, WRITTEN, Invocation
-from csdtools.cli.options import Output, RegionsOption, Version, check_range
+from csdtools.cli.options import Output, RegionsFile, RegionsOption, Version, check_range
 from csdtools.io.outputs import all_or_none
 
 if TYPE_CHECKING:
@@ -106,15 +106,7 @@ class Sexes:
 @dataclass(frozen=True)
 class Selection:
     regions: RegionsOption = None
-    regions_file: Annotated[
-        Path | None,
-        Option(
-            "--regions-file",
-            "-R",
-            metavar="FILE",
-            help="Only sites that start in the regions of this file: a .bed, or rows of chromosome and position.",
-        ),
-    ] = None
+    regions_file: RegionsFile = None
     samples: Annotated[
         str | None,
         Option(

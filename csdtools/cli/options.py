@@ -57,6 +57,15 @@ Ancestral = Annotated[bool, Option("--ancestral", help="Take the ancestral allel
 Step = Annotated[
     int, Option("--step", metavar="BP", min=100, max=2**31, help="Report at the positions that are multiples of this.")
 ]
+RegionsFile = Annotated[
+    Path | None,
+    Option(
+        "--regions-file",
+        "-R",
+        metavar="FILE",
+        help="Only sites that start in the regions of this file: a .bed, or rows of chromosome and position.",
+    ),
+]
 RegionsOption = Annotated[
     str | None,
     Option(

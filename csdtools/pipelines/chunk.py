@@ -85,7 +85,7 @@ def cut_file(study: StudyFiles, output: Path, core: MinimumSize, overlap: Minimu
         if not (spans := inputs.scope.spans(contig)):
             continue
         if len(spans) > 1:
-            raise InputError(f"--regions has {len(spans)} parts of {contig}, which could not be joined; give one")
+            raise InputError(f"the regions have {len(spans)} parts of {contig}, which could not be joined; give one")
         files, genetic_map = finder.find(contig, inputs.scope.names)
         parts = [batch.sites.positions[batch.sites.between(*spans[0])].copy() for _, batch in batches]
         positions = np.unique(np.concatenate(parts))

@@ -22,8 +22,6 @@ from csdtools.methods.compare.scores import ScoreSums
 from csdtools.pipelines.inputs import StudyFiles, load_pedigree
 from csdtools.qc.study import store_genotypes
 
-_FIELDS = [("FORMAT/" if name in {"ds", "pp"} else "INFO/") + name.upper() for name in RecordFields._fields]
-
 
 def compare_files(
     files: StudyFiles, runtime: Runtime, *, truth: Path | None, pedigree: Path | None, output: Path, plot: Path | None
@@ -81,7 +79,7 @@ def _score(result: VariantFile, comparison: Comparison, regions: Regions, runtim
     true_names = ContigNames(comparison.truth.contigs if comparison.truth else ())
     compared = 0
     last_contig = None
-    for contig, batch, notes in result.with_notes(_FIELDS, runtime.workers.count):
+    for contig, batch, notes in result.with_notes(_fields_to_read(result), runtime.workers.count):
         names.add(contig)
         if contig != last_contig:
             sums.switches.restart()
@@ -101,6 +99,12 @@ def _score(result: VariantFile, comparison: Comparison, regions: Regions, runtim
         )
     runtime.summary.counts["variants_compared"] = compared
     return list(sums.scores())
+
+
+def _fields_to_read(result: VariantFile) -> list[str]:
+    """The confidence of the phase is named PPH in files where PP means something else."""
+    formats = {"ds": "FORMAT/DS", "pp": "FORMAT/PPH" if "PPH" in result.header().lines("FORMAT") else "FORMAT/PP"}
+    return [formats.get(name, f"INFO/{name.upper()}") for name in RecordFields._fields]
 
 
 def _number(value: float) -> str:

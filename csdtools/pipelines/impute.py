@@ -10,21 +10,19 @@ import numpy as np
 
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import UInt8
-from csdtools.data.panel import PanelContig
 from csdtools.data.quality import ImputationQuality
 from csdtools.data.records import ImputedRecords
 from csdtools.io.tables import imputed_sites
 from csdtools.io.tables.table import open_table
 from csdtools.io.vcf.imputed import ImputedWriter
-from csdtools.io.vcf.reader import Header
 from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.impute.statistics import quality_of, reach_r2
 from csdtools.methods.impute.study import impute_study
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
+from csdtools.pipelines.contig_lengths import contig_lengths
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
 from csdtools.pipelines.qc import ReportFiles, ReportOutputs, survey_into_tables, write_page
 from csdtools.qc.reference_blocks import expand_reference_blocks
-from csdtools.qc.study import Study
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,8 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     study = inputs.read()
     header = inputs.source.header()
     assert study.panel
-    writer.write_header(header, study.panel.panel, _contig_lengths(study, header), study.target.samples)
+    lengths = contig_lengths(study, header, with_panel_sites=True)
+    writer.write_header(header, study.panel.panel, lengths, study.target.samples)
     expand_reference_blocks(study, runtime.summary.counts)
     survey = survey_into_tables(study, report, runtime, None) if report else None
     phase_if_needed(study, runtime)
@@ -80,15 +79,3 @@ def _encode(job: ImputeJob, writer: ImputedWriter, contig: str, records: Imputed
     pieces = writer.encode(contig, records[np.flatnonzero(written)], table) if written.any() else []
     lines = imputed_sites.site_lines(contig, records, quality, written) if job.sites else ""
     return _EncodedRun(pieces, quality, lines, int(np.sum(~written)))
-
-
-def _contig_lengths(study: Study, header: Header) -> dict[str, int | None]:
-    """Take the target's length, or else the panel's. A length that the records outrun would spoil the index."""
-    assert study.panel
-    lengths = {}
-    for name, in_target in study.target.contigs.items():
-        contig = study.panel.contigs.get(name, PanelContig(None, []))
-        last = max([in_target.positions[-1], *(chunk.last for chunk in contig.chunks)])
-        declared = header.contig_length(name), contig.length
-        lengths[name] = next((length for length in declared if length and length >= last), None)
-    return lengths

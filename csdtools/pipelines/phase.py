@@ -18,6 +18,7 @@ from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.phase.known_phase import Scaffold
 from csdtools.methods.phase.phaser import PhaseOptions, Phaser
 from csdtools.methods.phase.results import PhasedBatch
+from csdtools.pipelines.contig_lengths import contig_lengths
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map
 from csdtools.qc.study import store_genotypes
 
@@ -44,7 +45,8 @@ def phase_files(job: PhaseJob, runtime: Runtime) -> None:
     study = inputs.read()
     scaffold = Scaffold(store_genotypes(scaffold_file, runtime), study) if scaffold_file else None
     filling = not job.options.keep_missing and _has_missing_alleles(study.target)
-    writer = PhasedWriter(file, inputs.source, job.confidence, filling, anew=job.options.ignore_phase)
+    lengths = contig_lengths(study, inputs.source.header(), with_panel_sites=False)
+    writer = PhasedWriter(file, inputs.source, lengths, job.confidence, filling, anew=job.options.ignore_phase)
 
     def encode(batch: PhasedBatch) -> tuple[bytes, dict[str, int]]:
         calls = batch.calls if batch.window else None

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csdtools.data.arrays import Bool, Int16, Int64
 from csdtools.data.haplotypes import ABSENT, MISSING
@@ -106,12 +107,15 @@ def _renumber(calls: Int16, translation: tuple[int, ...]) -> Int16:
 
 
 def _pool(probes: list[Int16], target: Genotypes, links: list[SiteLink]) -> tuple[Int16, Bool, int]:
-    """Pool the calls of the linked records. Return them, which are unphased, and the number that conflict.
+    return pool_probes(np.array(probes), target.unphased[[link.target_site for link in links]])
+
+
+def pool_probes[Allele: np.signedinteger](probes: NDArray[Allele], unphased: Bool) -> tuple[NDArray[Allele], Bool, int]:
+    """Pool the calls of records of one variant. Return them, which are unphased, and the number that conflict.
 
     A sample takes its fullest call. Records that differ only in phase do not conflict.
     """
-    pairs = np.reshape(probes, (len(links), -1, 2))
-    unphased = target.unphased[[link.target_site for link in links]]
+    pairs = probes.reshape(len(probes), -1, 2)
     best = np.argmax(2 * np.count_nonzero(pairs >= 0, axis=2) + ~unphased, axis=0)
     samples = np.arange(len(best))
     chosen = pairs[best, samples]

@@ -1,12 +1,14 @@
 """Calls recoded by position: the target and the panel at the same loci, with REF as 0 and any other allele as 1.
 
 A locus is a position. Records that share one are taken together, so joined and split sites give the same result.
+Repeated probes of one variant are pooled first, as they are for imputation.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from csdtools.data.panel import load_chunk
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.store import GenotypeStore
-from csdtools.qc.matching import Matches, variants_of
+from csdtools.qc.harmonise import pool_probes
+from csdtools.qc.matching import Matches, SiteLink, variants_of
 from csdtools.qc.overlap import MatchedPanel
 from csdtools.qc.spelling import has_no_alt
 
@@ -41,6 +44,14 @@ class _Codes:
         for site in (site for site, label in enumerate(sites.labels) if b"*" in label):
             # Under a deletion that began earlier there is no base.
             self.table[self.first[site] + np.flatnonzero(np.array(sites.alleles(site)) == b"*")] = MISSING
+
+
+class _Probe(NamedTuple):
+    """A record of the target that shares its locus with others."""
+
+    variants: frozenset[tuple[bytes, bytes]]
+    alleles: Int8  # [haplotype]
+    unphased: Bool  # [sample]
 
 
 class LocusReader:
@@ -69,18 +80,47 @@ class LocusReader:
         theirs = Sites.join([sites[sites.between(*span)] for sites, _ in parts])
         their_codes = _Codes(theirs, self._is_whole)
         shared = np.zeros(len(theirs), bool)
+        ours = self._target.sites(self._contig, span)
+        codes = _Codes(ours, self._is_whole or not self._panel)
+        is_used = np.ones(len(ours), bool)
+        loci = ours.positions.copy()
+        links = defaultdict[int, list[SiteLink]](list)
+        if self._panel:
+            matches = self._panel.match(self._contig, ours, theirs)
+            self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(ours))
+            is_used = self._translate(matches, codes, their_codes, shared) | self._is_whole
+            for link in matches.links:
+                links[link.target_site].append(link)
+            # A record that is spelt in another way belongs to the panel's position.
+            loci[list(links)] = theirs.positions[[first.panel_site for first, *_ in links.values()]]
+            positions = np.union1d(positions, loci[np.isin(ours.positions, positions)])
+        is_used &= np.isin(loci, positions)
+        rows = np.searchsorted(positions, loci)
+        is_crowded = np.bincount(rows[is_used], minlength=len(positions) + 1)[rows] > 1
         target = np.zeros((len(positions), 2 * len(self._target.samples)), np.int8)
-        earlier: set[tuple[int, tuple[bytes, bytes]]] = set()
+        probes = defaultdict[int, list[_Probe]](list)
+        done = 0
         for batch in self._target.batches(self._contig, span):
-            codes = _Codes(batch.sites, self._is_whole or not self._panel)
-            used = _unrepeated(batch.sites, ~batch.failed(), earlier)
-            if self._panel:
-                matches = self._panel.match(self._contig, batch.sites, theirs)
-                self._counts.update(f"target_sites_{fate}" for fate in matches.telling_fates(batch.sites))
-                used &= self._translate(matches, codes, their_codes, shared) | self._is_whole
-            self._add_target(batch, codes, used, unphased, positions, target)
+            self._note_blocks(batch)
+            records = np.flatnonzero(is_used[done : done + len(batch.sites)] & ~batch.failed())
+            sites = done + records
+            alleles, loose = self._recoded(batch, records, codes.first[sites], codes.table, unphased)
+            target[rows[sites]] = alleles
+            for record in np.flatnonzero(is_crowded[sites]).tolist():
+                site = int(sites[record])
+                variants = {
+                    variants_of(theirs, link.panel_site)[alt - 1] for link in links[site] for alt in link.alts_seen
+                }
+                if not variants or (self._is_whole and ours.num_alleles[site] > 2):
+                    variants.update(variants_of(ours, site))
+                probes[int(rows[site])].append(
+                    _Probe(frozenset(variants), alleles[record].copy(), loose[record].copy())
+                )
+            done += len(batch.sites)
             self._votes += np.count_nonzero(batch.calls >= 0, axis=0)
             self._votes[1::2] -= np.count_nonzero(ploidy_shown(batch.calls) == 1, axis=0)
+        for row, at_locus in probes.items():
+            target[row] = self._pooled(at_locus)
         for start, end, uncalled in self._blocks:
             within = target[slice(*np.searchsorted(positions, [start, end]))]
             within[(within == 0) & uncalled] = MISSING
@@ -95,8 +135,8 @@ class LocusReader:
             target = target[kept]
         chosen = np.isin(theirs.positions, positions) & (shared | self._is_whole)
         panel = np.zeros((len(positions), 2 * len(self._panel.panel.samples)), np.int8)
-        for loci, alleles in self._panel_alleles(parts, span, their_codes, chosen):
-            _combine(panel, np.searchsorted(positions, loci), alleles, None)
+        for panel_loci, alleles in self._panel_alleles(parts, span, their_codes, chosen):
+            _combine(panel, np.searchsorted(positions, panel_loci), alleles)
         if parts:
             panel[:, ~np.any([store.present for _, store in parts], axis=0)] = MISSING
         return LocusBlock(positions, panel, target, exists)
@@ -120,30 +160,52 @@ class LocusReader:
             shared[panel_site] = True
         return linked
 
-    def _add_target(
-        self, batch: Genotypes, codes: _Codes, used: Bool, unphased: Bool, positions: Int64, target: Int8
-    ) -> None:
+    def _note_blocks(self, batch: Genotypes) -> None:
         sites = batch.sites
         if self._is_whole:
             for site in np.flatnonzero(sites.spans > 1).tolist():
                 if has_no_alt(sites.labels[site]) and (uncalled := batch.calls[site] < 0).any():
                     self._blocks.append((sites.positions[site], sites.positions[site] + sites.spans[site], uncalled))
-        rows = np.searchsorted(positions, sites.positions)
-        records = np.flatnonzero(used & (np.searchsorted(positions, sites.positions, side="right") > rows))
+
+    def _recoded(
+        self, batch: Genotypes, records: Int64, first: Int64, table: Int8, unphased: Bool
+    ) -> tuple[Int8, Bool]:
+        """Return the codes of some records' calls, and which are in no order. Their entries begin at `first`."""
         calls = batch.calls[records]
         alleles = np.clip(calls, MISSING, 1).astype(np.int8)
-        first = codes.first[records]
-        counts = sites.num_alleles[records]
-        is_plain = (codes.table[first] == 0) & (codes.table[first + counts - 1] == (counts > 1)) & (counts <= 2)
+        counts = batch.sites.num_alleles[records]
+        is_plain = (table[first] == 0) & (table[first + counts - 1] == (counts > 1)) & (counts <= 2)
         alleles[~is_plain] = np.where(
-            calls[~is_plain] < 0, MISSING, codes.table[first[~is_plain, None] + calls[~is_plain].clip(0)]
+            calls[~is_plain] < 0, MISSING, table[first[~is_plain, None] + calls[~is_plain].clip(0)]
         )
         loose = batch.unphased[records]
         if loose.any():
             halves = loose & ~batch.unphased_heterozygotes()[records] & ~unphased
             self._counts["half_calls_dropped"] += int(np.count_nonzero(halves))
             alleles[np.repeat(halves, 2, axis=1)] = MISSING
-        _combine(target, rows[records], alleles, loose | unphased)
+        return alleles, loose | unphased
+
+    def _pooled(self, probes: list[_Probe]) -> Int8:
+        """Pool the probes of each variant at a locus, and then take the variants together."""
+        by_variants = defaultdict[frozenset[tuple[bytes, bytes]], list[_Probe]](list)
+        for probe in probes:
+            by_variants[probe.variants].append(probe)
+        known = np.zeros_like(probes[0].alleles)
+        earlier: set[tuple[bytes, bytes]] = set()
+        for variants, repeats in by_variants.items():
+            if variants and variants <= earlier:
+                continue
+            earlier |= variants
+            _, more, unphased = repeats[0]
+            if len(repeats) > 1:
+                _, alleles, loose = map(np.array, zip(*repeats, strict=True))
+                more, unphased, conflicts = pool_probes(alleles, loose)
+                self._counts["calls_in_conflict_between_probes"] += conflicts
+            # Two ALTs of one site must be on different haplotypes.
+            turned = unphased & ((known > 0) & (more > 0)).reshape(-1, 2).any(axis=1)
+            more.reshape(-1, 2)[turned] = more.reshape(-1, 2)[turned, ::-1]
+            _overlay(known, more)
+        return known
 
     def _panel_alleles(
         self, parts: list[tuple[Sites, Haplotypes]], span: Span, codes: _Codes, chosen: Bool
@@ -161,29 +223,18 @@ class LocusReader:
             done += len(wanted)
 
 
-def _unrepeated(sites: Sites, passed: Bool, earlier: set[tuple[int, tuple[bytes, bytes]]]) -> Bool:
-    """Find the records that `passed` and have a variant which is not among the `earlier`. Add theirs to those."""
-    alone = np.diff(sites.positions, prepend=sites.positions[0], append=sites.positions[-1]) > 0
-    fresh = passed.copy()
-    for site in np.flatnonzero(passed & ~(alone[:-1] & alone[1:])).tolist():
-        variants = {(int(sites.positions[site]), variant) for variant in variants_of(sites, site)}
-        fresh[site] = not variants or not variants <= earlier
-        earlier |= variants
-    return fresh
-
-
-def _combine(table: Int8, rows: Int64, alleles: Int8, unphased: Bool | None) -> None:
-    """Add records to their loci, which ascend. An ALT prevails over a missing call, and that over REF."""
+def _combine(table: Int8, rows: Int64, alleles: Int8) -> None:
+    """Add records to their loci, which ascend."""
     crowded = np.diff(rows, prepend=-1) == 0
-    crowded[:1] = table[rows[:1]].any()  # An earlier batch may have ended at this locus.
+    crowded[:1] = table[rows[:1]].any()  # An earlier chunk may have ended at this locus.
     if not crowded.any():
         table[rows] = alleles
         return
     table[rows[~crowded]] = alleles[~crowded]
     for record in np.flatnonzero(crowded).tolist():
-        known = table[rows[record]]
-        more = alleles[record].copy()
-        if unphased is not None:  # Two ALTs of one site must be on different haplotypes.
-            turned = unphased[record] & ((known > 0) & (more > 0)).reshape(-1, 2).any(axis=1)
-            more.reshape(-1, 2)[turned] = more.reshape(-1, 2)[turned, ::-1]
-        np.copyto(known, more, where=(more > 0) | (known == 0))
+        _overlay(table[rows[record]], alleles[record])
+
+
+def _overlay(known: Int8, more: Int8) -> None:
+    """Add the calls of another variant. An ALT prevails over a missing call, and that over REF."""
+    np.copyto(known, more, where=(more > 0) | (known == 0))

@@ -145,7 +145,7 @@ class StrandEvidence:
         size = min(self.panel_haplotypes, _PANEL_HAPLOTYPES)
         for samples in group_by_calls(called):
             typed = np.flatnonzero(called[:, samples].any(axis=1))
-            of_group = SharedSnps(*(column[typed] for column in snps._replace(target=snps.target[:, samples])))
+            of_group = SharedSnps._make(column[typed] for column in snps._replace(target=snps.target[:, samples]))
             drift = _drift(of_group) + 1 / size
             chosen = np.flatnonzero(is_tested[typed])
             for start in range(0, len(chosen), _SITES_AT_ONCE):

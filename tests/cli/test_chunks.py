@@ -41,6 +41,13 @@ def regions(runner, target, *options):
     return [row["region"] for row in csv.DictReader((runner.folder / "c.tsv").read_text().splitlines(), delimiter="\t")]
 
 
+def test_a_file_of_regions_serves_as_a_list(runner, target):
+    (runner.folder / "part.bed").write_text("chr1\t100000\t800000\n")
+    assert regions(runner, target, "-R", runner.folder / "part.bed") == regions(
+        runner, target, "-r", "chr1:100001-800000"
+    )
+
+
 def test_regions_cover_each_contig_or_the_part_that_is_asked_for(runner, target):
     both = target.with_rows(target.rows + target.on("HLA:1").rows[:5])
     *first, other = regions(runner, both)

@@ -84,8 +84,9 @@ def test_an_imputed_file_however_the_truth_is_written(runner, clean, truth, pane
         assert again[name] == pytest.approx(found[name], abs=1e-4, nan_ok=True), name
 
 
-def test_a_phased_file_and_its_confidence(runner, reference):
-    part = replace(reference, rows=reference.rows[:1200])
+@pytest.mark.parametrize("version", ["4.2", "4.4"], ids=["PP", "PPH"])
+def test_a_phased_file_and_its_confidence(runner, reference, version):
+    part = replace(reference, rows=reference.rows[:1200], header=[f"##fileformat=VCFv{version}", *reference.header[1:]])
     result = runner.phase(part.unphased(), "--confidence", "--passes", 4)
     found, (wrong, _) = scores(runner, result, part), switches(result.haplotypes(), part.haplotypes())
     assert found["switch_error_rate", "all"][:2] == pytest.approx((len(wrong), wrong.mean()), rel=1e-5)

@@ -64,6 +64,34 @@ def test_haplotype_dosages_follow_their_alleles(runner, study, name, output):
 
 
 @KINDS
+@pytest.mark.parametrize("samples", [20, 19])
+def test_distrusted_calls_that_stay_are_counted_and_keep_their_marks(runner, study, name, output, samples):
+    declare(study, "AN", 1, "Integer", "INFO")
+    declare(study, "DP", 1, "Integer")
+    declare(study, "FILLED", 1, "Integer")
+    for row in study.rows:
+        row.format = "GT:DP:FILLED"
+        row.cells = [f"{cell}:9:0" for cell in row.cells]
+    study.rows[3].cells[:2] = "0/0:0:0", "0|0:0:3"
+    study.rows[3].info = "AN=40"
+    chosen = ",".join(study.samples[:samples])
+    result = runner.phase(study, "--keep-missing", "-s", chosen, name=name, output=output)
+    assert result.counts["calls_without_reads_set_missing"] == 1
+    assert result.rows[3].info == f"AN={2 * samples}"
+    assert [cell.replace("|", "/") for cell in result.rows[3].cells[:2]] == ["0/0:0:0", "0/0:0:3"]
+
+
+@KINDS
+@pytest.mark.parametrize(("length", "written"), [(1000, ""), (10**7, ",length=10000000")])
+def test_a_length_that_the_records_outrun_is_removed(runner, study, name, output, length, written):
+    study.header = [line for line in study.header if not line.startswith("##contig")]
+    study.header.append(f"##contig=<ID=chr1,length={length}>")
+    result = runner.phase(study, name=name, output=output)
+    assert [line for line in result.header if line.startswith("##contig")] == [f"##contig=<ID=chr1{written}>"]
+    assert len(result.rows) == len(study.rows)
+
+
+@KINDS
 def test_filled_alleles_are_marked_however_often_they_are_phased(runner, study, name, output):
     assert "FILLED" not in runner.phase(study, name=name, output=output).text()
     halves = [row for row in study.rows[10:] if row.cells[1] == "0/1"]

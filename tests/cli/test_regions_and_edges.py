@@ -14,6 +14,14 @@ def test_regions_that_lie_close_share_a_window(runner, tmp_path, target, clean):
     assert result.counts["target_sites_matched"] == sum(len(target.between(*span)) for span in spans)
 
 
+def test_many_regions_are_phased_as_the_whole_is(runner, tmp_path, target):
+    spans = [(start + 1, start + 5000) for start in range(0, 1_000_000, 20_000)]
+    (tmp_path / "parts.tsv").write_text("".join(f"chr1\t{first}\t{last}\n" for first, last in spans))
+    whole = runner.phase(target.unphased())
+    result = runner.phase(target.unphased(), "-R", tmp_path / "parts.tsv")
+    assert result.rows == [row for span in spans for row in whole.between(*span)]
+
+
 def test_a_padded_record_before_the_panel_is_written_once(tmp_path, target, reference):
     first, *others = target.rows
     panel = reference.with_rows([row for row in reference.rows if row.pos >= first.pos])

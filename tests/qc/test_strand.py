@@ -62,6 +62,16 @@ def test_one_sample_has_its_flips_found_or_set_aside(populations):
     assert len(flips - found - doubtful) <= 2
 
 
+def test_flips_are_found_where_two_chips_were_merged(populations):
+    haplotypes, positions = populations
+    flips = (positions % 5 == 0) & (np.random.default_rng(1).random(len(positions)) < 0.3)
+    is_typed = np.arange(len(positions))[:, None] % 2 == np.arange(100) // 50
+    target = with_palindromes(np.where(is_typed, haplotypes[:, 200:300] ^ flips[:, None], -1), positions)
+    with running(1, 1) as runtime:
+        (calls,) = study_of(target, runtime, with_palindromes(haplotypes[:, :200], positions)).panel.strands.values()
+    assert set(calls.flipped) == set(positions[flips])
+
+
 def test_a_few_miscoded_probes_do_not_hide_the_flips(populations):
     haplotypes, positions = populations
     miscoded = np.flatnonzero((positions % 5 > 0) & (np.abs(haplotypes[:, :200].mean(axis=1) - 0.5) < 0.3))[::200]

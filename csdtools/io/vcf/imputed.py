@@ -12,8 +12,8 @@ from csdtools.base.threads import per_thread
 from csdtools.data.arrays import Float32, UInt8
 from csdtools.data.panel import ReferencePanel
 from csdtools.data.records import ImputedRecords
-from csdtools.io.vcf.reader import MAX_ALLELES, Header, HeaderLine, as_bytes
-from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text
+from csdtools.io.vcf.reader import MAX_ALLELES, Header, as_bytes
+from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text, with_length
 
 _PIECE = 8 * 0xFF00 - 2**14  # So many bytes are encoded and then compressed while they are still in cache.
 INFO_FIELDS = {
@@ -45,13 +45,6 @@ def format_fields(names: Sequence[str]) -> list[str]:
     if unknown := [name for name in names if name not in FORMAT_FIELDS]:
         raise UsageError(f"--fields has {unknown[0]!r}; choose among {', '.join(FORMAT_FIELDS)}")
     return [name for name in FORMAT_FIELDS if name == "GT" or name in names]
-
-
-def _with_length(contig: HeaderLine, length: int | None) -> str:
-    fields = [f"{name}={value}" for name, value in contig.fields.items() if name not in ("length", "IDX")]
-    if length:
-        fields.append(f"length={length}")
-    return f"##contig=<{','.join(fields)}>"
 
 
 def _valid_fields(info: bytes) -> bytes:
@@ -89,7 +82,7 @@ class ImputedWriter:
         info = INFO_FIELDS | _KEPT_INFO if has_kept_info else INFO_FIELDS
         for name, line in target.definitions["contig"].items():
             length = contig_lengths.get(name, target.contig_length(name))
-            lines.append(line.text if length == target.contig_length(name) else _with_length(line, length))
+            lines.append(line.text if length == target.contig_length(name) else with_length(line.text, length))
         for kind, fields in ("INFO", info), ("FORMAT", {name: FORMAT_FIELDS[name] for name in self._fields}):
             lines += [definition(kind, name, *details) for name, details in fields.items()]
         site_header = as_bytes("\n".join([*lines, *self._file.provenance, COLUMNS]))

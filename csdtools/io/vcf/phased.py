@@ -1,7 +1,7 @@
 """Write the target's own records with new genotypes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.sites import Genotypes
 from csdtools.io.vcf import counts
 from csdtools.io.vcf.reader import Header, HeaderLine, VariantFile, as_text
-from csdtools.io.vcf.writer import VcfFile, definition, header_text
+from csdtools.io.vcf.writer import VcfFile, definition, header_text, with_length
 
 _CONFIDENCE_MEANING = "Probability that the phase to the last heterozygote, singletons aside, is right"
 _FILLED_MEANING = "Alleles that were missing and were filled by phasing: 0 none, 1 the first, 2 the second, 3 both"
@@ -22,14 +22,28 @@ _BCF_INTEGERS = range(-(2**31) + 8, 2**31)
 
 
 class PhasedWriter:
-    def __init__(self, file: VcfFile, source: VariantFile, with_confidence: bool, filling: bool, anew: bool) -> None:
+    def __init__(
+        self,
+        file: VcfFile,
+        source: VariantFile,
+        contig_lengths: Mapping[str, int | None],
+        with_confidence: bool,
+        filling: bool,
+        anew: bool,
+    ) -> None:
         """The source must have been read to its end, so that its header declares all that its records use.
 
-        If it is phased `anew`, any confidence that it already has is replaced too.
+        If it is phased `anew`, any confidence that it already has is replaced too. `contig_lengths` take the
+        place of any that the source declares.
         """
         self.file = file
         self._source = source
         self._header = source.header()
+        self._new_lengths = {
+            self._header.definitions["contig"][contig].text: length
+            for contig, length in contig_lengths.items()
+            if self._header.contig_length(contig) not in (None, length)
+        }
         formats = self._header.definitions["FORMAT"]
         name = _confidence_name(self._header)
         has_confidence = _is_single(formats.get(name), "Float")
@@ -59,7 +73,11 @@ class PhasedWriter:
 
     def _header_text(self, numbered: bool) -> bytes:
         replaced = tuple(f"##FORMAT=<ID={name}," for name in self._definitions)
-        lines = [line for line in self._source.header_lines(numbered) if not line.startswith(replaced)]
+        lines = [
+            with_length(line, self._new_lengths[plain]) if plain in self._new_lengths else line
+            for plain, line in zip(self._source.header_lines(False), self._source.header_lines(numbered), strict=True)
+            if not line.startswith(replaced)
+        ]
         if self._fits_older_version:
             lines[0] = _VERSION_WITH_FREE_PP
         return header_text([*lines, *self._definitions.values(), *self.file.provenance], self._source.samples)

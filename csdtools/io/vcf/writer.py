@@ -1,6 +1,7 @@
 """A VCF or BCF output, whatever its records: its kind, its compression and its index."""
 
 import os
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -40,6 +41,12 @@ class VcfOptions:
 
 def definition(kind: str, name: str, number: str, type_name: str, meaning: str) -> str:
     return f'##{kind}=<ID={name},Number={number},Type={type_name},Description="{meaning}">'
+
+
+def with_length(contig_line: str, length: int | None) -> str:
+    """Give a ##contig line another length, or none."""
+    bare = re.sub(r",length=[^,>]*|(?<=<)length=[^,>]*,", "", contig_line, count=1)
+    return f"{bare.removesuffix('>')},length={length}>" if length else bare
 
 
 def header_text(lines: list[str], samples: list[str]) -> bytes:

@@ -13,7 +13,7 @@ from csdtools.data.bits import as_mask, transposed
 from csdtools.data.markers import MarkerMap, Packed
 from csdtools.data.panel import PanelChunk
 from csdtools.data.pedigree import Pedigree
-from csdtools.data.sites import Sites
+from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.methods.phase.calls import MarkerCalls
 from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
@@ -75,12 +75,21 @@ class Phaser:
             phased = self._phase_parts(parts)
             for part in parts:
                 window = phased.pop(part, None)
-                for overlap in overlapping(wanted(part.contig), part.window.core):
-                    span = overlap.within(part.window.core)
-                    marker = int(np.searchsorted(window.positions, span.first)) if window else 0
-                    for batch in self.study.target.batches(part.contig, span, with_originals):
-                        yield PhasedBatch(part.contig, batch, window, marker, self.pedigree, part.is_placed)
-                        marker += len(MarkerMap(batch.sites))
+                spans = [span.within(part.window.core) for span in overlapping(wanted(part.contig), part.window.core)]
+                marker = 0
+                for batch in self._records(part.contig, spans, with_originals):
+                    start = int(np.searchsorted(window.positions, batch.sites.positions[0])) if window else 0
+                    marker = max(marker, start)  # The batch before may have ended among the records of this position.
+                    yield PhasedBatch(part.contig, batch, window, marker, self.pedigree, part.is_placed)
+                    marker += len(MarkerMap(batch.sites))
+
+    def _records(self, contig: str, spans: list[Span], with_originals: bool) -> Iterator[Genotypes]:
+        """Yield runs of consecutive records. Each stored batch is unpacked once, however many spans it holds."""
+        if spans:
+            for batch in self.study.target.batches(contig, Span(spans[0].first, spans[-1].last), with_originals):
+                for span in overlapping(spans, Span(*batch.sites.positions[[0, -1]].tolist())):
+                    if (inside := batch.sites.between(*span)).start < inside.stop:
+                        yield batch[inside]
 
     def _phase_parts(self, parts: list[Part]) -> dict[Part, PhasedWindow]:
         """Parts that have no other haplotypes to be phased against are left out of the result."""
