@@ -63,6 +63,7 @@ cdef class CoalescenceDecoder:
     cdef const float[::1] prior
     cdef float[:, ::1] emitted
     cdef float per_prior[M]
+    cdef double[:, :, ::1] counts
 
     def __init__(self, tables, const int32_t[::1] wanted):
         """`wanted` are the cells whose posteriors are asked for, in order."""
@@ -82,8 +83,12 @@ cdef class CoalescenceDecoder:
         self.emitted = aligned((self.baseline.shape[0], M))
         self.per_prior = list(1 / tables.prior)
 
-    def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors):
-        """Fill [pair, wanted cell, interval], and return the sum of the log-likelihoods."""
+    def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors, double[:, :, ::1] counts=None):
+        """Fill [pair, wanted cell, interval], and return the sum of the log-likelihoods.
+
+        Any `counts` [2, from, to] gain the moves out of the wanted cells: those that the data show, and those that the
+        model expects from the same intervals.
+        """
         cdef Py_ssize_t pair
         cdef double log_likelihood = 0
         shape = posteriors.shape[0], posteriors.shape[1], posteriors.shape[2]
@@ -91,6 +96,9 @@ cdef class CoalescenceDecoder:
             raise ValueError("the posteriors must have a place for each pair and wanted cell")
         if not 0 <= np.min(pairs) <= np.max(pairs) < self.alleles.shape[0]:
             raise ValueError("no such haplotype")
+        if counts is not None and (counts.shape[0], counts.shape[1], counts.shape[2]) != (2, M, M):
+            raise ValueError("there must be two counts for each move")
+        self.counts = counts
         with nogil:
             mode = flush_denormals()
             for pair in range(pairs.shape[0]):
@@ -144,7 +152,7 @@ cdef class CoalescenceDecoder:
 
     cdef void backward(self, Values* out) noexcept nogil:
         cdef Values values = (<const Values*>&self.prior[0])[0]
-        cdef Values joint
+        cdef Values joint, ahead
         cdef Py_ssize_t cell
         cdef Py_ssize_t last = self.baseline.shape[0] - 1
         cdef Py_ssize_t place = self.wanted.shape[0] - 1
@@ -154,10 +162,24 @@ cdef class CoalescenceDecoder:
                 break
             while place >= 0 and self.wanted[place] == cell:
                 joint = times(moved(<float*>&values, self.move(min(cell + 1, last)), 1 / total), self.per_prior)
-                joint = times(times_scalar(out[place], 1 / total_of(out[place])), <float*>&joint)
+                ahead = times_scalar(out[place], 1 / total_of(out[place]))
+                joint = times(ahead, <float*>&joint)
                 out[place] = times_scalar(joint, 1 / total_of(joint))
+                if self.counts is not None and cell < last:
+                    ahead = times_scalar(ahead, 1 / total_of(joint))
+                    joint = times(times_scalar(values, 1 / total), self.per_prior)
+                    self.count(<float*>&ahead, <float*>&joint, <float*>&out[place], <const float*>self.move(cell + 1))
                 place -= 1
             values = self.step(values, cell, min(cell + 1, last), &total)
+
+    cdef void count(self, float* ahead, float* behind, float* posterior, const float* move) noexcept nogil:
+        cdef double* shown = &self.counts[0, 0, 0]
+        cdef double* expected = shown + M * M
+        cdef Py_ssize_t i, j
+        for i in range(M):
+            for j in range(M):
+                shown[M * i + j] += ahead[i] * move[M * i + j] * behind[j]
+                expected[M * i + j] += posterior[i] * move[M * i + j]
 
     cdef inline const octet* move(self, Py_ssize_t gap) noexcept nogil:
         return <const octet*>&self.moves[self.move_of[gap], 0, 0]

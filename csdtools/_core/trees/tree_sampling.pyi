@@ -9,7 +9,15 @@ class PairwiseSampler:
 
 class LeaveOneOutSampler:
     likelihoods: memoryview
-    def __init__(self, alleles: UInt32, missing: UInt32 | None, prior: CoalescentPrior, least_level: int) -> None: ...
+    def __init__(
+        self,
+        alleles: UInt32,
+        missing: UInt32 | None,
+        prior: CoalescentPrior,
+        least_level: int,
+        visible: Float64 | None = None,
+        miscalls: float = 0,
+    ) -> None: ...
     def sample(
         self, first_sites: Int32, thetas: Float64, rhos: Float64, random: Generator
     ) -> tuple[Int32, Float64]: ...

@@ -155,13 +155,18 @@ cdef class LeaveOneOutSampler(TreeSampler):
     cdef double[::1] weights
     cdef double prior[M]
     cdef double means[M]
+    cdef double visible[M]
+    cdef double miscalls
     cdef Py_ssize_t level, least_level
 
-    def __init__(self, alleles, missing, prior, least_level):
+    def __init__(self, alleles, missing, prior, least_level, visible=None, miscalls=0):
+        """The file shows the `visible` share of each interval's differences, and `miscalls` times θ false ones."""
         TreeSampler.__init__(self, len(alleles), prior)
         self.alleles = alleles
         self.missing = missing
         self.least_level = least_level
+        self.visible = list(np.ones(M) if visible is None else visible)
+        self.miscalls = miscalls
         self.weights = np.empty(self.leaves)
         self.likelihoods = np.empty((self.leaves, self.leaves, M))
         self.sides = np.empty((2, self.leaves, M))
@@ -254,10 +259,11 @@ cdef class LeaveOneOutSampler(TreeSampler):
         cdef Py_ssize_t j, p, word, differing, known
         cdef Py_ssize_t tabled = 0
         cdef double emissions[COUNTED + 1][M]
-        cdef double theta = self.thetas[level, cell]
+        cdef double expected[M]
         cdef uint32_t seen
         for p in range(M):
-            emissions[0][p] = exp(-theta * self.means[p])
+            expected[p] = self.thetas[level, cell] * (self.means[p] * self.visible[p] + self.miscalls)
+            emissions[0][p] = exp(-expected[p])
         for j in range(self.leaves):
             differing = 0
             known = 0
@@ -273,7 +279,7 @@ cdef class LeaveOneOutSampler(TreeSampler):
             while tabled < differing:
                 tabled += 1
                 for p in range(M):
-                    emissions[tabled][p] = emissions[tabled - 1][p] * theta * self.means[p]
+                    emissions[tabled][p] = emissions[tabled - 1][p] * expected[p]
             for p in range(M):
                 values[M * j + p] *= emissions[differing][p]
 

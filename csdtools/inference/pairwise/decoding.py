@@ -7,7 +7,7 @@ import numpy as np
 from csdtools._core.hmm import coalescence
 from csdtools.base.runtime import Runtime
 from csdtools.base.threads import Workers, per_thread
-from csdtools.data.arrays import Float32, Int32, Int64
+from csdtools.data.arrays import Float32, Float64, Int32, Int64
 from csdtools.inference.pairwise.hmm_tables import PairHmmTables
 from csdtools.model.coalescent_prior import CoalescentPrior
 
@@ -30,9 +30,22 @@ def decode[Result](
     def work(first: int) -> tuple[Int32, float, Result]:
         batch = pairs[first : first + size]
         posteriors = np.empty((len(batch), len(wanted), coalescence.INTERVALS), np.float32)
-        return batch, decoder().decode(batch, posteriors), reduce(posteriors)
+        return batch, decoder().decode(batch, posteriors) + len(batch) * tables.log_scale, reduce(posteriors)
 
     return workers.map(work, range(0, len(pairs), size))
+
+
+def count_moves(tables: PairHmmTables, wanted: Int32, pairs: Int32, workers: Workers) -> Float64:
+    """Return [2, from, to]: the moves out of the wanted cells that the pairs show, and those that the model expects."""
+    decoder = per_thread(lambda: coalescence.CoalescenceDecoder(tables, wanted))
+    intervals = coalescence.INTERVALS
+
+    def work(pair: Int32) -> Float64:
+        counts = np.zeros((2, intervals, intervals))
+        decoder().decode(pair[None], np.empty((1, len(wanted), intervals), np.float32), counts)
+        return counts
+
+    return np.asarray(sum(workers.map(work, pairs)))
 
 
 def log_times(posteriors: Float32, prior: CoalescentPrior) -> Float32:

@@ -18,6 +18,7 @@ _NEAR = 16
 _LEVELS = 5
 _REACH = 5000  # Over this many cells, even the youngest pair differs a few times
 _MOVES_PER_DOUBLING = 16  # Distances are rounded, so that cells share their transition matrices.
+_MOST_DIFFERENCES = 30  # In a cell, the oldest pairs have no more than this many on average.
 _RHO_LIMITS = 1e-6, 1e5
 
 
@@ -28,6 +29,23 @@ class PairModel:
     prior: CoalescentPrior
     classes: FrequencyClasses
     rates: Float64 | None = None  # Without these rates of the classes, only differences count.
+    miscalls: float = 0  # A pair has this many false differences per base.
+    kept_shares: Float64 | None = None  # These are as in `FrequencyClasses`, if rare variants were filtered out.
+
+    @property
+    def visible(self) -> Float64:
+        """The share of the true differences in each interval that are in the file."""
+        logs = self.prior.log_means
+        return np.ones(len(logs)) if self.kept_shares is None else np.interp(logs, *self.kept_shares)
+
+    @property
+    def differences(self) -> Float64:
+        """The differences per base that the file shows in each interval, in units of θ."""
+        return self.prior.means * self.visible + self.miscalls / self.theta
+
+    def cell(self, differences: float) -> int:
+        """Return the bases in which a pair has so many differences on average, or fewer if old pairs would overflow."""
+        return max(round(min(differences, _MOST_DIFFERENCES / self.prior.means[-1]) / self.theta), 1)
 
 
 class PairHmmTables(NamedTuple):
@@ -40,6 +58,7 @@ class PairHmmTables(NamedTuple):
     moves: Float32
     move_of: Int32  # This says which of the moves leads into each cell.
     prior: Float32
+    log_scale: float  # This was taken out of each pair's log-likelihood, to keep the emissions in range.
 
 
 def tables_around(
@@ -49,7 +68,7 @@ def tables_around(
 
     In a cell, a pair has `cell_theta` differences on average.
     """
-    cell = max(round(cell_theta / model.theta), 1)
+    cell = model.cell(cell_theta)
     tables = make_tables(sites, model, cell)
     wanted = (positions - sites.region.start) // cell
     cells = np.arange(len(tables.baseline))
@@ -82,7 +101,8 @@ def make_tables(sites: PairSites, model: PairModel, cell: int) -> PairHmmTables:
     if model.rates is not None and len(classes):
         firsts = np.flatnonzero(np.diff(site_cells, prepend=-1))
         baseline[site_cells[firsts]] += np.add.reduceat(common.astype(np.float32)[classes], firsts)
-    baseline -= baseline.max(axis=1, keepdims=True)
+    scales = baseline.max(axis=1, keepdims=True)
+    baseline -= scales
     middles = sites.distances((edges[1:] + edges[:-1]) / 2)
     rhos = np.clip(model.rho * np.diff(middles, prepend=middles[0]), *_RHO_LIMITS)
     steps, move_of = np.unique(np.round(np.log2(rhos / (model.rho * cell)) * _MOVES_PER_DOUBLING), return_inverse=True)
@@ -97,6 +117,7 @@ def make_tables(sites: PairSites, model: PairModel, cell: int) -> PairHmmTables:
         moves.astype(np.float32),
         move_of.astype(np.int32),
         model.prior.probabilities.astype(np.float32),
+        float(scales.sum(dtype=np.float64)),
     )
 
 
@@ -112,19 +133,22 @@ def _emissions(model: PairModel, classes: Int64, levels: Int64, bases: int) -> t
     """Return the log-emission that a base takes away, that which a site of major alleles adds, and the corrections."""
     prior = model.prior
     count = model.classes.count
-    rates = np.ones((count, 3, len(prior.probabilities))) if model.rates is None else model.rates
+    differences = model.differences
+    rates = np.ones((count, 3, len(differences))) if model.rates is None else model.rates
     weights = np.zeros(_LEVELS) if model.rates is None else _WEIGHT / np.sqrt(2) ** np.arange(_LEVELS)
     means = rates @ prior.probabilities
     logs = np.log(rates / means[..., None])
     logs[:, 1] -= np.log(rates[:, 1].sum(axis=0) / means[:, 1].sum())  # This conditions on a difference.
     logs = weights[:, None, None, None] * logs
-    logs[:, :, 1] += np.log(prior.means)
+    logs[:, :, 1] += np.log(differences / np.sqrt(prior.means[-1]))  # The divisor keeps products in range.
     # Sites that leave the pair alike are expected as often as they were seen, whatever filters they have been through.
     seen = np.bincount(classes, weights[levels], count)[1:] / max(bases, 1)
-    per_base = model.theta * prior.means + (seen / means[1:].sum(axis=1)) @ rates[1:, ::2].sum(axis=1)
+    per_base = model.theta * differences + (seen / means[1:].sum(axis=1)) @ rates[1:, ::2].sum(axis=1)
     factors = np.exp(logs)
     chances = _chances(model.classes) if model.rates is None else means / means.sum(axis=1, keepdims=True)
-    uncalled = np.sum(chances[..., None] * factors / (factors @ prior.probabilities)[..., None], axis=2)
+    averages = factors @ prior.probabilities
+    averages[..., 1] *= 1 - model.miscalls / model.theta / (differences @ prior.probabilities)
+    uncalled = np.sum(chances[..., None] * factors / averages[..., None], axis=2)
     factors[:, 0] = 1
     uncalled[:, 0] = np.exp(per_base)
     logs[:, 0] = 0

@@ -12,7 +12,7 @@ from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Int8, Int32, Int64
 from csdtools.inference.pairwise.decoding import all_pairs
-from csdtools.inference.pairwise.fitting import fit_model
+from csdtools.inference.pairwise.fitting import fit_model, pilot_pairs
 from csdtools.inference.pairwise.hmm_tables import PairModel
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.size_history import SizeHistory
@@ -124,9 +124,12 @@ class PairStudy:
         bases = sum(len((~run.unobserved).within(run.span.first, run.span.last + 1)) for _, run, _ in group)
         history = SizeHistory.fit(folded, called, bases)
         _, run, exists = max(group, key=lambda member: member[0].variants)
-        model = fit_model(self.sites(run, exists), self._pilot_pairs(exists), history, size, self._runtime)
+        sites = self.sites(run, exists)
+        pairs = pilot_pairs(sites, self._pilot_pairs(exists), history.theta, self._runtime.seed)
+        model = fit_model(sites, pairs, history, size, self._runtime)
+        rates = {"theta": model.theta, "rho": model.rho, "miscalls": model.miscalls}
         summary.fits.append(
-            {"haplotypes": size, "theta": float(f"{model.theta:.3g}"), "rho": float(f"{model.rho:.3g}")}
+            {"haplotypes": size} | {name: float(f"{rate:.3g}") for name, rate in rates.items()} | history.departures()
         )
         summary.counts["sites"] += spectrum.variants
         return model
@@ -138,7 +141,8 @@ class PairStudy:
     def _pilot_pairs(self, exists: Bool) -> Int32:
         """Pairs within samples need no phase, but haploid samples and inbred lines have none that would do."""
         diploids = np.flatnonzero(exists[::2] & exists[1::2]).astype(np.int32)
+        within = np.column_stack([2 * diploids, 2 * diploids + 1])
         if len(diploids) and (not self._across_samples or self._linked.unphased.any()):
-            return np.column_stack([2 * diploids, 2 * diploids + 1])
+            return within
         haplotypes = np.random.default_rng(self._runtime.seed).permutation(np.flatnonzero(exists))
-        return all_pairs(haplotypes[:_PILOT_HAPLOTYPES])
+        return np.unique(np.vstack([within, np.sort(all_pairs(haplotypes[:_PILOT_HAPLOTYPES]))]), axis=0)

@@ -52,7 +52,9 @@ class LeaveOneOutTrees:
 
     def __init__(self, sites: PairSites, exists: Bool, model: PairModel) -> None:
         leaves = sites.region.of(exists)
-        self._sampler = tree_sampling.LeaveOneOutSampler(leaves.alleles, leaves.missing, model.prior, _LEVELS[0])
+        self._sampler = tree_sampling.LeaveOneOutSampler(
+            leaves.alleles, leaves.missing, model.prior, _LEVELS[0], model.visible, model.miscalls / model.theta
+        )
         self._sites = sites
         self._model = model
         edges = np.outer(np.exp2(-_LEVELS), [*-_EDGES[::-1], *_EDGES]).clip(-_FARTHEST, _FARTHEST)

@@ -18,15 +18,15 @@ from csdtools.inference.pairwise.hmm_tables import PairModel, make_tables
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.size_history import SizeHistory
 from csdtools.methods.coalescence.pair_times import shrink_to_clades, young_segments
-from csdtools.model.coalescent_prior import CoalescentPrior
+from csdtools.model.coalescent_prior import STANDARD_GRID
 
-STARTS = CoalescentPrior.grid.starts
+STARTS = STANDARD_GRID.starts
 CONSTANT = SizeHistory.constant(0.01)
 PRIOR = prior_of(CONSTANT)
 CLASSES = FrequencyClasses(8)
 LENGTH = 3000
 PLAIN = PairModel(0.01, 0.004, PRIOR, CLASSES)
-COUNTING = replace(PLAIN, rates=CLASSES.rates(CONSTANT, 1))
+COUNTING = replace(PLAIN, rates=CLASSES.rates(CONSTANT, STANDARD_GRID, 1))
 EVEN = np.array([[1.0, LENGTH + 1], [0, LENGTH]])
 
 

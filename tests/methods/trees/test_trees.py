@@ -11,10 +11,10 @@ from csdtools.inference.pairwise.frequency_classes import FrequencyClasses
 from csdtools.inference.pairwise.hmm_tables import PairModel
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.methods.trees.sampling import LeaveOneOutTrees, draw_pairwise
-from csdtools.model.coalescent_prior import CoalescentPrior, renewal_moves
+from csdtools.model.coalescent_prior import STANDARD_GRID, CoalescentPrior, renewal_moves
 
-STARTS = CoalescentPrior.grid.starts
-PRIOR = CoalescentPrior(CoalescentPrior.grid.prior)
+STARTS = STANDARD_GRID.starts
+PRIOR = CoalescentPrior(STANDARD_GRID.prior)
 DRAWS = 4000
 EDGES = np.append(STARTS, np.inf)
 
