@@ -63,7 +63,8 @@ cdef class CoalescenceDecoder:
     cdef const float[::1] prior
     cdef float[:, ::1] emitted
     cdef float per_prior[M]
-    cdef double[:, :, ::1] counts
+    cdef octet* shown
+    cdef octet* expected
 
     def __init__(self, tables, const int32_t[::1] wanted):
         """`wanted` are the cells whose posteriors are asked for, in order."""
@@ -83,7 +84,7 @@ cdef class CoalescenceDecoder:
         self.emitted = aligned((self.baseline.shape[0], M))
         self.per_prior = list(1 / tables.prior)
 
-    def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors, double[:, :, ::1] counts=None):
+    def decode(self, const int32_t[:, ::1] pairs, float[:, :, ::1] posteriors, float[:, :, ::1] counts=None):
         """Fill [pair, wanted cell, interval], and return the sum of the log-likelihoods.
 
         Any `counts` [2, from, to] gain the moves out of the wanted cells: those that the data show, and those that the
@@ -98,7 +99,8 @@ cdef class CoalescenceDecoder:
             raise ValueError("no such haplotype")
         if counts is not None and (counts.shape[0], counts.shape[1], counts.shape[2]) != (2, M, M):
             raise ValueError("there must be two counts for each move")
-        self.counts = counts
+        self.shown = NULL if counts is None else <octet*>&counts[0, 0, 0]
+        self.expected = self.shown + 2 * M
         with nogil:
             mode = flush_denormals()
             for pair in range(pairs.shape[0]):
@@ -165,21 +167,20 @@ cdef class CoalescenceDecoder:
                 ahead = times_scalar(out[place], 1 / total_of(out[place]))
                 joint = times(ahead, <float*>&joint)
                 out[place] = times_scalar(joint, 1 / total_of(joint))
-                if self.counts is not None and cell < last:
+                if self.shown and cell < last:
                     ahead = times_scalar(ahead, 1 / total_of(joint))
                     joint = times(times_scalar(values, 1 / total), self.per_prior)
-                    self.count(<float*>&ahead, <float*>&joint, <float*>&out[place], <const float*>self.move(cell + 1))
+                    self.count(<float*>&ahead, joint, <float*>&out[place], self.move(cell + 1))
                 place -= 1
             values = self.step(values, cell, min(cell + 1, last), &total)
 
-    cdef void count(self, float* ahead, float* behind, float* posterior, const float* move) noexcept nogil:
-        cdef double* shown = &self.counts[0, 0, 0]
-        cdef double* expected = shown + M * M
-        cdef Py_ssize_t i, j
+    cdef inline void count(self, float* ahead, Values behind, float* posterior, const octet* move) noexcept nogil:
+        cdef Py_ssize_t i
         for i in range(M):
-            for j in range(M):
-                shown[M * i + j] += ahead[i] * move[M * i + j] * behind[j]
-                expected[M * i + j] += posterior[i] * move[M * i + j]
+            self.shown[2 * i] += move[2 * i] * behind.low * ahead[i]
+            self.shown[2 * i + 1] += move[2 * i + 1] * behind.high * ahead[i]
+            self.expected[2 * i] += move[2 * i] * posterior[i]
+            self.expected[2 * i + 1] += move[2 * i + 1] * posterior[i]
 
     cdef inline const octet* move(self, Py_ssize_t gap) noexcept nogil:
         return <const octet*>&self.moves[self.move_of[gap], 0, 0]

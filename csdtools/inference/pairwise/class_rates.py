@@ -16,10 +16,10 @@ from csdtools.model.coalescent_prior import CoalescentPrior
 _CELL_THETA = 0.5
 _MOST_CALLS = 2**20  # About this many sites times pairs are looked at,
 _MOST_OF_A_KIND = 2000  # and of those, about this many of each class and number of carriers.
-_SIMULATION_WEIGHT = 20  # Each simulated rate is worth this many sites.
+_SIMULATION_WEIGHT = 40  # Each simulated rate is worth this many sites.
 _ROUNDS = 10
 _SHARING = 0.5  # An interval's counts serve its neighbour too, with this weight.
-_YOUNG_SHARE = 0.3  # This share of the times counts as young,
+_YOUNG_SHARE = 0.15  # This share of the times counts as young,
 _VERY_YOUNG = 0.01  # and a time below this as very young.
 
 
@@ -61,12 +61,13 @@ def learnt_rates(sites: PairSites, pairs: Int32, model: PairModel, simulated: Fl
 def _levelled(rates: Float64, prior: CoalescentPrior) -> Float64:
     """Keep the sites at which a young pair is alike from saying more than they know.
 
-    How many there are tells of the depth of the tree, which is low after a sweep, and not of a pair far below its root.
+    How many sites there are tells of the depth of the tree, which is low after a sweep, and not of a pair far below its root.
     The very youngest tracts have so many that a slight error in their rates would outweigh the tract's own length.
     """
-    alike = rates[:, ::2].sum(axis=1, keepdims=True)
     young = np.searchsorted(np.cumsum(prior.probabilities), _YOUNG_SHARE)
-    rates[:, ::2, :young] *= alike[..., [young]] / alike[..., :young]
+    wanted = rates[..., [young]].sum(axis=1) - rates[:, 1, :young]
+    alike = rates[:, ::2, :young]
+    alike *= (wanted / alike.sum(axis=1)).clip(0.1)[:, None]
     youngest = np.searchsorted(prior.means, _VERY_YOUNG)
     rates[..., :youngest] = rates[..., [youngest]]
     return rates

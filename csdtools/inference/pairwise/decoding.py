@@ -41,9 +41,9 @@ def count_moves(tables: PairHmmTables, wanted: Int32, pairs: Int32, workers: Wor
     intervals = coalescence.INTERVALS
 
     def work(pair: Int32) -> Float64:
-        counts = np.zeros((2, intervals, intervals))
+        counts = np.zeros((2, intervals, intervals), np.float32)
         decoder().decode(pair[None], np.empty((1, len(wanted), intervals), np.float32), counts)
-        return counts
+        return counts.astype(np.float64)
 
     return np.asarray(sum(workers.map(work, pairs)))
 

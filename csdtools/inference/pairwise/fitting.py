@@ -121,7 +121,8 @@ class _PairFitter:
                 model = replace(model, kept_shares=np.array([logs + np.log(self.stretch(model.prior)), shares]))
             model = self.fit_times(self.fit_miscalls(self.fit_times(self.regrid(model))))
         for _ in range(_ROUNDS):
-            model = self.fit_times(self.fit_miscalls(self.fit_rho(model)))
+            model = self.fit_rho(model)
+            model = self.fit_times(self.fit_miscalls(model) if model.miscalls else model)
         return replace(model, prior=_blurred(model.prior))
 
     def first_prior(self) -> CoalescentPrior:
@@ -158,10 +159,12 @@ class _PairFitter:
         """Miscalls show as differences in tracts that are too long to be as old as those would make them."""
         likelihoods = self._likelihoods(lambda share: replace(model, miscalls=model.theta * share))
         least, most = np.log(_MISCALL_LIMITS)
-        start = float(np.log(model.miscalls / model.theta)) if model.miscalls else least + 2
+        start = float(np.log(model.miscalls / model.theta)) if model.miscalls else least + 1
+        without, at_start = likelihoods(np.array([-np.inf, start]))
+        if not model.miscalls and at_start < without:
+            return model
         peak = peak_of(likelihoods, start, 0.7, least, most)
-        without, with_miscalls = likelihoods(np.array([-np.inf, peak]))
-        is_needed = with_miscalls > without + _MISCALL_EVIDENCE
+        is_needed = likelihoods(np.array([peak]))[0] > without + _MISCALL_EVIDENCE
         return replace(model, miscalls=model.theta * float(np.exp(peak)) * is_needed)
 
     def _guess(self, prior: CoalescentPrior) -> Float64:
