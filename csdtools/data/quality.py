@@ -21,6 +21,7 @@ FREQUENCY_STEPS = 200
 
 class SiteWarning(StrEnum):
     FAILS_FILTER = "fails_filter"
+    IN_PARALOG = "in_paralog"
     LOW_CALL_RATE = "low_call_rate"
     EXCESS_HETEROZYGOTES = "excess_heterozygotes"
     FREQUENCY_DIFFERS = "frequency_differs_from_reference"

@@ -156,14 +156,22 @@ def test_faults_of_samples(tmp_path):
         "S11": "duplicate",
         "S20": "calls_contradict_sex",
     }
-    assert (result.samples[11]["duplicate_of"], result.samples[8]["call_rate"]) == ("S5", "0.8")
+    assert (result.samples[11]["duplicate_of"], result.samples[8]["call_rate"]) == ("S5", f"{719 / 899:.4f}")
     sexes = ["male", "female"] * 20
     sexes[6] = "NA"  # An inbred sample's X is homozygous whatever its sex.
     assert [row["called_sex"] for row in result.samples] == sexes
-    assert warned(result.sites, "pos") == {"200000": "excess_heterozygotes"}
+    assert warned(result.sites, "pos") == {"200000": "in_paralog"}
     assert result.samples[2]["mendel_errors"] == "0"
     assert column(result.sites, "mendel_errors").sum() == int(result.samples[3]["mendel_errors"])
-    assert "7 points to look at" in result.page.text
+    assert "6 points to look at" in result.page.text
+
+
+def test_a_milder_excess_of_heterozygotes_is_a_warning(tmp_path):
+    haplotypes = np.random.default_rng(1).integers(2, size=(20, 500, 2))
+    haplotypes[1] = np.repeat([[0, 0], [0, 1], [1, 1]], [90, 320, 90], axis=0)
+    rows = [Row("1", 1000 * (site + 1), ".", "A", "G", []) for site in range(20)]
+    result = Result(tmp_path, Vcf([], rows).with_haplotypes(haplotypes))
+    assert warned(result.sites, "pos") == {"2000": "excess_heterozygotes"}
 
 
 def test_regions_and_samples_can_be_chosen(tmp_path, target, panel):
@@ -235,6 +243,19 @@ def test_records_that_fail_filter_are_set_aside_and_count_for_no_sample(tmp_path
     }
     assert {row["call_rate"] for row in result.samples + result.regions} == {"1"}
     assert column(result.regions, "typed_sites").sum() == len(target.rows[1::3])
+
+
+def test_paralogs_are_not_blamed_on_filter(tmp_path, panel):
+    truth = Vcf.read(DATA / "truth.vcf.gz")
+    rows = truth.rows[:200]
+    rows[10] = replace(rows[10], cells=["0/1"] * len(truth.samples))
+    rows[11] = replace(rows[11], cells=rows[10].cells)
+    rows[20] = replace(rows[20], filter="LowQual")
+    result = Result(tmp_path, truth.with_rows(rows), "--reference", panel)
+    flagged = [(row["outcome"], row["warnings"]) for row in result.sites if row["warnings"] != "."]
+    assert flagged == [("paralog", "in_paralog")] * 2 + [("failed_filter", "fails_filter")]
+    assert "FILTER rejects 1 site." in result.page.text
+    assert "heterozygous, cover 2 sites." in result.page.text
 
 
 def test_pooled_probes_and_an_indel_that_is_padded_across_the_edge_of_a_region(tmp_path):

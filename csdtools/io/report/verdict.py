@@ -115,10 +115,13 @@ def _of_sites(quality: StudyQuality) -> Iterator[Finding]:
     if failed := digest.warnings[SiteWarning.FAILS_FILTER]:
         fact = f"FILTER rejects {counted(failed, 'site')}."
         yield Finding("handled", "warnings", fact, "Such sites are no evidence, and count for no sample here.")
+    if in_paralogs := digest.warnings[SiteWarning.IN_PARALOG]:
+        fact = f"Collapsed paralogs, where nearly everyone is heterozygous, cover {counted(in_paralogs, 'site')}."
+        yield Finding("handled", "warnings", fact, "Such sites are no evidence, and count for no sample here.")
     if digest.repaired:
         fact = f"Repairs made {counted(digest.repaired, 'site')} match the panel."
         yield Finding("handled", "sites", fact, "csd-impute makes these repairs itself, so leave the file as it is.")
-    if unused := digest.total - digest.used - failed - digest.outcomes["reference_block"]:
+    if unused := digest.total - digest.used - failed - in_paralogs - digest.outcomes["reference_block"]:
         fact = f"The panel has no sure match for {counted(unused, 'site')} of {digest.total:,}."
         if unused > digest.used:
             yield Finding("check", "sites", fact, "That is usual for sequences. For a chip, check the genome build.")

@@ -20,6 +20,7 @@ FLIPPED_BY_LINKAGE = "matched_on_the_other_strand_by_linkage"
 STRAND_IN_DOUBT = "strand_in_doubt"
 REFERENCE_BLOCK = "reference_block"
 FAILED_FILTER = "failed_filter"
+PARALOG = "paralog"
 
 _AMBIGUOUS = {b"A", b"T"}, {b"C", b"G"}
 _MARGIN = 1000  # A padded indel may start on the other side of a region's edge from the panel's record of it.
@@ -59,6 +60,7 @@ class ContigComparer:
         _note_frequencies(comparison, counted, matches, panel, panel_frequencies)
         self._note_strands(comparison, target, matches)
         comparison.outcomes[counted.failed] = FAILED_FILTER
+        comparison.outcomes[counted.in_paralog] = PARALOG
         comparison.is_used[counted.failed] = False
         comparison.frequencies[~comparison.is_used] = np.nan
         is_plain = np.isin(comparison.outcomes, [MatchOutcome.MATCHED.value, MatchOutcome.NO_ALT.value])

@@ -1,6 +1,6 @@
 """Count the calls of a batch, by site and by sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from csdtools.data.arrays import Bool, Float64, Int64, offsets
 from csdtools.data.haplotypes import MISSING
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.pedigree import UNKNOWN_PARENT, Pedigree
 from csdtools.data.sites import Genotypes, Sites
 
@@ -39,7 +40,8 @@ class CallCounts(NamedTuple):
 class CountedSites:
     sites: Sites
     filters: list[bytes]
-    failed: Bool  # The record fails FILTER.
+    failed: Bool  # The record fails FILTER, or lies in a paralog.
+    in_paralog: Bool  # It passes FILTER, and fails for this reason alone.
     calls: CallCounts
     alleles: Int64  # This counts the copies of each allele of each site, end to end.
 
@@ -49,6 +51,7 @@ class CountedSites:
             Sites.join([part.sites for part in parts]),
             [text for part in parts for text in part.filters],
             np.concatenate([np.empty(0, bool), *(part.failed for part in parts)]),
+            np.concatenate([np.empty(0, bool), *(part.in_paralog for part in parts)]),
             CallCounts(*map(np.concatenate, zip(CallCounts.zeros(0), *(part.calls for part in parts), strict=True))),
             np.concatenate([np.empty(0, np.int64), *(part.alleles for part in parts)]),
         )
@@ -65,7 +68,7 @@ class CountedSites:
 
 
 def count_calls(batch: Genotypes, pedigree: Pedigree | None) -> tuple[CountedSites, CallCounts]:
-    """Return the counts by site, and those by sample. Records that fail FILTER count for no sample."""
+    """Return the counts by site, and those by sample. Records that fail count for no sample."""
     failed = batch.failed()
     passed = np.flatnonzero(~failed) if failed.any() else slice(None)
     first = np.ascontiguousarray(batch.calls[:, ::2])
@@ -88,7 +91,8 @@ def count_calls(batch: Genotypes, pedigree: Pedigree | None) -> tuple[CountedSit
         by_site.mendel_tests[:] = tests.sum(axis=1)
         by_sample.mendel_errors[pedigree.children] = errors[passed].sum(axis=0)
         by_sample.mendel_tests[pedigree.children] = tests[passed].sum(axis=0)
-    return CountedSites(batch.sites, batch.filters, failed, by_site, _count_alleles(batch)), by_sample
+    in_paralog = failed & ~replace(batch, paralogs=IntervalSet()).failed()
+    return CountedSites(batch.sites, batch.filters, failed, in_paralog, by_site, _count_alleles(batch)), by_sample
 
 
 def _count_alleles(batch: Genotypes) -> Int64:

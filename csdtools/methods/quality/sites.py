@@ -14,14 +14,14 @@ from csdtools.data.quality import (
     SiteQuality,
     SiteWarning,
 )
-from csdtools.methods.quality.comparing import FAILED_FILTER, REFERENCE_BLOCK
+from csdtools.methods.quality.comparing import FAILED_FILTER, PARALOG, REFERENCE_BLOCK
 from csdtools.methods.quality.counting import CountedSites, share
 from csdtools.qc.matching import MatchOutcome
 
 BEYOND_CHANCE = 5  # This is in standard errors.
 MOST_EXAMPLES = 200
 _FEWEST_FAULTS = 3  # One or two missing calls or Mendel errors say little about a site, however few the samples.
-_UNLISTED = "", MatchOutcome.MATCHED, REFERENCE_BLOCK, FAILED_FILTER  # The last is listed as a warning.
+_UNLISTED = "", MatchOutcome.MATCHED, REFERENCE_BLOCK, FAILED_FILTER, PARALOG  # The last two are listed as warnings.
 
 
 def judge_sites(
@@ -41,9 +41,10 @@ def judge_sites(
         SiteWarning.FREQUENCY_DIFFERS: _differs(comparison, share(1, counted.copies()) + share(1, panel_size)),
         SiteWarning.MENDEL_ERRORS: has_many_errors & (calls.mendel_errors >= _FEWEST_FAULTS),
     }
-    # A record that fails FILTER is set aside already, so its other faults need no attention.
+    # A record that fails is set aside already, so its other faults need no attention.
     warnings = {warning: flags & ~counted.failed for warning, flags in warnings.items()}
-    warnings[SiteWarning.FAILS_FILTER] = counted.failed
+    warnings[SiteWarning.FAILS_FILTER] = counted.failed & ~counted.in_paralog
+    warnings[SiteWarning.IN_PARALOG] = counted.in_paralog
     return SiteQuality(
         contig,
         counted.sites,
