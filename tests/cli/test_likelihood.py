@@ -279,6 +279,27 @@ def test_defaults_come_from_the_data(compute, truth, target):
     assert compute(replace(truth, rows=exome), "--method", "lcl", *RATES).summary["data"].startswith("array")
 
 
+def test_a_filter_on_frequency_is_allowed_for_and_inbreeding_is_none(compute, truth):
+    quick = "--method", "lcl", "--rho", 1e-3
+    (whole,) = compute(truth, *quick).summary["fitted"]
+    is_common = np.abs(alleles(truth).sum(axis=1) - 20) < 18
+    filtered = replace(truth, rows=[row for row, kept in zip(truth.rows, is_common, strict=True) if kept])
+    expected = {"theta": pytest.approx(whole["theta"], rel=0.15), "frequency_filter": 0.05}
+    assert compute(filtered, *quick).summary["fitted"] == [expected]
+    assert "is filtered or miscalled" in compute(filtered, *quick, "--theta", "1e-4,1e-3").summary["theta"]
+    inbred = truth.with_haplotypes(truth.haplotypes()[..., [0, 0]])
+    assert list(compute(inbred, *quick).summary["fitted"][0]) == ["theta"]
+
+
+@pytest.mark.parametrize("data", ["sequence", "array"])
+def test_joined_scaffolds_stay_independent(compute, truth, data, monkeypatch):
+    rows = [replace(row, chrom=f"s{number // 10}") for number, row in enumerate(truth.rows[:400])]
+    given = replace(truth, rows=rows), "--method", "lcl", "--data", data, *RATES
+    joined = compute(*given).values
+    monkeypatch.setattr("csdtools.methods.likelihood.scaffolds.MOST_APART", 40)
+    np.testing.assert_allclose(joined, compute(*given).values, rtol=1e-9)
+
+
 def test_odd_names_stay_text_and_the_table_can_be_compressed(runner, sample):
     sample.samples[:2] = 'say "a', "b #c,é"
     path, out = sample.write(runner.folder / "odd.vcf"), runner.folder / "out.tsv.gz"

@@ -1,6 +1,6 @@
 """Likelihoods of a study over a grid of θ and ρ. Regions that are not linked to each other are multiplied together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -11,19 +11,24 @@ import numpy as np
 from csdtools.base.choices import CsdName, Method
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Bool, Float64, Int32
+from csdtools.data.arrays import Bool, Float64, Int8, Int32
 from csdtools.inference.csd import composite
 from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.family import make_csd
-from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
+from csdtools.inference.csd.fitting import likeliest_rho
 from csdtools.inference.csd.terms import CsdJob, DemeLabels, Partitioner, ScaledRates, SiteBlockSpool
 from csdtools.inference.importance_sampling import Estimates, Stopping
-from csdtools.methods.likelihood import importance
+from csdtools.methods.likelihood import importance, scaffolds
+from csdtools.methods.likelihood.scaffolds import ScaffoldJoiner
+from csdtools.methods.likelihood.theta import ThetaCounter
+from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
+from csdtools.qc.loci import LocusBlock
 from csdtools.qc.study import Study
 
 _PILOT_BLOCKS = 4  # ρ is fitted in this many blocks of sites.
+_EXAMPLE_SITES = 4000  # Inbred and duplicate samples are sought at this many sites.
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,6 @@ class Conditionals(NamedTuple):
 class _PreparedRegion(NamedTuple):
     blocks: SiteBlockSpool
     roles: HaplotypeRoles
-    watterson: float
 
 
 class LikelihoodSurface:
@@ -69,6 +73,11 @@ class LikelihoodSurface:
         self._csd = make_csd(settings.model, Mutation(), settings.intervals)
         self._unphased: Bool = self._study.unphased & sums_phasings
         self._panel_size = 2 * len(study.panel.panel.samples) if study.panel else 0
+        self._limits = () if settings.method is Method.PCL or not settings.model.is_linear else None
+        haplotypes = self._panel_size + 2 * len(self._study.samples)
+        self._most_sites = Partitioner(LocusLayout(True), self._csd.intervals).most_sites(haplotypes)
+        # Whoever compares several θ should learn of a filter or miscalls too.
+        self._counter = None if len(settings.thetas) == 1 else self._theta_counter()
         self._regions = self._prepare()
         self._haplotypes: Int32 = np.unique(np.concatenate([region.roles.queries for region in self._regions]))
         loci = sum(region.blocks.loci for region in self._regions)
@@ -87,11 +96,11 @@ class LikelihoodSurface:
         orderings = composite.draw_orderings(self._haplotypes, self._settings.orderings, self._runtime.seed)
         work = len(self.grid) * sum(
             composite.term_count(method, roles, len(orderings), bool(structure)) * blocks.sites
-            for blocks, roles, _ in self._regions
+            for blocks, roles in self._regions
         )
         advance = self._runtime.stage(f"computing {method}", None if method is Method.EXACT else work)
         total: Float64 = np.zeros(1)
-        for blocks, roles, _ in self._regions:
+        for blocks, roles in self._regions:
             job = CsdJob(blocks, self.grid, self._runtime.workers, advance, structure)
             total = total + composite.log_likelihood(method, self._csd, job, roles, orderings)
         return total
@@ -107,22 +116,24 @@ class LikelihoodSurface:
         advance = runtime.stage("sampling histories", len(self.grid) * len(self._regions))
         procedure = importance.Procedure(self._settings.csd)
         estimates = []
-        for number, (blocks, roles, _) in enumerate(self._regions):
+        for number, (blocks, roles) in enumerate(self._regions):
             job = CsdJob(blocks, self.grid, runtime.workers, advance)
             seed = [runtime.seed, number]
             estimates.append(importance.likelihoods(procedure, self._csd.mutation, job, roles, stopping, seed))
         return reduce(Estimates.times, estimates)
 
+    def _theta_counter(self) -> ThetaCounter:
+        longest = max(self._study.runs, key=lambda run: len(run.variants))
+        pieces = self._study.pieces(longest, min(self._most_sites, _EXAMPLE_SITES), self._unphased, counting=False)
+        width = self._panel_size or 2 * len(self._study.samples)
+        example = next(map(self._population, pieces), np.zeros((0, width), np.int8))
+        return ThetaCounter(example, self._study.is_sequence)
+
     def _prepare(self) -> list[_PreparedRegion]:
         """Partition each region, and keep those that have enough haplotypes for the method."""
-        lengths = [run.span.last - run.span.first + 1 for run in self._study.runs]
-        advance = self._runtime.stage("building partitions", sum(lengths))
         takes_one = self._panel_size or self._settings.method in (Method.PAC, Method.EXACT, Method.IMPORTANCE)
-        file = self._runtime.scratch()
         regions = []
-        for run, length in zip(self._study.runs, lengths, strict=True):
-            region = self._partition(run, file)
-            advance(length)
+        for region in self._partition_all():
             lacks_panel = self._panel_size and not len(region.roles.panel)
             if lacks_panel or len(region.roles.queries) < (1 if takes_one else 2):
                 self._runtime.summary.counts["sites_with_too_few_haplotypes"] += region.blocks.sites
@@ -134,37 +145,86 @@ class LikelihoodSurface:
             raise InputError(f"{self._study.name} has one haplotype; use --method conditional with a --reference")
         return regions
 
-    def _partition(self, run: LinkedRegion, file: IO[bytes]) -> _PreparedRegion:
+    def _partition_all(self) -> list[_PreparedRegion]:
         settings = self._settings
-        is_trivial = settings.method is Method.PCL or not settings.model.is_linear
-        partitioner = Partitioner(self._study.layout(run), self._csd.intervals, () if is_trivial else None)
+        runs = self._study.runs
+        lengths = [run.span.last - run.span.first + 1 for run in runs]
+        advance = self._runtime.stage("building partitions", sum(lengths))
+        file = self._runtime.scratch()
+        is_short = [len(run.variants) + len(run.partial) <= scaffolds.MOST_VARIANTS for run in runs]
+        recombines = settings.model is not CsdName.SD and min(settings.rhos, default=1) >= scaffolds.LEAST_RHO
+        joins = settings.model.is_linear and recombines and sum(is_short) > scaffolds.MOST_APART
+        regions = []
+        joiners: dict[bytes, ScaffoldJoiner] = {}
+        for run, length, can_join in zip(runs, lengths, is_short, strict=True):
+            if not (joins and can_join):
+                regions.append(self._partition(run, file))
+            elif pieces := list(self._pieces(run)):
+                in_panel = np.any([piece.panel.max(axis=0) >= 0 for piece in pieces], axis=0)
+                key = in_panel.tobytes() + pieces[-1].exists.tobytes()
+                if key not in joiners:
+                    blocks = SiteBlockSpool(file)
+                    regions.append(_PreparedRegion(blocks, self._roles(in_panel, pieces[-1].exists)))
+                    joiners[key] = ScaffoldJoiner(blocks, self._most_sites, self._csd.intervals, self._limits)
+                layout = self._study.layout(run)
+                previous = None
+                for piece in pieces:
+                    gaps = layout.gaps(piece.positions, previous)
+                    joiners[key].add(gaps, self._donors(piece), piece.target, previous is None)
+                    previous = int(piece.positions[-1])
+            advance(length)
+        for joiner in joiners.values():
+            joiner.flush()
+        return regions
+
+    def _partition(self, run: LinkedRegion, file: IO[bytes]) -> _PreparedRegion:
+        partitioner = Partitioner(self._study.layout(run), self._csd.intervals, self._limits)
         blocks = SiteBlockSpool(file)
         in_panel = np.zeros(self._panel_size, bool)
         in_target = np.zeros(2 * len(self._study.samples), bool)
-        watterson = 0.0
-        for piece in self._study.pieces(run, partitioner.most_sites(len(in_panel) + len(in_target)), self._unphased):
-            donors = piece.panel if self._panel_size else piece.target
-            watterson += 0 if settings.thetas else watterson_sum(donors)
-            if self._panel_size and settings.method is Method.PAC:
-                donors = np.hstack([donors, piece.target])
-            blocks.add(partitioner.window(piece.positions, donors, piece.target))
+        for piece in self._pieces(run):
+            blocks.add(partitioner.window(piece.positions, self._donors(piece), piece.target))
             in_panel |= piece.panel.max(axis=0) >= 0
             in_target = piece.exists
+        return _PreparedRegion(blocks, self._roles(in_panel, in_target))
+
+    def _pieces(self, run: LinkedRegion) -> Iterator[LocusBlock]:
+        for piece in self._study.pieces(run, self._most_sites, self._unphased):
+            if self._counter:
+                self._counter.add(self._population(piece), np.isin(piece.positions, run.span))
+            yield piece
+
+    def _population(self, piece: LocusBlock) -> Int8:
+        return piece.panel if self._panel_size else piece.target
+
+    def _donors(self, piece: LocusBlock) -> Int8:
+        if self._panel_size and self._settings.method is Method.PAC:
+            return np.hstack([piece.panel, piece.target])
+        return self._population(piece)
+
+    def _roles(self, in_panel: Bool, in_target: Bool) -> HaplotypeRoles:
         paired = np.zeros_like(in_target)
         paired[::2] = self._unphased & in_target[::2] & in_target[1::2]
         queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
-        return _PreparedRegion(blocks, HaplotypeRoles(queries, panel, self._panel_size, paired), watterson)
+        return HaplotypeRoles(queries, panel, self._panel_size, paired)
 
     def _settle_rates(self, loci: int, donors_name: str) -> list[ScaledRates]:
         thetas = self._settings.thetas
         rhos = self._settings.rhos
         fitted: dict[str, str | float] = {}
-        if not thetas:
-            variation = sum(region.watterson for region in self._regions)
-            if not variation:
-                raise InputError(f"{donors_name} has no variation to fit θ to; give --theta")
-            thetas = [float(f"{variation / loci:.2g}")]
-            fitted["theta"] = thetas[0]
+        if self._counter:
+            theta, in_file, faults = self._counter.estimate(loci, len(self._study.runs), self._runtime.seed)
+            if not thetas:
+                if not theta:
+                    raise InputError(f"{donors_name} has no variation to fit θ to; give --theta")
+                thetas = [float(f"{theta:.2g}")]
+                fitted["theta"] = thetas[0]
+            elif faults.described():
+                self._runtime.summary.facts["theta"] = (
+                    f"the table's likeliest θ is not the population's, since {donors_name} is filtered or miscalled; "
+                    f"allowing for that moves Watterson's θ from {in_file:.2g} to {theta:.2g}"
+                )
+            fitted |= faults.described()
         if self._settings.model is CsdName.SD:
             self._runtime.summary.facts["csd"] = "sd, which has no recombination whatever ρ is"
             rhos = rhos or [0.0]
@@ -178,7 +238,7 @@ class LikelihoodSurface:
     def _fit_rho(self, theta: float) -> float:
         candidates = [
             (blocks, number, roles)
-            for blocks, roles, _ in self._regions
+            for blocks, roles in self._regions
             if len(roles.panel) or len(roles.queries) > 1
             for number in range(len(blocks))
         ]

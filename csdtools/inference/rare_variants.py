@@ -1,0 +1,88 @@
+"""Find what a filter took from the rare variants of a sample, or miscalls added to them, even if it has structure."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from csdtools.data.arrays import Float64, Int8
+from csdtools.data.haplotypes import MISSING
+from csdtools.inference.frequency_filter import FrequencyFilter
+from csdtools.inference.size_history import SizeHistory
+from csdtools.inference.spectrum import Spectrum
+
+_FEWEST_HAPLOTYPES = 10  # Fewer have too few minor counts to show a shape.
+_FEWEST_VARIANTS = 300
+_RARE = 0.25  # Two or three demes hardly change the shape of the spectrum below this frequency.
+_SHARP = 0.02  # No population has under this share of its variants in singletons, unless they were filtered.
+
+
+class CallFaults(NamedTuple):
+    """How a file departs from a complete and exact record of its samples."""
+
+    frequency_filter: FrequencyFilter = FrequencyFilter()
+    false_singletons: float = 0  # There are this many per base and haplotype.
+    miscalls: float = 0  # This share of the alleles is wrong at the sites that really vary.
+    missing: float = 0  # This share of the calls is missing.
+
+    def described(self) -> dict[str, float]:
+        """List the faults that had to be fitted, for a summary."""
+        values = {
+            "frequency_filter": self.frequency_filter.frequency,
+            "false_singletons": self.false_singletons,
+            "miscalls": self.miscalls,
+        }
+        return {name: float(f"{value:.2g}") for name, value in values.items() if value > 0}
+
+    def applied_to(
+        self, positions: Float64, alleles: Int8, bases: int, random: np.random.Generator
+    ) -> tuple[Float64, Int8]:
+        """Give these faults to simulated [site, haplotype] alleles, whose positions count from zero."""
+        size = alleles.shape[1]
+        alleles = alleles ^ (random.random(alleles.shape) < self.miscalls)
+        count = random.poisson(self.false_singletons * size * bases)
+        false = np.setdiff1d(random.integers(bases, size=count), positions)
+        places = np.searchsorted(positions, false)
+        positions = np.insert(positions, places, false)
+        alleles = np.insert(alleles, places, np.arange(size) == random.integers(size, size=(len(false), 1)), axis=0)
+        is_kept = random.random(len(positions)) < self.frequency_filter.chances(size)[alleles.sum(axis=1)]
+        alleles[random.random(alleles.shape) < self.missing] = MISSING
+        return positions[is_kept], alleles[is_kept]
+
+
+class RareVariants(NamedTuple):
+    """Without the faults, these statistics per base would be so much higher. Miscalls make that negative."""
+
+    faults: CallFaults = CallFaults()
+    lost_diversity: float = 0
+    lost_watterson: float = 0
+    is_certain: bool = False  # There are hardly any singletons, which nothing but a filter explains.
+
+    @classmethod
+    def fit(cls, spectrum: Spectrum, size: int, bases: int, random: np.random.Generator) -> Self:
+        """The `spectrum` is of `size` haplotypes, which must be distinct."""
+        if spectrum.variants < _FEWEST_VARIANTS:
+            return cls()
+        spectra, called = spectrum.folded(size, random)
+        rare = spectra[:, : int(np.ceil(_RARE * called))]
+        if called < _FEWEST_HAPLOTYPES or not rare.any():
+            return cls()
+        history = SizeHistory.fit(_without_structure(spectra, rare.shape[1], called), called, bases)
+        lost = history.spectrum(called) - history.spectrum_in_file(called)
+        counts = np.arange(1, len(lost) + 1)
+        return cls(
+            CallFaults(history.frequency_filter, max(history.false_singletons, 0)),
+            float(lost @ (counts * (called - counts)) * 2 / (called * (called - 1))),
+            float(lost.sum() / np.sum(1 / np.arange(1, called))),
+            bool(rare[:, 0].sum() < _SHARP * rare.sum()),
+        )
+
+
+def _without_structure(spectra: Float64, rare: int, size: int) -> Float64:
+    """Keep the first `rare` counts, and allow no more variants above them than the higher of those counts imply.
+
+    Differences between demes add common variants, beside which the rare ones would seem to have been filtered out.
+    """
+    neutral = SizeHistory.constant(1).spectrum(size)
+    levels = spectra[:, rare // 2 : rare].sum(axis=1) / neutral[rare // 2 : rare].sum()
+    implied = np.outer(levels, neutral[rare:])
+    return np.hstack([spectra[:, :rare], implied]) if 0 < implied.sum() < spectra[:, rare:].sum() else spectra
