@@ -31,6 +31,7 @@ class MigrationRates:
 
     A rate is 4Ne·m, backward in time, with the Ne of all the demes together. One below 10⁻⁴ is given as 0, and one
     above 10⁴ as infinity. `sizes` add up to one, and `theta` and `rho` are per base, whether given or fitted.
+    `faults` has any `frequency_filter`, `false_singletons` and `miscalls` that were found and allowed for.
     """
 
     demes: list[str]
@@ -40,6 +41,7 @@ class MigrationRates:
     sizes: Float64
     theta: float
     rho: float
+    faults: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def migration(
         fit = estimate_migration(study, options, runtime)
     rate, lower, upper = map(fit.parameters.reported_rates, fit.estimates)
     shares = fit.parameters.demes(fit.estimates[0]).sizes
-    return MigrationRates(membership.names, rate, lower, upper, shares, fit.rates.theta, fit.rates.rho)
+    return MigrationRates(membership.names, rate, lower, upper, shares, *fit.rates, fit.faults.described())
 
 
 def ancestry(

@@ -54,6 +54,7 @@ def write_rates(job: MigrationJob, options: MigrationOptions, plot: Path | None,
     if options.fits_sizes:
         sizes = fit.parameters.demes(fit.estimates[0]).sizes
         fitted |= {f"size of {name}": size for name, size in zip(names, sizes, strict=True)}
+    fitted |= fit.faults.described()
     if fitted:
         runtime.summary.fits.append({name: _three_digits(value) for name, value in fitted.items()})
     if figure:

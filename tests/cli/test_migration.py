@@ -8,7 +8,7 @@ import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
 from csdtools.inference.structured.sites import SpacedSites
-from csdtools.methods.migration.differences import expected_differences, match_differences
+from csdtools.methods.migration.differences import expected_differences, match_differences, mean_differences
 from csdtools.methods.migration.excerpt import Excerpt
 from csdtools.methods.migration.parameters import FreeParameters
 from tests.running import Runner
@@ -102,6 +102,32 @@ def test_unphased_samples_give_the_right_rate(runner, long_islands):
     assert_right(rows, factor=1.3)
 
 
+@pytest.mark.parametrize("fault", ["frequency_filter", "false_singletons"])
+def test_faults_of_the_file_are_found_and_allowed_for(runner, long_islands, fault):
+    haplotypes = long_islands.haplotypes().reshape(-1, 24)
+    positions = np.array([row.pos for row in long_islands.rows])
+    if fault == "frequency_filter":
+        is_kept = np.abs(haplotypes.sum(axis=1) - 12) < 10
+        vcf = as_vcf(haplotypes[is_kept], positions[is_kept])
+    else:
+        random = np.random.default_rng(1)
+        false = np.setdiff1d(random.integers(6_000_000, size=7200), positions)
+        haplotypes = np.vstack([haplotypes, np.eye(24, dtype=int)[random.integers(24, size=len(false))]])
+        order = np.argsort(positions := np.append(positions, false))
+        vcf = as_vcf(haplotypes[order], positions[order])
+    rows, summary = table(runner, vcf, "--sites", 20_000, demes=[0] * 6 + [1] * 6)
+    assert_right(rows, factor=1.3)
+    level = pytest.approx({"frequency_filter": 2 / 24, "false_singletons": 5e-5}[fault], rel=0.15)
+    rates = {"theta": pytest.approx(5e-4, rel=0.1), "rho": pytest.approx(4e-4, rel=0.3)}
+    assert summary["fitted"] == [rates | {fault: level}]
+
+
+def test_missing_calls_hide_no_differences():
+    alleles = np.array([[0, 1, -1, 1, 1, -1]], np.int8)
+    differences = mean_differences(SpacedSites(np.ones(1), np.ones(1), alleles), np.repeat([0, 1], 3))
+    assert differences.tolist() == [[1, 0.5], [0.5, 0]]
+
+
 def test_many_demes_share_their_tables_and_a_rate(runner, monkeypatch):
     history = msprime.Demography.island_model([SIZE / 7] * 7, V / (4 * SIZE))
     options = {"demography": history, "sequence_length": 500_000, "recombination_rate": 1e-8, "random_seed": 1}
@@ -109,7 +135,9 @@ def test_many_demes_share_their_tables_and_a_rate(runner, monkeypatch):
     trees = msprime.sim_mutations(trees, 1.25e-8, model="binary", random_seed=1)
     monkeypatch.setitem(globals(), "NAMES", list("abcdefg"))
     given = runner, as_vcf(trees.genotype_matrix(), trees.sites_position), "--data", "sequence"
-    (rate,) = {float(row["rate"]) for row in table(*given, demes=range(7))[0]}
+    rows, summary = table(*given, demes=range(7))
+    assert list(summary["fitted"][0]) == ["theta", "rho"]
+    (rate,) = {float(row["rate"]) for row in rows}
     assert V / 2 < rate < 2 * V
     monkeypatch.setattr(Demes, "are_alike", False)
     assert float(table(*given, demes=range(7))[0][0]["rate"]) == pytest.approx(rate, rel=0.01)

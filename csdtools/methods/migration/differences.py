@@ -9,11 +9,14 @@ from csdtools.model.demes import Demes
 
 
 def mean_differences(sites: SpacedSites, labels: Int8) -> Float64:
-    """Count the differences in a mean pair of haplotypes, as [deme, deme]. Each deme must have two haplotypes."""
+    """Count the differences in a mean pair of haplotypes, as [deme, deme]. Called pairs stand for missing ones."""
     members = (labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
     zeros, ones = (((sites.alleles == allele) @ members).astype(np.float64) for allele in (0, 1))
-    sizes = members.sum(axis=0)
-    return np.asarray((zeros.T @ ones + ones.T @ zeros) / (np.outer(sizes, sizes) - np.diag(sizes)))
+    called = (zeros + ones).clip(1)
+    between = (zeros / called).T @ (ones / called)
+    differences = between + between.T
+    np.fill_diagonal(differences, np.sum(2 * zeros * ones / (called * (called - 1)).clip(1), axis=0))
+    return np.asarray(differences)
 
 
 def diversity_influences(sites: SpacedSites, labels: Int8, count: int) -> Float64:

@@ -1,7 +1,8 @@
 """Estimate rates of migration by composite likelihood (thesis, section 4.3.2), and remove their bias.
 
 θ comes from the differences between haplotypes, and ρ from pairs within demes, for which the CSD is nearly exact. PAC
-would make both far too high, and the rates with them. The bias that is left is measured on a simulated sample.
+would make both far too high, and the rates with them. The bias that is left is measured on a simulated sample,
+which is given the filter on frequency, the miscalls and the missing calls of the real one.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int8
 from csdtools.inference.csd.terms import ScaledRates, SiteBlock
 from csdtools.inference.peaks import bootstrap_shifts, bootstrap_weights, joint_peak
+from csdtools.inference.rare_variants import CallFaults, RareVariants
+from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.sites import StructuredStudy
 from csdtools.inference.structured.surface import (
     BLOCKS,
@@ -25,7 +28,7 @@ from csdtools.inference.structured.surface import (
     pair_terms,
 )
 from csdtools.methods.migration.differences import diversity_influences, match_differences
-from csdtools.methods.migration.excerpt import choose_haplotypes, choose_sites
+from csdtools.methods.migration.excerpt import ChosenSites, choose_haplotypes, choose_sites
 from csdtools.methods.migration.parameters import FASTEST, SLOWEST, FreeParameters, from_rates, to_rates
 from csdtools.methods.migration.simulation import FASTEST_SIMULATED, simulate_islands
 
@@ -35,6 +38,7 @@ _FEWEST_BLOCKS = 4
 _LIKELY_BIAS = 0.5  # This is the prior standard deviation of a parameter's bias.
 _EFFECTIVE_SHARE = 2 / 3  # This share of a pair's recombinations change its time, and the CSD assumes that all do.
 _RHO_RANGE = np.log([1e4])  # ρ may lie this far from θ.
+_CONTROL_THETA = 60  # Each stretch of a faultless simulation has this θ in all.
 _SIMULATED_SHARE = 0.5  # The simulated sample has up to this share of the most sites that may be used.
 
 
@@ -58,6 +62,7 @@ class MigrationFit(NamedTuple):
     parameters: FreeParameters
     estimates: Float64  # The rows are the parameters at the estimate, at the lowest rates and at the highest.
     rates: ScaledRates
+    faults: CallFaults
     uncalibrated: LikelihoodPeak
 
     def along_rate(self, index: int) -> tuple[Float64, Float64, Float64]:
@@ -74,7 +79,8 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     names, demes, sizes = study.membership
     most_sites = options.sites or int(np.clip(900_000 // len(names) ** 2, 10_000, 100_000))
     haplotypes = choose_haplotypes(study, options.haplotypes or int(np.clip(60 // len(names), 4, 20)), runtime)
-    sites, differences = choose_sites(study, haplotypes, most_sites, runtime)
+    chosen = choose_sites(study, haplotypes, most_sites, runtime)
+    sites = chosen.sites
     labels = demes[haplotypes // 2]
     one_rate = options.one_rate or len(names) > MOST_DEMES_IN_PAIRS
     parameters = FreeParameters.symmetric(len(names), None if options.fits_sizes else sizes, one_rate)
@@ -82,6 +88,10 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     runtime.stage(f"fitting migration by {options.method}")
     random = np.random.default_rng(runtime.seed)
     fitter = _IslandFitter(options.method, labels, parameters, runtime, random)
+    rare = _rare_variants(chosen, labels, parameters, runtime)
+    faults = rare.faults._replace(missing=chosen.spectrum.missing(len(labels)))
+    # A rare variant parts two haplotypes of one deme about as often as two of different demes.
+    differences = np.maximum(chosen.differences + rare.lost_diversity, chosen.differences / 10)
     block = sites.block()
     start, theta = match_differences(differences, parameters, study.theta)
     rates = ScaledRates(theta, fitter.rho(block, start, theta) if study.rho is None else study.rho)
@@ -97,9 +107,17 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     if options.calibrating:
         runtime.stage("measuring the bias on a simulated sample")
         truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(FASTEST_SIMULATED, -np.inf))
-        point = IslandParameters(parameters.demes(truth), ScaledRates(theta, mean_rho))
         loci = min(loci, int(loci / len(sites.loci) * most_sites * _SIMULATED_SHARE / BLOCKS))
-        block = simulate_islands(point, labels, loci, runtime.workers, random).block()
+
+        def simulate(rho: float) -> SiteBlock:
+            point = IslandParameters(parameters.demes(truth), ScaledRates(theta, rho))
+            return simulate_islands(point, labels, loci, faults, runtime.workers, random).block()
+
+        block = simulate(mean_rho)
+        if faults.described() and study.rho is None:  # The faults bias ρ too, and the simulation needs the true one.
+            correction = float(np.clip(mean_rho / fitter.rho(block, truth, theta), 1 / 3, 3))
+            rates = ScaledRates(theta, rates.rho * correction)
+            block = simulate(mean_rho * correction)
         rho = fitter.rho(block, truth, theta) if study.rho is None else mean_rho
         simulated = fitter.peak(block, ScaledRates(theta, rho), values, bootstrap_weights(BLOCKS, random))
         shrinkage = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + simulated.shifts.var(axis=0))
@@ -107,7 +125,23 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
         shifts = shifts - shrinkage * simulated.shifts
     ends = np.clip([values, *np.quantile(values + shifts, [0.025, 0.975], axis=0)], *parameters.bounds)
     # A rate falls as its parameter rises.
-    return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, peak)
+    return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, faults, peak)
+
+
+def _rare_variants(chosen: ChosenSites, labels: Int8, parameters: FreeParameters, runtime: Runtime) -> RareVariants:
+    """Small samples of many demes lack rare variants anyway, so a fault must stand out from a faultless simulation."""
+    random = np.random.default_rng(runtime.seed)
+    rare = RareVariants.fit(chosen.spectrum, len(labels), chosen.loci, random)
+    if not rare.faults.described() or rare.is_certain:
+        return rare
+    values, theta = match_differences(chosen.differences, parameters, None)
+    demes = parameters.demes(np.maximum(values, parameters.vector(FASTEST_SIMULATED, -np.inf)))
+    point = IslandParameters(demes, ScaledRates(theta, theta / 2))
+    simulated = simulate_islands(point, labels, int(_CONTROL_THETA / theta), CallFaults(), runtime.workers, random)
+    spectrum = Spectrum()
+    spectrum.add(simulated.alleles)
+    control = RareVariants.fit(spectrum, len(labels), int(simulated.loci.sum()), random)
+    return rare if control.lost_diversity / rare.lost_diversity < 0.5 else RareVariants()
 
 
 @dataclass(frozen=True)

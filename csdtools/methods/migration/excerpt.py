@@ -1,6 +1,7 @@
 """Choose as many haplotypes and sites of a study as a fit needs."""
 
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Float64, Int8, Int64
 from csdtools.data.demes import NO_DEME
+from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
 from csdtools.methods.migration.differences import mean_differences
 from csdtools.qc.duplicates import inbred_and_duplicates
@@ -44,9 +46,18 @@ def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime) -> In
     return np.concatenate(chosen)
 
 
-def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: Runtime) -> tuple[SpacedSites, Float64]:
-    """Return up to `most` sites, and the differences per locus as [deme, deme], which are counted at all sites."""
+class ChosenSites(NamedTuple):
+    """`sites` is an excerpt, and the other fields are counted at all sites."""
+
+    sites: SpacedSites
+    differences: Float64  # They are per locus, as [deme, deme].
+    spectrum: Spectrum
+    loci: int
+
+
+def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: Runtime) -> ChosenSites:
     excerpt = Excerpt(most)
+    spectrum = Spectrum()
     labels = study.membership.demes[haplotypes // 2]
     differences = np.full(1, 1 / len(haplotypes) ** 2)  # Their logs are taken, so they start a little above zero.
     loci = 0
@@ -60,7 +71,10 @@ def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: 
             elif (kept := is_variable(alleles)).any():
                 sites = SpacedSites.of(layout, piece.positions[kept], alleles[kept], previous)
                 excerpt.add(sites)
-                differences = differences + mean_differences(sites, labels)
+                spectrum.add(sites.alleles)
+                # A variant at either end set the region's bounds, so it would make short scaffolds too diverse.
+                is_inner = ~np.isin(piece.positions[kept], run.span)
+                differences = differences + mean_differences(sites.take(is_inner), labels)
                 loci += int(sites.loci.sum())
                 previous = int(piece.positions[kept][-1])
     if excerpt.offered < _FEWEST_VARIANTS:
@@ -69,7 +83,7 @@ def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: 
         )
     sites = excerpt.sites()
     runtime.summary.counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
-    return sites, differences / loci
+    return ChosenSites(sites, differences / loci, spectrum, loci)
 
 
 def is_variable(alleles: Int8) -> Bool:

@@ -4,6 +4,7 @@ import numpy as np
 
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int8
+from csdtools.inference.rare_variants import CallFaults
 from csdtools.inference.structured.sites import SpacedSites
 from csdtools.inference.structured.surface import BLOCKS, IslandParameters
 from csdtools.methods.migration.differences import expected_differences
@@ -16,7 +17,7 @@ _MOST_RHO_BY_TIME = 2000  # This limits that ρ times the longest mean coalescen
 
 
 def simulate_islands(
-    point: IslandParameters, labels: Int8, loci: int, workers: Workers, random: np.random.Generator
+    point: IslandParameters, labels: Int8, loci: int, faults: CallFaults, workers: Workers, random: np.random.Generator
 ) -> SpacedSites:
     """Simulate a stretch of up to so many loci for each block. The `labels` must be in order of deme."""
     import msprime
@@ -35,8 +36,9 @@ def simulate_islands(
         model = msprime.MatrixMutationModel(["0", "1"], [1, 0], [[0, 1], [1, 0]])
         trees = msprime.sim_mutations(trees, theta / 2, model=model, random_seed=seed)
         alleles = trees.genotype_matrix().astype(np.int8)
+        places, alleles = faults.applied_to(trees.sites_position, alleles, length, np.random.default_rng(seed))
         kept = is_variable(alleles)
-        positions = np.concatenate([[-1], trees.sites_position[kept], [length]]).astype(np.int64)
+        positions = np.concatenate([[-1], places[kept], [length]]).astype(np.int64)
         return SpacedSites.of(LocusLayout(True), positions, np.pad(alleles[kept], ((1, 1), (0, 0))))
 
     return SpacedSites.join(list(workers.map(stretch, random.integers(1, 2**31, BLOCKS).tolist())))
