@@ -1,5 +1,6 @@
 """Find what a filter took from the rare variants of a sample, or miscalls added to them, even if it has structure."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from csdtools.data.arrays import Float64, Int8
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.frequency_filter import FrequencyFilter
+from csdtools.inference.miscalls import MiscallEvidence
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
 
+SAMPLES_FOR_MISCALLS = 40
+_SITES_FOR_MISCALLS = 30_000
 _FEWEST_HAPLOTYPES = 10  # Fewer have too few minor counts to show a shape.
 _FEWEST_VARIANTS = 300
 _RARE = 0.25  # Two or three demes hardly change the shape of the spectrum below this frequency.
@@ -58,23 +62,41 @@ class RareVariants(NamedTuple):
     is_certain: bool = False  # There are hardly any singletons, which nothing but a filter explains.
 
     @classmethod
-    def fit(cls, spectrum: Spectrum, size: int, bases: int, random: np.random.Generator) -> Self:
-        """The `spectrum` is of `size` haplotypes, which must be distinct."""
+    def fit(cls, spectrum: Spectrum, size: int, bases: int, miscalls: float, random: np.random.Generator) -> Self:
+        """The `spectrum` is of `size` haplotypes, which must be distinct. The rate of `miscalls` is known already."""
         if spectrum.variants < _FEWEST_VARIANTS:
             return cls()
         spectra, called = spectrum.folded(size, random)
         rare = spectra[:, : int(np.ceil(_RARE * called))]
         if called < _FEWEST_HAPLOTYPES or not rare.any():
             return cls()
-        history = SizeHistory.fit(_without_structure(spectra, rare.shape[1], called), called, bases)
+        history = SizeHistory.rivals(_without_structure(spectra, rare.shape[1], called), called, bases, miscalls)[0]
         lost = history.spectrum(called) - history.spectrum_in_file(called)
         counts = np.arange(1, len(lost) + 1)
         return cls(
-            CallFaults(history.frequency_filter, max(history.false_singletons, 0)),
+            CallFaults(history.frequency_filter, max(history.false_singletons, 0), miscalls),
             float(lost @ (counts * (called - counts)) * 2 / (called * (called - 1))),
             float(lost.sum() / np.sum(1 / np.arange(1, called))),
             bool(rare[:, 0].sum() < _SHARP * rare.sum()),
         )
+
+
+def miscall_rate(blocks: Iterable[Int8], random: np.random.Generator) -> float:
+    """Measure the share of wrong alleles in the first of these blocks, which are [site, haplotype] of whole samples."""
+    kept: list[Int8] = []
+    sites = 0
+    for block in blocks:
+        kept.append(np.array(block[:, : 2 * SAMPLES_FOR_MISCALLS], order="C"))
+        if (sites := sites + len(block)) >= _SITES_FOR_MISCALLS:
+            break
+    if sites < _FEWEST_VARIANTS:
+        return 0
+    alleles = np.vstack(kept)
+    # Distant sites that part the same demes are twins too, and rightly. So twins by chance are counted in a shuffle of
+    # each site's genotypes, and not of the sites.
+    shuffled = random.permuted(alleles.view(np.int16), axis=1).view(np.int8)
+    evidence = MiscallEvidence.of(alleles)._replace(unlinked_twins=MiscallEvidence.of(shuffled).twins)
+    return evidence.rate(int(np.sum((alleles >= 0).any(axis=0))))
 
 
 def _without_structure(spectra: Float64, rare: int, size: int) -> Float64:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
+from csdtools.inference.rare_variants import miscall_rate
 from csdtools.inference.structured.sites import SpacedSites
 from csdtools.methods.migration.differences import expected_differences, match_differences, mean_differences
 from csdtools.methods.migration.excerpt import Excerpt
@@ -120,6 +121,13 @@ def test_faults_of_the_file_are_found_and_allowed_for(runner, long_islands, faul
     level = pytest.approx({"frequency_filter": 2 / 24, "false_singletons": 5e-5}[fault], rel=0.15)
     rates = {"theta": pytest.approx(5e-4, rel=0.1), "rho": pytest.approx(4e-4, rel=0.3)}
     assert summary["fitted"] == [rates | {fault: level}]
+
+
+@pytest.mark.parametrize("rate", [0, 0.004])
+def test_miscalls_show_even_between_isolated_demes(rate):
+    alleles = np.vstack([simulate(10, 0.2, 250_000, seed)[0] for seed in range(1, 9)]).astype(np.int8)
+    random = np.random.default_rng(1)
+    assert miscall_rate([alleles ^ (random.random(alleles.shape) < rate)], random) == pytest.approx(rate, rel=0.4)
 
 
 def test_missing_calls_hide_no_differences():

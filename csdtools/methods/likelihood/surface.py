@@ -18,9 +18,9 @@ from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.fitting import likeliest_rho
 from csdtools.inference.csd.terms import CsdJob, DemeLabels, Partitioner, ScaledRates, SiteBlockSpool
 from csdtools.inference.importance_sampling import Estimates, Stopping
+from csdtools.inference.watterson import ThetaCounter, population_of
 from csdtools.methods.likelihood import importance, scaffolds
 from csdtools.methods.likelihood.scaffolds import ScaffoldJoiner
-from csdtools.methods.likelihood.theta import ThetaCounter
 from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
@@ -28,7 +28,6 @@ from csdtools.qc.loci import LocusBlock
 from csdtools.qc.study import Study
 
 _PILOT_BLOCKS = 4  # ρ is fitted in this many blocks of sites.
-_EXAMPLE_SITES = 4000  # Inbred and duplicate samples are sought at this many sites.
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class LikelihoodSurface:
         haplotypes = self._panel_size + 2 * len(self._study.samples)
         self._most_sites = Partitioner(LocusLayout(True), self._csd.intervals).most_sites(haplotypes)
         # Whoever compares several θ should learn of a filter or miscalls too.
-        self._counter = None if len(settings.thetas) == 1 else self._theta_counter()
+        self._counter = None if len(settings.thetas) == 1 else ThetaCounter(self._study, self._most_sites, runtime.seed)
         self._regions = self._prepare()
         self._haplotypes: Int32 = np.unique(np.concatenate([region.roles.queries for region in self._regions]))
         loci = sum(region.blocks.loci for region in self._regions)
@@ -121,13 +120,6 @@ class LikelihoodSurface:
             seed = [runtime.seed, number]
             estimates.append(importance.likelihoods(procedure, self._csd.mutation, job, roles, stopping, seed))
         return reduce(Estimates.times, estimates)
-
-    def _theta_counter(self) -> ThetaCounter:
-        longest = max(self._study.runs, key=lambda run: len(run.variants))
-        pieces = self._study.pieces(longest, min(self._most_sites, _EXAMPLE_SITES), self._unphased, counting=False)
-        width = self._panel_size or 2 * len(self._study.samples)
-        example = next(map(self._population, pieces), np.zeros((0, width), np.int8))
-        return ThetaCounter(example, self._study.is_sequence)
 
     def _prepare(self) -> list[_PreparedRegion]:
         """Partition each region, and keep those that have enough haplotypes for the method."""
@@ -191,16 +183,13 @@ class LikelihoodSurface:
     def _pieces(self, run: LinkedRegion) -> Iterator[LocusBlock]:
         for piece in self._study.pieces(run, self._most_sites, self._unphased):
             if self._counter:
-                self._counter.add(self._population(piece), np.isin(piece.positions, run.span))
+                self._counter.add(run, piece)
             yield piece
-
-    def _population(self, piece: LocusBlock) -> Int8:
-        return piece.panel if self._panel_size else piece.target
 
     def _donors(self, piece: LocusBlock) -> Int8:
         if self._panel_size and self._settings.method is Method.PAC:
             return np.hstack([piece.panel, piece.target])
-        return self._population(piece)
+        return population_of(piece)
 
     def _roles(self, in_panel: Bool, in_target: Bool) -> HaplotypeRoles:
         paired = np.zeros_like(in_target)
@@ -213,18 +202,18 @@ class LikelihoodSurface:
         rhos = self._settings.rhos
         fitted: dict[str, str | float] = {}
         if self._counter:
-            theta, in_file, faults = self._counter.estimate(loci, len(self._study.runs), self._runtime.seed)
+            theta, in_file, rare = self._counter.estimate(loci)
             if not thetas:
                 if not theta:
                     raise InputError(f"{donors_name} has no variation to fit θ to; give --theta")
                 thetas = [float(f"{theta:.2g}")]
                 fitted["theta"] = thetas[0]
-            elif faults.described():
+            elif rare.faults.described():
                 self._runtime.summary.facts["theta"] = (
                     f"the table's likeliest θ is not the population's, since {donors_name} is filtered or miscalled; "
                     f"allowing for that moves Watterson's θ from {in_file:.2g} to {theta:.2g}"
                 )
-            fitted |= faults.described()
+            fitted |= rare.faults.described()
         if self._settings.model is CsdName.SD:
             self._runtime.summary.facts["csd"] = "sd, which has no recombination whatever ρ is"
             rhos = rhos or [0.0]

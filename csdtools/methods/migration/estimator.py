@@ -28,7 +28,7 @@ from csdtools.inference.structured.surface import (
     pair_terms,
 )
 from csdtools.methods.migration.differences import diversity_influences, match_differences
-from csdtools.methods.migration.excerpt import ChosenSites, choose_haplotypes, choose_sites
+from csdtools.methods.migration.excerpt import ChosenSites, choose_haplotypes, choose_sites, measure_miscalls
 from csdtools.methods.migration.parameters import FASTEST, SLOWEST, FreeParameters, from_rates, to_rates
 from csdtools.methods.migration.simulation import FASTEST_SIMULATED, simulate_islands
 
@@ -88,7 +88,7 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     runtime.stage(f"fitting migration by {options.method}")
     random = np.random.default_rng(runtime.seed)
     fitter = _IslandFitter(options.method, labels, parameters, runtime, random)
-    rare = _rare_variants(chosen, labels, parameters, runtime)
+    rare = _rare_variants(chosen, measure_miscalls(study, runtime), labels, parameters, runtime)
     faults = rare.faults._replace(missing=chosen.spectrum.missing(len(labels)))
     # A rare variant parts two haplotypes of one deme about as often as two of different demes.
     differences = np.maximum(chosen.differences + rare.lost_diversity, chosen.differences / 10)
@@ -128,11 +128,13 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, faults, peak)
 
 
-def _rare_variants(chosen: ChosenSites, labels: Int8, parameters: FreeParameters, runtime: Runtime) -> RareVariants:
+def _rare_variants(
+    chosen: ChosenSites, miscalls: float, labels: Int8, parameters: FreeParameters, runtime: Runtime
+) -> RareVariants:
     """Small samples of many demes lack rare variants anyway, so a fault must stand out from a faultless simulation."""
     random = np.random.default_rng(runtime.seed)
-    rare = RareVariants.fit(chosen.spectrum, len(labels), chosen.loci, random)
-    if not rare.faults.described() or rare.is_certain:
+    rare = RareVariants.fit(chosen.spectrum, len(labels), chosen.loci, miscalls, random)
+    if rare.is_certain or not (rare.faults.frequency_filter or rare.faults.false_singletons):
         return rare
     values, theta = match_differences(chosen.differences, parameters, None)
     demes = parameters.demes(np.maximum(values, parameters.vector(FASTEST_SIMULATED, -np.inf)))
@@ -140,8 +142,8 @@ def _rare_variants(chosen: ChosenSites, labels: Int8, parameters: FreeParameters
     simulated = simulate_islands(point, labels, int(_CONTROL_THETA / theta), CallFaults(), runtime.workers, random)
     spectrum = Spectrum()
     spectrum.add(simulated.alleles)
-    control = RareVariants.fit(spectrum, len(labels), int(simulated.loci.sum()), random)
-    return rare if control.lost_diversity / rare.lost_diversity < 0.5 else RareVariants()
+    control = RareVariants.fit(spectrum, len(labels), int(simulated.loci.sum()), 0, random)
+    return rare if control.lost_diversity / rare.lost_diversity < 0.5 else RareVariants(CallFaults(miscalls=miscalls))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Float64, Int8, Int64
 from csdtools.data.demes import NO_DEME
+from csdtools.inference.rare_variants import SAMPLES_FOR_MISCALLS, miscall_rate
 from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
 from csdtools.methods.migration.differences import mean_differences
@@ -44,6 +45,15 @@ def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime) -> In
             )
     runtime.summary.counts["haplotypes_used"] = sum(map(len, chosen))
     return np.concatenate(chosen)
+
+
+def measure_miscalls(study: StructuredStudy, runtime: Runtime) -> float:
+    """Use whole samples, and more than were chosen, since linkage shows no miscalls in a few."""
+    random = np.random.default_rng(runtime.seed)
+    samples = random.permutation(np.flatnonzero(study.membership.demes != NO_DEME))[:SAMPLES_FOR_MISCALLS]
+    haplotypes = np.ravel(2 * samples[:, None] + [0, 1])
+    pieces = (piece for run in study.linked.runs for piece in study.pieces(run, counting=False))
+    return miscall_rate((piece.target[:, haplotypes] for piece in pieces), random)
 
 
 class ChosenSites(NamedTuple):
