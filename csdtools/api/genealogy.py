@@ -165,10 +165,10 @@ def tmrca(
         if kind is TmrcaReport.TIMES:
             return _pair_times(regions, listed, choice == ALL)
         if kind is TmrcaReport.SEGMENTS and younger_than:
-            batches = ((region.contig, *batch) for region in regions for batch in region.segments(younger_than))
+            batches = (batch for region in regions for batch in region.segments(younger_than))
             chromosomes, starts, ends, segment_pairs, logs = _joined(batches)
             return YoungSegments(chromosomes, starts, ends, segment_pairs, np.exp(logs))
-        scans = ((region.contig, region.positions, *region.scan(younger_than)) for region in regions)
+        scans = (scan for region in regions for scan in region.scan(younger_than))
         return TimeScan(*_joined(scan if younger_than else scan[:-1] for scan in scans))
 
 
@@ -269,10 +269,10 @@ def _joined(parts: Iterable[Sequence[Any]]) -> list[NDArray[Any]]:
 def _pair_times(regions: Iterable[RegionTimes], pairs: Int32, are_all_pairs: bool) -> CoalescenceTimes:
     parts = []
     for region in regions:
-        for positions, logs in region.times(are_all_pairs):
+        for contig, positions, logs in region.times(are_all_pairs):
             times = np.full((3, len(positions), len(pairs)), np.nan, np.float32)
             times[..., region.exists] = np.exp(np.moveaxis(logs, 2, 0))
-            parts.append((region.contig, positions, *times))
+            parts.append((contig, positions, *times))
     chromosomes, positions, estimates, lower, upper = _joined(parts)
     return CoalescenceTimes(chromosomes, positions, estimates, lower, upper, pairs)
 

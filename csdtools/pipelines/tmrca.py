@@ -37,16 +37,18 @@ def write_pair_times(job: TmrcaJob, runtime: Runtime) -> None:
     tables = TimeTables(table, samples, job.in_generations)
     for region in region_times(study, pairs, runtime):
         if job.report is TmrcaReport.TIMES:
-            for positions, logs in region.times(job.pairs == ALL):
-                tables.add_times(region.contig, positions, region.pairs, logs)
+            for contig, positions, logs in region.times(job.pairs == ALL):
+                tables.add_times(contig, positions, region.pairs, logs)
         elif job.report is TmrcaReport.SEGMENTS and job.younger_than:
             for segments in region.segments(job.younger_than):
-                tables.add_segments(region.contig, *segments)
+                tables.add_segments(*segments)
         else:
-            tables.add_scan(region.contig, region.positions, *region.scan(job.younger_than))
+            for scan in region.scan(job.younger_than):
+                tables.add_scan(*scan)
         if plot:
             quantity = "TMRCA, generations" if job.in_generations else "TMRCA, coalescent units"
-            plot.add(region.contig, region.edges, region.curves(), [], quantity)
+            for contig, edges, curves in region.curves():
+                plot.add(contig, edges, curves, [], quantity)
 
 
 def write_absorption_times(job: TimesJob, runtime: Runtime) -> None:

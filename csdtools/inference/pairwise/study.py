@@ -1,9 +1,9 @@
 """What coalescence times and local trees share: regions of linked sites, with a model of pairs for each ploidy."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Int8, Int32, Int64
+from csdtools.data.spans import Span
 from csdtools.inference.pairwise.decoding import all_pairs
 from csdtools.inference.pairwise.fitting import fit_model, pilot_pairs
 from csdtools.inference.pairwise.hmm_tables import PairModel
+from csdtools.inference.pairwise.scaffolds import JoinedRegions, observed_bases
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
@@ -23,6 +25,8 @@ from csdtools.qc.study import Study
 
 _LEAST_VARIANTS = 20
 _PILOT_HAPLOTYPES = 100
+_PILOT_VARIANTS = 20_000  # Regions are added to the fit until they have this many variants.
+_VARIANTS_AT_ONCE = 10_000  # Short regions are decoded together until they have this many.
 _CALLS_AT_ONCE = 2**22
 
 type AncestralLookup = Callable[[str, Int64], Int8]  # It gives 0 for REF, 1 for an ALT, or MISSING, at positions.
@@ -37,10 +41,23 @@ class TimeSettings:
     def positions(self, first: int, last: int) -> Int64:
         return np.arange(first + -first % self.step, last + 1, self.step)
 
+    def positions_in(self, span: Span, is_one_of_many: bool) -> Int64:
+        """A scaffold that holds no multiple of the step is reported at its middle."""
+        positions = self.positions(*span)
+        return positions if len(positions) or not is_one_of_many else np.array([(span.first + span.last) // 2])
 
-class FittedRegion(NamedTuple):
+
+class _SurveyedRegion(NamedTuple):
     run: LinkedRegion
-    exists: Bool  # This says which haplotypes the region has.
+    exists: Bool
+    spectrum: Spectrum
+
+
+class FittedRegions(NamedTuple):
+    """A long region, or several short ones that follow each other."""
+
+    joined: JoinedRegions
+    exists: Bool  # This says which haplotypes the regions have.
     model: PairModel
     unit: float  # This is the model's unit of time, in the unit of the output.
 
@@ -76,67 +93,87 @@ class PairStudy:
             )
         runtime.summary.counts["samples"] = len(study.target.samples)
 
-    def fit(self) -> list[FittedRegion]:
-        """Fit together the regions that have as many haplotypes. Those with most variants set the coalescent unit."""
+    def fit(self) -> list[FittedRegions]:
+        """Fit together the regions of each ploidy. Those with most variants set the coalescent unit."""
         self._runtime.stage("fitting θ, ρ and the distribution of times")
-        groups = defaultdict[int, list[tuple[Spectrum, LinkedRegion, Bool]]](list)
-        regions = []
-        for run in self._linked.runs:
-            spectrum = Spectrum()
-            exists = np.zeros(0, bool)
-            for block in self._blocks(run, counting=True):
-                spectrum.add(block.target)
-                exists = block.exists
-            groups[int(exists.sum())].append((spectrum, run, exists))
-            regions.append((run, exists))
-        sizes = sorted(groups, key=lambda size: -sum(spectrum.variants for spectrum, _, _ in groups[size]))
-        models = {size: model for size in sizes if (model := self._fit_group(size, groups[size]))}
+        regions = [self._survey(run) for run in self._linked.runs]
+        kinds = _kinds_of_ploidy([region.exists for region in regions])
+        groups = defaultdict[int, list[_SurveyedRegion]](list)
+        for kind, region in zip(kinds, regions, strict=True):
+            groups[kind].append(region)
+        largest_first = sorted(groups, key=lambda kind: -sum(region.spectrum.variants for region in groups[kind]))
+        models = {kind: model for kind in largest_first if (model := self._fit_group(groups[kind]))}
         if not models:
             raise InputError(
                 f"{self.name} has under {_LEAST_VARIANTS} variants that are not masked, too few to fit; "
                 "give a longer region, or check the mask"
             )
-        is_called = np.any([exists for _, exists in regions], axis=0).reshape(-1, 2).any(axis=1)
+        is_called = np.any([region.exists for region in regions], axis=0).reshape(-1, 2).any(axis=1)
         self._runtime.summary.counts["samples_with_no_call_left_out"] = int(np.sum(~is_called))
         rate = self.settings.mutation_rate
         theta_per_unit = 2 * rate if rate else next(iter(models.values())).theta
-        matched = ((run, exists, models.get(int(exists.sum()))) for run, exists in regions)
-        return [FittedRegion(run, exists, fit, fit.theta / theta_per_unit) for run, exists, fit in matched if fit]
+        fitted = []
+        modelled = ((kind, region) for kind, region in zip(kinds, regions, strict=True) if kind in models)
+        for (kind, _), alike in groupby(modelled, lambda member: (member[0], member[1].exists.tobytes())):
+            model = models[kind]
+            for batch in _batches((region for _, region in alike), _VARIANTS_AT_ONCE):
+                joined = JoinedRegions([region.run for region in batch], model.theta)
+                fitted.append(FittedRegions(joined, batch[0].exists, model, model.theta / theta_per_unit))
+        return fitted
 
-    def sites(self, run: LinkedRegion, exists: Bool) -> PairSites:
-        layout = self._linked.layout(run)
-        start = run.span.first
-        end = run.reach + 1
-        places = np.append(layout.knots.clip(start), end)
-        knots = np.array([places, np.append(0, np.cumsum(layout.rates * np.diff(places)))])
-        blocks = ((block.positions, block.target) for block in self._blocks(run, counting=False))
-        observed = (~run.unobserved).within(start, run.span.last + 1)
-        ancestral = partial(self._ancestral, run.contig) if self._ancestral else None
-        return PairSites.gather(start, end, observed, knots, blocks, exists, ancestral)
+    def positions(self, run: LinkedRegion) -> Int64:
+        return self.settings.positions_in(Span(run.span.first, run.reach), len(self.contigs) > 1)
 
-    def _fit_group(self, size: int, group: list[tuple[Spectrum, LinkedRegion, Bool]]) -> PairModel | None:
+    def sites(self, joined: JoinedRegions, exists: Bool) -> PairSites:
+        def blocks() -> Iterator[tuple[Int64, Int8]]:
+            for run, offset in zip(joined.runs, joined.offsets, strict=True):
+                yield from ((block.positions + offset, block.target) for block in self._blocks(run, counting=False))
+
+        def ancestral(places: Int64) -> Int8:
+            assert self._ancestral
+            parts = (self._ancestral(run.contig, positions) for run, _, positions in joined.split(places))
+            return np.concatenate([np.empty(0, np.int8), *parts])
+
+        knots = joined.knots(map(self._linked.layout, joined.runs))
+        lookup = ancestral if self._ancestral else None
+        return PairSites.gather(joined.start, joined.end, joined.observed(), knots, blocks(), exists, lookup)
+
+    def _survey(self, run: LinkedRegion) -> _SurveyedRegion:
+        spectrum = Spectrum()
+        exists = np.zeros(0, bool)
+        for block in self._blocks(run, counting=True):
+            spectrum.add(block.target)
+            exists = block.exists
+        return _SurveyedRegion(run, exists, spectrum)
+
+    def _fit_group(self, group: list[_SurveyedRegion]) -> PairModel | None:
         summary = self._runtime.summary
-        spectrum = Spectrum.join(spectrum for spectrum, _, _ in group)
+        seed = self._runtime.seed
+        spectrum = Spectrum.join(region.spectrum for region in group)
         if spectrum.variants < _LEAST_VARIANTS:
             summary.counts["regions_with_too_little_variation"] += len(group)
             return None
-        folded, called = spectrum.folded(size, np.random.default_rng(self._runtime.seed))
-        bases = sum(len((~run.unobserved).within(run.span.first, run.span.last + 1)) for _, run, _ in group)
-        history = SizeHistory.fit(folded, called, bases)
-        _, run, exists = max(group, key=lambda member: member[0].variants)
-        sites = self.sites(run, exists)
-        pairs = pilot_pairs(sites, self._pilot_pairs(exists), history.theta, self._runtime.seed)
+        size = int(np.any([region.exists for region in group], axis=0).sum())
+        folded, called = spectrum.folded(size, np.random.default_rng(seed))
+        history = SizeHistory.fit(folded, called, sum(len(observed_bases(region.run)) for region in group))
+        longest_first = sorted(group, key=lambda region: region.run.span.first - region.run.span.last)
+        pilot = next(_batches(longest_first, _PILOT_VARIANTS, overfilling=True))
+        exists = np.any([region.exists for region in pilot], axis=0)
+        sites = self.sites(JoinedRegions([region.run for region in pilot], history.theta), exists)
+        pairs = pilot_pairs(sites, self._pilot_pairs(exists), history.theta, seed)
         model = fit_model(sites, pairs, history, size, self._runtime)
         rates = {"theta": model.theta, "rho": model.rho, "miscalls": model.miscalls}
-        summary.fits.append(
-            {"haplotypes": size} | {name: float(f"{rate:.3g}") for name, rate in rates.items()} | history.departures()
-        )
+        rounded = {name: float(f"{rate:.3g}") for name, rate in rates.items()}
+        summary.fits.append({"haplotypes": size, **rounded, **history.departures()})
         summary.counts["sites"] += spectrum.variants
         return model
 
     def _blocks(self, run: LinkedRegion, counting: bool) -> Iterator[LocusBlock]:
+        """Read a region but for its ends, as `observed_bases` explains."""
         unphased = self._linked.unphased
-        return self._linked.pieces(run, max(_CALLS_AT_ONCE // (2 * len(unphased)), 1), unphased, counting)
+        for block in self._linked.pieces(run, max(_CALLS_AT_ONCE // (2 * len(unphased)), 1), unphased, counting):
+            inner = slice(*np.searchsorted(block.positions, [run.span.first + 1, run.span.last]))
+            yield replace(block, positions=block.positions[inner], target=block.target[inner])
 
     def _pilot_pairs(self, exists: Bool) -> Int32:
         """Pairs within samples need no phase, but haploid samples and inbred lines have none that would do."""
@@ -146,3 +183,34 @@ class PairStudy:
             return within
         haplotypes = np.random.default_rng(self._runtime.seed).permutation(np.flatnonzero(exists))
         return np.unique(np.vstack([within, np.sort(all_pairs(haplotypes[:_PILOT_HAPLOTYPES]))]), axis=0)
+
+
+def _kinds_of_ploidy(existing: list[Bool]) -> list[int]:
+    """Number the regions alike if their samples have the same ploidy, although some may lack calls on a scaffold.
+
+    A region with under three quarters of the samples, as Y has beside the mitochondrion, is of another kind.
+    """
+    ploidies = np.array(existing).reshape(len(existing), -1, 2).sum(axis=2, dtype=np.int8)
+    kinds = np.full(len(ploidies), -1)
+    sizes = np.count_nonzero(ploidies, axis=1)
+    while (left := np.flatnonzero(kinds < 0)).size:
+        fullest = left[sizes[left].argmax()]
+        agrees = ((ploidies[left] == ploidies[fullest]) | (ploidies[left] * ploidies[fullest] == 0)).all(axis=1)
+        kinds[left[agrees & (4 * sizes[left] >= 3 * sizes[fullest])]] = fullest
+    return list(kinds.tolist())
+
+
+def _batches(
+    regions: Iterable[_SurveyedRegion], variants: int, overfilling: bool = False
+) -> Iterator[list[_SurveyedRegion]]:
+    """Gather regions up to so many variants, or if `overfilling` until they have as many."""
+    batch: list[_SurveyedRegion] = []
+    count = 0
+    for region in regions:
+        if batch and count + region.spectrum.variants * (not overfilling) >= variants:
+            yield batch
+            batch = []
+            count = 0
+        batch.append(region)
+        count += region.spectrum.variants
+    yield batch

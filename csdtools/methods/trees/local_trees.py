@@ -15,8 +15,9 @@ from csdtools.data.trees import TreeBatch
 from csdtools.inference.pairwise.decoding import all_pairs, by_position, decode, log_times
 from csdtools.inference.pairwise.hmm_tables import tables_around
 from csdtools.inference.pairwise.sites import PairSites
-from csdtools.inference.pairwise.study import FittedRegion, PairStudy
+from csdtools.inference.pairwise.study import FittedRegions, PairStudy
 from csdtools.methods.trees.sampling import LeaveOneOutTrees, Trees, draw_pairwise
+from csdtools.qc.linked import LinkedRegion
 
 _CELL_THETA = 0.5
 _DRAWS_FOR_ESTIMATE = 4  # A leave-one-out estimate is the consensus of this many draws.
@@ -33,31 +34,44 @@ def local_trees(
 ) -> Iterator[TreeBatch]:
     """Fit the study, and yield so many `draws` at each position, or else one estimate."""
     regions = study.fit()
-    for number, (region, positions) in enumerate(zip(regions, _positions(study, regions, at), strict=True)):
-        if not len(positions):
+    chosen = iter(_positions(study, [run for region in regions for run in region.joined.runs], at))
+    for number, region in enumerate(regions):
+        joined, exists, _, unit = region
+        positions = [next(chosen) for _ in joined.runs]
+        places = joined.places(positions)
+        if not len(places):
             continue
-        run, exists, _, unit = region
-        edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
-        places = np.column_stack([positions, edges[:-1], edges[1:]]).repeat(draws or 1, axis=0)
-        builder = _TreeBuilder(region, number, study.sites(run, exists), positions, draws, runtime)
-        runtime.summary.counts["trees"] += len(places)
+        spans = np.concatenate([_spans(run, part) for run, part in zip(joined.runs, positions, strict=True)])
+        rows = np.column_stack([places, spans]).repeat(draws or 1, axis=0)
+        builder = _TreeBuilder(region, number, study.sites(joined, exists), places, draws, runtime)
+        runtime.summary.counts["trees"] += len(rows)
+        leaves = np.flatnonzero(exists)
         for merges, times in _joined(builder.pairwise() if method is TreeMethod.PAIRWISE else builder.leave_one_out()):
-            batch, places = np.split(places, [len(times)])
-            yield TreeBatch(run.contig, batch[:, 0], batch[:, 1:], np.flatnonzero(exists), merges, times * unit)
+            batch, rows = np.split(rows, [len(times)])
+            for run, part, in_run in joined.split(batch[:, 0]):
+                yield TreeBatch(run.contig, in_run, batch[part, 1:], leaves, merges[part], times[part] * unit)
 
 
-def _positions(study: PairStudy, regions: list[FittedRegion], at: Regions | None) -> list[Int64]:
+def _spans(run: LinkedRegion, positions: Int64) -> Int64:
+    """Return [position, 2]: each tree reaches halfway to its neighbours."""
+    edges = np.concatenate([[run.span.first], (positions[1:] + positions[:-1] + 1) // 2, [run.reach + 1]])
+    return np.column_stack([edges[:-1], edges[1:]])[: len(positions)]
+
+
+def _positions(study: PairStudy, runs: list[LinkedRegion], at: Regions | None) -> list[Int64]:
     """List the positions of the trees in each region. Every part of the request must have some."""
-    chosen = [[np.empty(0, np.int64)] for _ in regions]
+    chosen = [[np.empty(0, np.int64)] for _ in runs]
     for text in filter(None, at.parts) if at else [None]:
         request = Regions(text)
         count = 0
-        for (run, *_), parts in zip(regions, chosen, strict=True):
+        for run, parts in zip(runs, chosen, strict=True):
             for span in request.on(run.contig, study.names):
                 first = max(span.first, run.span.first)
                 last = min(span.last, run.reach)
-                is_one_base = span.first == span.last
-                parts.append(np.arange(first, last + 1) if is_one_base else study.settings.positions(first, last))
+                if span.first == span.last:
+                    parts.append(np.arange(first, last + 1))
+                else:
+                    parts.append(study.settings.positions(first, last) if text else study.positions(run))
                 count += len(parts[-1])
         if not count:
             where = f"{text}; check --at" if text else f"a multiple of {study.settings.step:,}; give a smaller --step"
@@ -76,19 +90,19 @@ def _joined(parts: Iterator[Trees]) -> Iterator[Trees]:
 
 @dataclass(frozen=True)
 class _TreeBuilder:
-    region: FittedRegion
+    region: FittedRegions
     region_number: int
     sites: PairSites
-    positions: Int64
+    places: Int64
     draws: int | None
     runtime: Runtime
 
     def pairwise(self) -> Iterator[Trees]:
-        run, exists, model, _ = self.region
+        joined, exists, model, _ = self.region
         haplotypes = np.flatnonzero(exists)
         pairs = all_pairs(haplotypes)
-        advance = self.runtime.stage(f"decoding {run.contig}", len(pairs))
-        tables, cells = tables_around(self.sites, model, _CELL_THETA, self.positions)
+        advance = self.runtime.stage(f"decoding {joined.name}", len(pairs))
+        tables, cells = tables_around(self.sites, model, _CELL_THETA, self.places)
 
         def reduce(posteriors: Float32) -> Float32:
             return posteriors if self.draws else log_times(posteriors, model.prior)[..., :1]
@@ -104,22 +118,22 @@ class _TreeBuilder:
                 return [Trees.clustered(values[..., 0])]
             return [
                 draw_pairwise(posteriors, len(haplotypes), model.prior, self.draws, self._random(position))
-                for position, posteriors in zip(self.positions[block].tolist(), values, strict=True)
+                for position, posteriors in zip(self.places[block].tolist(), values, strict=True)
             ]
 
         for trees in self.runtime.workers.map(build, by_position(decoded(), self.runtime)):
             yield from trees
 
     def leave_one_out(self) -> Iterator[Trees]:
-        run, exists, model, _ = self.region
-        advance = self.runtime.stage(f"drawing trees on {run.contig}", len(self.positions))
+        joined, exists, model, _ = self.region
+        advance = self.runtime.stage(f"drawing trees on {joined.name}", len(self.places))
         sampler = per_thread(lambda: LeaveOneOutTrees(self.sites, exists, model))
 
         def build(position: int) -> Trees:
             trees = sampler().draw(position, self.draws or _DRAWS_FOR_ESTIMATE, self._random(position))
             return trees if self.draws else trees.consensus()
 
-        for trees in self.runtime.workers.map(build, self.positions.tolist()):
+        for trees in self.runtime.workers.map(build, self.places.tolist()):
             advance(1)
             yield trees
 

@@ -155,6 +155,6 @@ def test_pairs_that_join_the_same_clades_move_halfway_to_their_mean():
 
 def test_segments_are_the_runs_that_are_likely_young():
     intervals = np.array([[2, 3, 12, 2], [12, 12, 12, 12], [4, 12, 12, 12]])
-    *places, logs = young_segments(np.eye(16, dtype=np.float32)[intervals], PRIOR, 0.1)
+    *places, logs = young_segments(np.eye(16, dtype=np.float32)[intervals], PRIOR, 0.1, np.zeros(4, int))
     assert np.transpose(places).tolist() == [[0, 0, 2], [0, 3, 4], [2, 0, 1]]
     np.testing.assert_allclose(logs, [PRIOR.log_means[2:4].mean(), *PRIOR.log_means[[2, 4]]], rtol=1e-6)
