@@ -15,7 +15,8 @@ from csdtools.data.arrays import Float64, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.genetic_map import ContigMap
 from csdtools.io.text.samples import SampleChoice
-from csdtools.methods.phase.in_place import phase_study, rephase
+from csdtools.methods.phase.in_place import phase_study
+from csdtools.methods.phase.simulated import phase_again
 from csdtools.methods.recombination.regions import MOST_SAMPLES, RhoSettings, estimate_rates
 from csdtools.methods.recombination.scale import MapScale, RegionRates
 
@@ -110,7 +111,7 @@ def recombination_map(
         )
         choice = SampleChoice(most=most_samples or MOST_SAMPLES[settings.method], seed=seed)
         study = study_of(_with_samples(given, choice.among(given.samples, given.source.name)), runtime)
-        regions = list(estimate_rates(study, settings, runtime, phase=phase_study, rephase=rephase))
+        regions = list(estimate_rates(study, settings, runtime, phase=phase_study, rephase=phase_again))
     contigs = [region.contig for region in regions]
     maps = [region.rates for region in regions]
     cm_per_mb = [region.cm_per_mb for region in regions if region.cm_per_mb is not None]

@@ -66,7 +66,7 @@ def estimate_rho(
     runtime.summary.fits.append(overall | ({"length_cm": float(f"{length:.4g}")} if length else {}))
 
 
-def _rephase(positions: Int64, alleles: Int8, runtime: Runtime) -> Int8:
-    from csdtools.methods.phase.in_place import rephase  # A phased target is spared the time to load this.
+def _rephase(positions: Int64, alleles: Int8, contigs: Int64, runtime: Runtime) -> Int8:
+    from csdtools.methods.phase.simulated import phase_again  # A phased target is spared the time to load this.
 
-    return rephase(positions, alleles, runtime)
+    return phase_again(positions, alleles, contigs, runtime)

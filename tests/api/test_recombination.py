@@ -85,6 +85,7 @@ def test_an_array_without_a_scale_gives_no_genetic_map(vcf):
     [
         ({"ne": 100, "map_length": 1}, "give one of"),
         ({"ne": 0}, "ne is 0"),
+        ({"ne": 100, "selfing": 1}, "selfing is 1"),
         ({"uncalibrated": True}, "pac, lcl or pcl"),
         ({"most_samples": 1}, "from 2 to"),
         ({"mutation_rate": 1e-8, "data": "array"}, "would mean nothing"),

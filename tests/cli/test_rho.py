@@ -18,7 +18,11 @@ SPIKY = np.resize([0.5, 60], len(KNOTS) - 1)  # cM/Mb
 def simulated(rates, samples=12, seed=1):
     rate = msprime.RateMap(position=KNOTS, rate=np.broadcast_to(rates, len(KNOTS) - 1) * 1e-8)
     trees = msprime.sim_ancestry(samples, population_size=10_000, recombination_rate=rate, random_seed=seed)
-    trees = msprime.sim_mutations(trees, MU[1], model="binary", random_seed=seed)
+    return as_vcf(trees, MU[1], seed)
+
+
+def as_vcf(trees, mutation_rate, seed=1):
+    trees = msprime.sim_mutations(trees, mutation_rate, model="binary", random_seed=seed)
     rows = [Row("7", int(position) + 1, ".", "A", "G", []) for position in trees.sites_position]
     return Vcf([], rows).with_haplotypes(trees.genotype_matrix().reshape(len(rows), -1, 2))
 
@@ -72,7 +76,7 @@ def test_the_map_has_the_hotspots_the_length_and_intervals_that_hold(mapped, spi
     truth = SPIKY[np.searchsorted(KNOTS, mapped.start, side="right") - 1] * 4e-4
     assert np.mean((mapped.lower < truth) & (truth < mapped.upper)) > 0.9
     assert np.all((mapped.lower < mapped.rho) & (mapped.rho < mapped.upper))
-    assert "</svg>" in (mapped.folder / "map.svg").read_text()
+    assert "decay of linkage" in (mapped.folder / "map.svg").read_text()
 
 
 def test_every_way_to_centimorgans_scales_the_same_rho(runner, mapped, spiky):
@@ -115,7 +119,13 @@ def test_gaps_masks_and_errors_make_no_hotspots_on_a_flat_map(runner, flat):
 def test_duplicates_and_the_second_haplotypes_of_inbred_lines_add_nothing(runner, flat):
     genotypes, expected = flat.haplotypes(), Result(runner, flat, *MU)
     doubled = Result(runner, flat.with_haplotypes(np.hstack([genotypes, genotypes[:, 2:6, ::-1]])), *MU)
-    lines = Result(runner, flat.with_haplotypes(np.repeat(genotypes.reshape(len(genotypes), -1, 1), 2, axis=2)), *MU, "--selfing", 0)
+    lines = Result(
+        runner,
+        flat.with_haplotypes(np.repeat(genotypes.reshape(len(genotypes), -1, 1), 2, axis=2)),
+        *MU,
+        "--selfing",
+        0,
+    )
     assert doubled.text == lines.text == expected.text
     assert doubled.summary["counts"]["duplicate_samples_left_out"] == 4
     assert lines.summary["counts"]["inbred_samples_taken_as_haploid"] == 24
@@ -184,6 +194,8 @@ def test_one_rate_is_biased_as_in_the_thesis_until_it_is_calibrated(runner, flat
         ([*MU, "--ne", 100], 2, "give one of"),
         (["--mutation-rate", "nan"], 2, "--mutation-rate is nan"),
         (["--ne", 0], 2, "--ne is 0"),
+        ([*MU, "--selfing", 1], 2, "--selfing is 1"),
+        (["--selfing", 0.5], 2, "with --mutation-rate or --ne"),
         (["--write-map", "out.map"], 2, "is in cM"),
         (["--plot", "out.jpeg"], 2, "must end in"),
         (["--method", "pac", "--hotspots", "out.bed"], 2, "no hotspots"),
@@ -199,3 +211,49 @@ def test_refusals(runner, monkeypatch, options, status, words):
     assert (outcome.status, outcome.messages.count("\n")) == (status, 1)
     assert words in outcome.messages
     assert not list(runner.folder.iterdir())
+
+
+def test_a_filter_on_a_larger_cohort_is_allowed_for(runner):
+    cohort = simulated(1.0, samples=100)
+    cohort.rows = [row for row in cohort.rows if abs(row.alleles.mean() - 0.5) <= 0.45]
+    result = Result(runner, cohort, *MU, "--most-samples", 25)
+    assert result.summary["fitted"][0]["frequency_filter"] == pytest.approx(0.05, rel=0.4)
+    assert result.length == pytest.approx(1, rel=0.3)
+
+
+def test_gene_conversion_is_reported_and_is_not_taken_for_crossovers(runner):
+    model = {"recombination_rate": 1e-8, "gene_conversion_rate": 4e-8, "gene_conversion_tract_length": 400}
+    trees = msprime.sim_ancestry(15, population_size=200_000, sequence_length=120_000, random_seed=1, **model)
+    result = Result(runner, as_vcf(trees, 5e-9), "--mutation-rate", 5e-9)
+    assert result.length == pytest.approx(0.12, rel=0.4)
+    assert result.summary["fitted"][0]["conversions_per_crossover"] == pytest.approx(4, rel=0.5)
+    assert result.summary["fitted"][0]["conversion_tract"] == pytest.approx(400, rel=0.5)
+    assert np.mean((result.lower < 0.008) & (result.upper > 0.008)) > 0.9
+
+
+def test_centimorgans_of_an_inbred_sample_need_its_rate_of_selfing(runner, flat):
+    genotypes = flat.haplotypes()
+    genotypes[:, 2:, 1] = genotypes[:, 2:, 0]
+    path = flat.with_haplotypes(genotypes).write(runner.folder / "inbred.vcf")
+    outcome = runner.run("rho", path, *MU)
+    assert outcome.status == 1
+    assert "--selfing" in outcome.messages
+    by_hand, selfed = (Result(runner, path, *MU, "--selfing", rate) for rate in (0, 0.8))
+    assert selfed.length == pytest.approx(3 * by_hand.length, rel=1e-3)
+    assert np.array_equal(Result(runner, path).rho, selfed.rho)
+
+
+def test_many_short_scaffolds_of_unphased_samples_give_the_rate(runner, flat):
+    rows = [replace(row, chrom=f"s{row.pos // 8000}", pos=row.pos % 8000 + 1) for row in flat.rows]
+    result = Result(runner, flat.with_rows(rows).unphased(), *MU)
+    assert np.average(result.cm_per_mb, weights=result.end - result.start) == pytest.approx(1, rel=0.3)
+    assert np.array_equal(np.unique(result.contigs), np.unique([row.chrom for row in rows]))
+    assert np.all(result.end <= 8000)
+
+
+def test_data_that_are_unlike_the_model_are_refused_with_the_reason(runner, flat):
+    path = flat.with_rows([row for row in flat.rows if row.pos % 20_000 < 4000]).write(runner.folder / "loci.vcf")
+    outcome = runner.run("rho", path, *MU, "--data", "sequence", "-o", runner.folder / "out.tsv")
+    assert outcome.status == 1
+    assert "its variants come in clusters" in outcome.messages
+    assert not (runner.folder / "out.tsv").exists()

@@ -15,7 +15,6 @@ from csdtools.inference.spectrum import FoldedSpectra
 from csdtools.methods.recombination.segments import Segment
 
 _UNLINKED = 100.0  # More ρ than this between neighbouring sites changes nothing, and takes time.
-_UNLINKED_BASES = 200_000  # Scaffolds are moved this far apart for phasing.
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Population:
     ascertainment: Float64 | None = None  # An array has this chance of including a site with each number of carriers.
     missing: float = 0  # This share of the calls is missing.
     switches: float = 0  # The phase has this many switch errors per heterozygote.
-    rephase: Callable[[Int64, Int8], Int8] | None = None  # This gives positions and alleles the phaser's errors.
+    rephase: Callable[[Int64, Int8, Int64], Int8] | None = None  # This gives a sample the phaser's errors.
 
     @classmethod
     def rivals(
@@ -66,7 +65,7 @@ class Population:
             hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
             alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
         if self.rephase and len(positions):
-            alleles = self.rephase(positions + _UNLINKED_BASES * like.pieces_at(positions), alleles)
+            alleles = self.rephase(positions, alleles, like.pieces_at(positions))
         return positions, alleles
 
     def _as_called(

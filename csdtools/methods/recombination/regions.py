@@ -50,7 +50,7 @@ def estimate_rates(
     runtime: Runtime,
     *,
     phase: Callable[[Study, Runtime], int],
-    rephase: Callable[[Int64, Int8, Runtime], Int8],
+    rephase: Callable[[Int64, Int8, Int64, Runtime], Int8],
 ) -> Iterator[RegionRates]:
     """Phase a study and estimate its rates. The caller supplies the phaser, for the study and for simulations."""
     target = study.target
@@ -90,7 +90,7 @@ class _RunEstimator:
     reader: RunReader
     settings: RhoSettings
     runtime: Runtime
-    rephase: Callable[[Int64, Int8, Runtime], Int8] | None
+    rephase: Callable[[Int64, Int8, Int64, Runtime], Int8] | None
     left_out: list[str] = field(default_factory=list)  # Each run that had too little is listed with the reason.
 
     @property
