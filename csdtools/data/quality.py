@@ -132,6 +132,17 @@ class RegionQuality(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SequenceQuality:
+    """An array has only the first field."""
+
+    data_kind: str  # This says whether the spacing and frequencies of the variants are those of sequence.
+    theta: float = 0
+    theta_in_file: float = 0  # This does not allow for the faults.
+    faults: dict[str, float] = field(default_factory=dict)
+    spectra: Float64 | None = None  # The rows count rare variants as they are, as fitted, and fitted without faults.
+
+
+@dataclass(frozen=True)
 class StudyQuality:
     target: str
     reference: str | None
@@ -140,6 +151,7 @@ class StudyQuality:
     regions: list[RegionQuality]
     has_x: bool
     sought_duplicates: bool  # There were enough common sites to tell samples apart.
+    sequence: SequenceQuality | None = None
 
     @property
     def bases(self) -> int:

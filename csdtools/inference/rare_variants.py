@@ -60,6 +60,7 @@ class RareVariants(NamedTuple):
     lost_diversity: float = 0
     lost_watterson: float = 0
     is_certain: bool = False  # There are hardly any singletons, which nothing but a filter explains.
+    spectra: Float64 | None = None  # The rows are the rare variants as they are, as fitted, and fitted without faults.
 
     @classmethod
     def fit(cls, spectrum: Spectrum, size: int, bases: int, miscalls: float, random: np.random.Generator) -> Self:
@@ -71,13 +72,16 @@ class RareVariants(NamedTuple):
         if called < _FEWEST_HAPLOTYPES or not rare.any():
             return cls()
         history = SizeHistory.rivals(_without_structure(spectra, rare.shape[1], called), called, bases, miscalls)[0]
-        lost = history.spectrum(called) - history.spectrum_in_file(called)
+        faultless = history.spectrum(called)
+        fitted = history.spectrum_in_file(called)
+        lost = faultless - fitted
         counts = np.arange(1, len(lost) + 1)
         return cls(
             CallFaults(history.frequency_filter, max(history.false_singletons, 0), miscalls),
             float(lost @ (counts * (called - counts)) * 2 / (called * (called - 1))),
             float(lost.sum() / np.sum(1 / np.arange(1, called))),
             bool(rare[:, 0].sum() < _SHARP * rare.sum()),
+            np.array([spectra.sum(axis=0), fitted * bases, faultless * bases])[:, : rare.shape[1]],
         )
 
 

@@ -1,6 +1,6 @@
 """Report on the quality of a study, as a page and as tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from csdtools.base.runtime import Runtime
@@ -10,6 +10,7 @@ from csdtools.io.outputs import open_output
 from csdtools.io.report import rows
 from csdtools.io.tables.table import Table, open_table
 from csdtools.methods.quality.imputation import bin_by_frequency
+from csdtools.methods.quality.sequence import judge_sequence
 from csdtools.methods.quality.survey import survey_study
 from csdtools.pipelines.inputs import Inputs, StudyFiles
 from csdtools.qc.reference_blocks import expand_reference_blocks
@@ -46,10 +47,14 @@ def qc_files(study_files: StudyFiles, report_files: ReportFiles, runtime: Runtim
     inputs = Inputs(study_files, runtime)
     study = inputs.read()
     counts = runtime.summary.counts
+    runtime.stage("checking the spacing and frequencies of the variants")
+    sequence = judge_sequence(study, runtime.seed)
     if study.panel:
         expand_reference_blocks(study, counts)
     quality = survey_into_tables(study, outputs, runtime, inputs.pedigree)
-    write_page(quality, outputs, runtime)
+    write_page(replace(quality, sequence=sequence), outputs, runtime)
+    if sequence and sequence.faults:
+        runtime.summary.fits.append({**sequence.faults})
     counts["samples"] = len(quality.samples.names)
     counts["sites"] = quality.sites.total
     counts["regions_with_too_few_typed_sites"] = sum(region.has_too_few for region in quality.regions)

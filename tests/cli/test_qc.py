@@ -258,6 +258,16 @@ def test_paralogs_are_not_blamed_on_filter(tmp_path, panel):
     assert "heterozygous, cover 2 sites." in result.page.text
 
 
+def test_a_filter_on_frequency_is_named(tmp_path):
+    truth = Vcf.read(DATA / "truth.vcf.gz")
+    is_common = np.abs(truth.haplotypes().sum(axis=(1, 2)) - 20) < 18
+    text = Result(
+        tmp_path, truth.with_rows([row for row, kept in zip(truth.rows, is_common, strict=True) if kept])
+    ).page.text
+    assert "take this study for: sequence" in text
+    assert "up to about 5.0% seem to have been filtered out" in text
+
+
 def test_pooled_probes_and_an_indel_that_is_padded_across_the_edge_of_a_region(tmp_path):
     variants = [(9, "A", "C"), (1_000_001, "CT", "C")]
     panel = Vcf(list("ab"), [Row("1", pos, ".", ref, alt, ["0|1", "0|0"]) for pos, ref, alt in variants])

@@ -138,6 +138,21 @@ def _drawable(name: str) -> str:
     return name.encode("unicode_escape").decode()[:20]
 
 
+def rare_variants(spectra: Float64, has_faults: bool) -> str:
+    figure, (axes,) = _panels(1, 1, 3.6)
+    counts = np.arange(1, spectra.shape[1] + 1)
+    axes.plot(counts, spectra[0], "o", color=_BLUE, markersize=5 if len(counts) < 50 else 2, label="in the study")
+    axes.plot(counts, spectra[1], color=_ORANGE, label="fitted")
+    if has_faults:
+        axes.plot(counts, spectra[2], ":", color=_GREY, label="fitted, without the filter and miscalls")
+    axes.set(xscale="log", xlabel="copies of the minor allele", ylabel="variants")
+    ticks = np.unique(np.geomspace(1, len(counts), 8).round().astype(int))
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    axes.legend(frameon=False)
+    return _as_url(figure)
+
+
 def imputation(bins: Sequence[FrequencyBin]) -> str:
     figure, (axes,) = _panels(1, 1, 3.6)
     places = range(len(bins))

@@ -36,8 +36,18 @@ def counted(count: int, noun: str) -> str:
 
 def findings(quality: StudyQuality) -> list[Finding]:
     """List the most pressing first."""
-    every = [*_of_samples(quality), *_of_sites(quality), *_of_regions(quality)]
+    every = [*_of_samples(quality), *_of_sites(quality), *_of_regions(quality), *_of_sequence(quality)]
     return sorted(every, key=lambda finding: ["act", "check", "handled"].index(finding.level))
+
+
+def _of_sequence(quality: StudyQuality) -> Iterator[Finding]:
+    facts = {
+        "frequency_filter": "Variants with a frequency up to about {:.1%} seem to have been filtered out.",
+        "false_singletons": "Singletons are in excess, as if each haplotype had {:.2g} miscalls per base.",
+        "miscalls": "About {:.2%} of the alleles at variant sites are miscalled.",
+    }
+    for fault, level in quality.sequence.faults.items() if quality.sequence else []:
+        yield Finding("handled", "sequence", facts[fault].format(level), "csd-rho and csd-migration allow for this.")
 
 
 def _of_samples(quality: StudyQuality) -> Iterator[Finding]:
