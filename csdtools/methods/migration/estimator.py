@@ -38,6 +38,8 @@ _FEWEST_BLOCKS = 4
 _LIKELY_BIAS = 0.5  # This is the prior standard deviation of a parameter's bias.
 _EFFECTIVE_SHARE = 2 / 3  # This share of a pair's recombinations change its time, and the CSD assumes that all do.
 _RHO_RANGE = np.log([1e4])  # ρ may lie this far from θ.
+_FEW_DEMES = 3  # More demes than this, if they differ greatly, can imitate any blurred filter.
+_MOST_LOSS = 3.5  # A filter takes about twice its frequency from the diversity, and never over this multiple.
 _CONTROL_THETA = 60  # Each stretch of a faultless simulation has this θ in all.
 _SIMULATED_SHARE = 0.5  # The simulated sample has up to this share of the most sites that may be used.
 
@@ -134,6 +136,12 @@ def _rare_variants(
     """Small samples of many demes lack rare variants anyway, so a fault must stand out from a faultless simulation."""
     random = np.random.default_rng(runtime.seed)
     rare = RareVariants.fit(chosen.spectrum, len(labels), chosen.loci, miscalls, random)
+    within = float(np.diag(chosen.differences).mean())
+    if frequency := rare.faults.frequency_filter.frequency:
+        if not rare.is_certain and len(chosen.differences) > _FEW_DEMES and chosen.differences.mean() > 2 * within:
+            return RareVariants(CallFaults(miscalls=miscalls))
+        # Demes that differ greatly make the loss seem larger than a filter can cause.
+        rare = rare._replace(lost_diversity=min(rare.lost_diversity, _MOST_LOSS * frequency * within))
     if rare.is_certain or not (rare.faults.frequency_filter or rare.faults.false_singletons):
         return rare
     values, theta = match_differences(chosen.differences, parameters, None)
