@@ -30,7 +30,7 @@ class SampleStatistics(NamedTuple):
 
     @classmethod
     def of(
-        cls, regions: Sequence[tuple[HaplotypeRegion, Int64]], spectra: FoldedSpectra, rate_ratio: float = 1
+        cls, regions: Sequence[tuple[HaplotypeRegion, Int64]], spectra: FoldedSpectra, ploidy: int = 1, rate_ratio: float = 1
     ) -> Self:
         """Each region comes with a number for each site, which it shares with the sites that it is linked to.
 
@@ -42,7 +42,7 @@ class SampleStatistics(NamedTuple):
         for region, pieces in regions:
             alleles = region.matrix()
             gaps.append(np.diff(region.observed.count_before(region.positions))[np.diff(pieces) == 0])
-            decays.append(LinkageDecay.of(region.positions, alleles, pieces))
+            decays.append(LinkageDecay.of(region.positions, alleles, pieces, ploidy))
             ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
             chances = 2 * ones * zeros / ((ones + zeros) * (ones + zeros - 1)).clip(1)
             first, second = (alleles[:, side : region.size // 2 * 2 : 2] for side in range(2))

@@ -5,14 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int8, Int64, pack_words
+from csdtools.data.arrays import Bool, Float64, Int8, Int64, UInt64, pack_words
 
 DISTANCES = 12 * 2.0 ** np.arange(16)  # These are the middles of the bins, in bases.
 _COMMON = 0.1
-_MOST_HAPLOTYPES = 64  # They fill one word.
+_MOST_UNITS = 64  # So many haplotypes or samples fill one word.
 _LAG_RATIO = 1.1
 _LEAST_PAIRS = 30
-_LEAST_ERROR = 0.02  # No bin's r² is trusted to better than this share of itself.
+_LEAST_ERROR = 0.02  # No bin's r² is trusted to better than about this share of itself.
 _NEIGHBOURS = 0.6  # The errors of neighbouring bins, which share trees, have about this correlation.
 _HEIGHT_SD = 0.07  # Miscalls and old history scale the whole curve,
 _FLOOR_SD = 0.02  # and structure and relatives add to it at every distance.
@@ -33,16 +33,20 @@ class LinkageDecay(NamedTuple):
     pairs: Float64
 
     @classmethod
-    def of(cls, positions: Int64, alleles: Int8, pieces: Int64) -> Self:
-        """`alleles` is [site, haplotype]. Only sites with the same number in `pieces` are paired."""
-        alleles = alleles[:, :: -(-alleles.shape[1] // _MOST_HAPLOTYPES)]
-        ones, known = (
-            np.pad(words := pack_words(bits), ((0, 0), (0, 2 - words.shape[1]))).view(np.uint64)[:, 0]
-            for bits in (alleles == 1, alleles >= 0)
-        )
-        frequencies = np.bitwise_count(ones) / np.bitwise_count(known).clip(1)
+    def of(cls, positions: Int64, alleles: Int8, pieces: Int64, ploidy: int = 1) -> Self:
+        """`alleles` is [site, haplotype]. Only sites with the same number in `pieces` are paired.
+
+        With a `ploidy` of two, neighbouring haplotypes make a sample and r² is that of the genotypes. A phase that was
+        inferred would add linkage of its own.
+        """
+        count = alleles.shape[1] // ploidy
+        units = alleles[:, : count * ploidy].reshape(len(alleles), count, ploidy)
+        units = units[:, :: -(-count // _MOST_UNITS)]
+        known = _as_word((units >= 0).all(axis=2))
+        ones = np.array([_as_word(units[..., side] == 1) & known for side in range(ploidy)])
+        frequencies = _count(ones) / ploidy / _count(known[None]).clip(1)
         is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
-        positions, pieces, ones, known = (values[is_common] for values in (positions, pieces, ones, known))
+        positions, pieces, ones, known = (values[..., is_common] for values in (positions, pieces, ones, known))
         totals = np.zeros((2, len(DISTANCES) + 1))
         steps = np.log(max(len(positions) - 1, 1)) / np.log(_LAG_RATIO)
         for lag in np.unique((_LAG_RATIO ** np.arange(steps)).astype(int)).tolist():
@@ -52,12 +56,14 @@ class LinkageDecay(NamedTuple):
             if bins.min() == len(DISTANCES):
                 break
             shared = known[lag:] & known[:-lag]
-            called, left, right, both = (
-                np.bitwise_count(bits).astype(np.float64)
-                for bits in (shared, ones[:-lag] & shared, ones[lag:] & shared, ones[:-lag] & ones[lag:])
-            )
-            variances = left * (called - left) * right * (called - right)
-            squares = (called * both - left * right) ** 2 / variances.clip(1)
+            called = _count(shared[None])
+            left = ones[:, :-lag] & shared
+            right = ones[:, lag:] & shared
+            left_sum, right_sum = map(_count, (left, right))
+            covariances = called * _products(left, right) - left_sum * right_sum
+            variances = called * _products(left, left) - left_sum**2
+            variances *= called * _products(right, right) - right_sum**2
+            squares = covariances**2 / variances.clip(1)
             totals += [np.bincount(bins, weights, len(DISTANCES) + 1) for weights in (squares, variances > 0)]
         return cls(*totals[:, :-1])
 
@@ -102,7 +108,8 @@ class LinkageComparison:
         self._mean = simulated.mean(axis=0)
         mean = self._mean[self._used]
         variances = np.pad(simulated[:, self._used].var(axis=0, ddof=1) / mean**2, 1, "edge") if len(mean) else mean
-        errors = mean * np.sqrt((variances[:-2] + variances[1:-1] + variances[2:]) / 3 + _LEAST_ERROR**2)
+        by_chance = mean * np.sqrt((variances[:-2] + variances[1:-1] + variances[2:]) / 3)
+        errors = np.hypot(by_chance, _LEAST_ERROR * (mean - mean.min(initial=1) / 2))
         apart = np.abs(np.subtract.outer(*[np.arange(len(mean))] * 2))
         noise = np.outer(errors, errors) * _NEIGHBOURS**apart
         self._precision = np.linalg.inv(noise + np.outer(mean, mean) * _HEIGHT_SD**2 + _FLOOR_SD**2)
@@ -144,6 +151,20 @@ class LinkageComparison:
     def _misfits(self, distances: Float64) -> Float64:
         residuals = self._real - _read(self._mean, distances[..., self._used])
         return np.asarray(np.sum(residuals @ self._precision * residuals, axis=-1))
+
+
+def _as_word(bits: Bool) -> UInt64:
+    return np.asarray(pack_words(np.pad(bits, ((0, 0), (0, _MOST_UNITS - bits.shape[1])))).view(np.uint64)[:, 0])
+
+
+def _count(words: UInt64) -> Float64:
+    """Count the bits of each site, in words that are [side of a sample, site]."""
+    return np.asarray(np.bitwise_count(words).sum(axis=0, dtype=np.float64))
+
+
+def _products(left: UInt64, right: UInt64) -> Float64:
+    """Sum over the samples the products of their dosages at two sites."""
+    return _count((left[:, None] & right).reshape(-1, left.shape[1]))
 
 
 def _parting(distances: Float64, tract: Float64 | float) -> Float64:

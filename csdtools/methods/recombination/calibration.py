@@ -108,7 +108,7 @@ def calibrate(
     mean_log = np.average(scales.sum(axis=0), weights=weights)
     is_peak = scales.sum(axis=0) - mean_log > _PEAK_FROM  # Only peaks that the data show count, and not the prior's.
 
-    record = SimulationRecord(segments, spectra)
+    record = SimulationRecord(segments, spectra, population.ploidy)
 
     def simulate(draw: int, log_mean: float, strengths: Float64, peak_strength: float) -> _Trial:
         drawn = np.hstack([split_scales(raw.drawn[draw]) for raw in maps])

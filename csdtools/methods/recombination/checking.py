@@ -30,8 +30,9 @@ class Calibrated[Result](NamedTuple):
 
 
 class SimulationRecord:
-    def __init__(self, segments: Sequence[Segment], spectra: FoldedSpectra) -> None:
-        self._real = _statistics(segments, spectra)
+    def __init__(self, segments: Sequence[Segment], spectra: FoldedSpectra, ploidy: int) -> None:
+        self._ploidy = ploidy
+        self._real = self._statistics(segments, spectra)
         self._simulations: list[tuple[Sequence[Segment], FoldedSpectra, float]] = []
 
     def add(self, segments: Sequence[Segment], alleles: Sequence[Int8], log_rate: float) -> None:
@@ -44,8 +45,12 @@ class SimulationRecord:
 
     def check(self, log_rate: float) -> FitCheck:
         """Check the simulations as if all had been made at this rate."""
-        simulated = [_statistics(*sample, np.exp(log_rate - used)) for *sample, used in self._simulations]
+        simulated = [self._statistics(*sample, np.exp(log_rate - used)) for *sample, used in self._simulations]
         return FitCheck.of(self._real, simulated, float(np.exp(log_rate)))
+
+    def _statistics(self, segments: Sequence[Segment], spectra: FoldedSpectra, ratio: float = 1) -> SampleStatistics:
+        regions = [(segment, segment.pieces_at(segment.positions)) for segment in segments]
+        return SampleStatistics.of(regions, spectra, self._ploidy, ratio)
 
 
 def best_rival[Result](
@@ -57,8 +62,3 @@ def best_rival[Result](
         if best.cost > _GOOD_FIT and (rival := calibrate(population)).cost < _CLEARLY_BETTER * best.cost:
             best = rival
     return best
-
-
-def _statistics(segments: Sequence[Segment], spectra: FoldedSpectra, rate_ratio: float = 1) -> SampleStatistics:
-    regions = [(segment, segment.pieces_at(segment.positions)) for segment in segments]
-    return SampleStatistics.of(regions, spectra, rate_ratio)

@@ -80,7 +80,7 @@ def estimate_constant_rate(
     part = region.between(region.start, last + 1)
 
     def calibrate(population: Population) -> FittedMaps:
-        record = SimulationRecord([part], spectra)
+        record = SimulationRecord([part], spectra, population.ploidy)
         log_rate = likeliest
 
         def simulated(truth: float, is_recorded: bool = False) -> float:

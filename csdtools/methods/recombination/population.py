@@ -24,6 +24,7 @@ class Population:
     ascertainment: Float64 | None = None  # An array has this chance of including a site with each number of carriers.
     missing: float = 0  # This share of the calls is missing.
     switches: float = 0  # The phase has this many switch errors per heterozygote.
+    ploidy: int = 2  # It is one if most samples give a single haplotype.
     rephase: Callable[[Int64, Int8, Int64], Int8] | None = None  # This gives a sample the phaser's errors.
 
     @classmethod

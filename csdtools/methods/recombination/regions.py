@@ -204,7 +204,8 @@ class _RunEstimator:
         bases = sum(len(sample.segment.observed) for sample in samples) * spectrum.variants / inner_variants
         miscalls = MiscallEvidence.join(sample.miscalls for sample in samples).rate(size)
         rivals = Population.rivals(folded, size, bases, self.study.is_sequence, miscalls)
-        rivals = [replace(rival, missing=spectrum.missing(size)) for rival in rivals]
+        ploidy = 2 if size > 1.5 * self.reader.distinct_samples else 1
+        rivals = [replace(rival, missing=spectrum.missing(size), ploidy=ploidy) for rival in rivals]
         if (rephase := self.rephase) and self.reader.halved.mean() < 0.5:
             return [replace(rival, rephase=lambda *sample: rephase(*sample, self.runtime)) for rival in rivals]
         switches = switch_rate(Segment.joined([sample.segment for sample in samples], 1000)[0])
