@@ -168,7 +168,7 @@ def _products(left: UInt64, right: UInt64) -> Float64:
 
 
 def _parting(distances: Float64, tract: Float64 | float) -> Float64:
-    """Return the starts of tracts that cover just one of two sites, in bases (Frisse et al. 2001)."""
+    """Return the starts of tracts that cover just one of two sites, in bases."""
     return np.asarray(-2 * tract * np.expm1(-distances / tract))
 
 

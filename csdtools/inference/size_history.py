@@ -143,7 +143,7 @@ class _SpectrumFitter:
         if len(self._folds) <= 2:  # Nothing can be held out, so only the lack of all singletons counts.
             return [plain if singletons else mended]
         history = loose if self._beats(loose, plain) else plain
-        if not (mended.frequency_filter or mended.has_miscalls):
+        if not (mended.frequency_filter or self.solve(mended)[1]):
             return [history]
         kept_singletons = mended.frequency_filter.chances(self._size)[1]
         if kept_singletons < _SHARP and mended.frequency_filter.cohort <= _COHORT_RATIOS[1] * self._size:
@@ -156,9 +156,9 @@ class _SpectrumFitter:
 
     def solve(self, explanation: _Explanation) -> tuple[Float64, float]:
         """Return the sizes, in sites per unit of branch length, and the number of false singletons."""
-        sizes, expected = self._fit(explanation, self._whole[None])
-        genuine = self._binned(explanation.frequency_filter)[0] @ sizes[0]
-        return sizes[0], float(expected[0, 0] - genuine) if explanation.has_miscalls else 0.0
+        (sizes,), _ = self._fit(explanation, self._whole[None])
+        genuine = float(self._binned(explanation.frequency_filter)[0] @ sizes)
+        return sizes, max(float(self._whole[0]) - genuine, 0) if explanation.has_miscalls else 0.0
 
     def _beats(self, rival: _Explanation, simpler: _Explanation) -> bool:
         gains = self._held_out(rival) - self._held_out(simpler)

@@ -71,9 +71,10 @@ def estimate_rates(
     reader = RunReader(linked, runtime.summary)
     if reader.inbreeding:
         runtime.summary.facts["inbreeding coefficient"] = f"{reader.inbreeding:.2f}"
+    if reader.is_inbred:
         scale.require_selfing(target.name, reader.inbreeding)
     regions = _RunEstimator(linked, reader, settings, runtime, rephase if was_phased_here else None).estimate()
-    return scale.add_centimorgans(regions) if scale else regions
+    return scale.add_centimorgans(regions, reader.inbreeding) if scale else regions
 
 
 def require_one_contig(study: Study, purpose: str) -> None:

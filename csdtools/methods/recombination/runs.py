@@ -48,9 +48,9 @@ class RunReader:
         self._homozygous, self._duplicates = inbred_and_duplicates(alleles)
         coefficients, error = _inbreeding(alleles)
         mean = float(np.nanmean(coefficients)) if np.isfinite(error) else 0.0
-        is_inbred = mean > max(_INBRED_POPULATION, 3 * error) or self._homozygous.mean() > 0.5
-        self.inbreeding = mean if is_inbred else 0.0  # The mean coefficient, if the population is inbred at all.
-        self.halved = self._homozygous | (is_inbred & (coefficients > _INBRED_SAMPLE))
+        self.is_inbred = mean > max(_INBRED_POPULATION, 3 * error) or bool(self._homozygous.mean() > 0.5)
+        self.inbreeding = mean if self.is_inbred or mean > 3 * error else 0.0  # This is the mean coefficient, F.
+        self.halved = self._homozygous | (self.is_inbred & (coefficients > _INBRED_SAMPLE))
         self.distinct_samples = int(np.count_nonzero(~self._duplicates & (alleles[:, ::2] >= 0).any(axis=0)))
         summary.counts["inbred_samples_taken_as_haploid"] = int(np.sum(self.halved & ~self._duplicates))
         summary.counts["duplicate_samples_left_out"] = int(self._duplicates.sum())

@@ -69,13 +69,16 @@ class MapScale:
                 "or for lines that were inbred by hand give --selfing 0"
             )
 
-    def add_centimorgans(self, regions: Iterable[RegionRates]) -> Iterator[RegionRates]:
-        """Between two regions of a contig, the cM rise at the mean rate of the later one."""
+    def add_centimorgans(self, regions: Iterable[RegionRates], inbreeding: float) -> Iterator[RegionRates]:
+        """Between two regions of a contig, the cM rise at the mean rate of the later one.
+
+        A crossover between copies of one haplotype leaves no trace, so only a share 1 - F of them shows. F comes from
+        any rate of selfing, and is otherwise the sample's `inbreeding`, which structure causes too.
+        """
         if self.map_length:
             regions = list(regions)
             cm_per_mb_per_rho = 1e6 * self.map_length / sum(region.rates.total_rho for region in regions)
-        selfing = self.selfing or 0
-        outbred = 1 - selfing / (2 - selfing)  # Only this share of the crossovers shows (Nordborg 2000).
+        outbred = 1 - (inbreeding if self.selfing is None else self.selfing / (2 - self.selfing))
         ends: dict[str, tuple[int, float]] = {}  # Each contig has come as far as this position and these cM.
         for region in regions:
             size = region.theta / (4 * self.mutation_rate) if self.mutation_rate else self.effective_size
