@@ -13,6 +13,7 @@ SAMPLES = ["Ann", "F1_Bob", "Cy", "Di"]
         "F0 Ann 0 0 2 -9\nF1 Bob 0 0 1 -9\nF1 Cy Bob 0 0 -9\nF2 Other 0 0 1 -9\n",
         "#FID\tIID\tSEX\nF0\tAnn\t2\nF1\tBob\t1\nF1\tCy\tNA\n",
         "F0 Ann F\nF1 Bob M\n",
+        "sample,sex\nAnn,2.0\nF1_Bob,1.0\nCy,NaN\n",
         "Ann\tfemale\r\nF1_Bob\tMale\r\n",
         "Our study\n\nAge,Sample ID,Gender\n31,Ann,f\n40,F1_Bob,m\n8,Cy,\n",
     ],

@@ -31,7 +31,7 @@ def read_bed(path: Path) -> GenomeIntervals:
         row = [cell.strip(' "') for cell in cells[:3]]
         if separator == "\t" and (len(row) < 3 or " " in row[0] or not all(row)):
             row = split_line(lines[number], BLANKS)[:3]
-        start, end = map(_position, [*row[1:], "", ""][:2])
+        start, end = map(as_position, [*row[1:], "", ""][:2])
         if 0 <= start <= end:
             edges[row[0]].extend((start + 1, end + 1))
         elif not edges and len(headings) < _MOST_HEADINGS and len(lines) > 1 and _is_heading(row[1:]):
@@ -49,10 +49,10 @@ def read_bed(path: Path) -> GenomeIntervals:
 
 def _is_heading(cells: list[str]) -> bool:
     """A heading has no position in it, not even a spoilt one."""
-    return not any(_position(cell) >= 0 or re.fullmatch(r"[-+]?\d[\d.,' ]*", cell) for cell in cells)
+    return not any(as_position(cell) >= 0 or re.fullmatch(r"[-+]?\d[\d.,' ]*", cell) for cell in cells)
 
 
-def _position(cell: str) -> int:
+def as_position(cell: str) -> int:
     """Return -1 if the cell is not a position. R writes round numbers as 1e+05."""
     if cell.isascii() and cell.isdigit() and len(cell) < 16:
         return int(cell)

@@ -15,6 +15,7 @@ from csdtools.qc.sex import FEMALE, MALE, UNKNOWN
 
 _CODES = dict.fromkeys(("1", "M", "MALE", "XY"), MALE) | dict.fromkeys(("2", "F", "FEMALE", "XX"), FEMALE)
 _CODES |= dict.fromkeys(("0", "-9", "", ".", "-", "?", "U", "NA", "N/A", "#N/A", "NONE", "OTHER", "UNKNOWN"), UNKNOWN)
+_CODES |= {"1.0": MALE, "2.0": FEMALE, "0.0": UNKNOWN, "NAN": UNKNOWN}  # pandas writes these if a sex is missing.
 _SEX_HEADINGS = "sex", "gender", "pedsex"
 _SAMPLE_HEADINGS = (
     "iid",
