@@ -5,8 +5,8 @@ from math import lgamma, log
 import numpy as np
 
 from csdtools.data.arrays import Float64, Int64
-from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
+from csdtools.data.sites import Genotypes
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
 
@@ -19,6 +19,12 @@ _IMPOSSIBLE = log(1e-6)
 _LONGEST_GAP = 1000
 _FEWEST_SAMPLES = 13  # In fewer, no site can be unlikely.
 _MOST_SUSPECTS = 0.2  # If a greater share of the variants is suspect, the samples are hybrids or clones.
+_COMMON = 0.2
+_STRAY_PARALOG = 0.8  # A site with a greater share of heterozygotes may lie in a paralog that was missed.
+_LEAST_EXCESS = 0.04  # The offspring of about six fathers and six mothers have this excess of heterozygotes.
+_LINKED_SITES = 10  # About this many common variants tell no more than one does.
+_TOP_PERCENT = 2.33  # One in a hundred normal deviates is greater.
+_MOST_IN_TOP_PERCENT = 0.035
 
 
 def mark_paralogs(store: GenotypeStore) -> int:
@@ -29,17 +35,38 @@ def mark_paralogs(store: GenotypeStore) -> int:
     variants = sum(np.count_nonzero(contig.heterozygosities) for contig in store.contigs.values())
     if sum(len(positions) for positions, _ in suspects.values()) > _MOST_SUSPECTS * variants:
         return 0
-    found = {name: bases for name, sites in suspects.items() if len(bases := _clusters(*sites))}
-    if found and not _are_siblings(store):
-        store.paralogs = found
+    store.paralogs = {name: bases for name, sites in suspects.items() if len(bases := _clusters(*sites))}
+    if store.paralogs and _have_few_parents(store):
+        store.paralogs = {}
     return sum(int(bases.contains(store.contigs[name].positions).sum()) for name, bases in store.paralogs.items())
 
 
-def _are_siblings(store: GenotypeStore) -> bool:
-    """In the offspring of one cross, a variant is heterozygous in about half of them, or rightly in them all."""
-    shares = np.concatenate([contig.heterozygosities for contig in store.contigs.values()])
-    shares = shares[shares > 0.05]
-    return bool(np.mean(shares < 0.3) < 0.15)
+def _have_few_parents(store: GenotypeStore) -> bool:
+    """Where a few fathers differ from the mothers, all their offspring are rightly heterozygous.
+
+    Families and crosses show themselves by an excess of heterozygotes at the common variants outside the clusters too.
+    """
+    parts = [_genotype_counts(batch[np.flatnonzero(~batch.failed())]) for batch in store.excerpt()]
+    ref, mixed, alt = np.concatenate(parts).T
+    alleles = 2 * (ref + mixed + alt)
+    rarer = mixed + 2 * np.minimum(ref, alt)
+    is_common = (rarer > _COMMON * alleles) & (mixed <= _STRAY_PARALOG * alleles / 2)
+    expected = (rarer * (alleles - rarer) / (alleles - 1))[is_common]
+    excess = mixed[is_common] - expected
+    total = expected.sum()
+    if excess.sum() > max(_LEAST_EXCESS * total, 2 * np.sqrt(_LINKED_SITES * total / 2)):
+        return True
+    # The differences between families can cancel that in the mean, but many variants still stand out.
+    deviations = excess / expected * np.sqrt(alleles[is_common] / 2)
+    return bool(np.sum(deviations > _TOP_PERCENT) > _MOST_IN_TOP_PERCENT * len(deviations))
+
+
+def _genotype_counts(batch: Genotypes) -> Int64:
+    """Count the diploids with no, one and two ALTs at each site. A site with several ALTs has none."""
+    first = batch.calls[:, ::2]
+    second = batch.calls[:, 1::2]
+    is_counted = (first >= 0) & (second >= 0) & (batch.sites.num_alleles == 2)[:, None]
+    return np.column_stack([np.sum(is_counted & (first + second == dosage), axis=1) for dosage in range(3)])
 
 
 def _suspects(store: GenotypeStore, name: str) -> tuple[Int64, Float64]:
@@ -48,10 +75,8 @@ def _suspects(store: GenotypeStore, name: str) -> tuple[Int64, Float64]:
     found = []
     candidates = contig.positions[contig.heterozygosities > 0.55]  # This leaves room for missing calls.
     for batch in store.batches(name, Span(int(candidates[0]), int(candidates[-1]))) if len(candidates) else []:
-        sites = np.flatnonzero(np.isin(batch.sites.positions, candidates) & (batch.sites.num_alleles == 2))
-        pairs = batch.calls[sites].reshape(len(sites), len(store.samples), 2)
-        dosages = np.where(pairs.min(axis=2) < 0, MISSING, pairs.sum(axis=2))
-        counts = np.column_stack([np.sum(dosages == dosage, axis=1) for dosage in range(3)])
+        sites = np.flatnonzero(np.isin(batch.sites.positions, candidates))
+        counts = _genotype_counts(batch[sites])
         for position, (ref, mixed, alt) in zip(batch.sites.positions[sites].tolist(), counts.tolist(), strict=True):
             if mixed > _LEAST_SHARE * (ref + mixed + alt) and (chance := _log_chance(ref, mixed, alt)) < _SUSPECT:
                 found.append((position, chance))

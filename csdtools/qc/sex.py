@@ -83,7 +83,8 @@ def _find_x(store: GenotypeStore, names: ContigNames, has_sexes: bool, panel: Ma
 def _heterozygous_shares(store: GenotypeStore, places: list[tuple[str, Span]]) -> tuple[Float64, Bool]:
     """The share is NaN for a sample that has too few diploid calls with an ALT. Also find the haploid samples."""
     heterozygous, carried, ploidy_votes = np.zeros((3, len(store.samples)), np.int64)
-    for batch in (batch for place in places for batch in store.batches(*place)):
+    for records in (batch for place in places for batch in store.batches(*place)):
+        batch = records[np.flatnonzero(~records.failed())]
         shown = ploidy_shown(batch.calls)
         heterozygous += batch.heterozygotes().sum(axis=0)
         carried += np.sum((np.maximum(batch.calls[:, ::2], batch.calls[:, 1::2]) > 0) & (shown == 2), axis=0)
@@ -128,6 +129,7 @@ def _haploid_in_males(store: GenotypeStore, x: str, males: Bool) -> Span:
         homozygous = np.sum((first > 0) & (first == second), axis=1)
         haploid = np.sum((first >= 0) & (second == ABSENT), axis=1)
         odds = heterozygous * np.log(if_diploid / _MISCALLED) + homozygous * np.log((1 - if_diploid) / (1 - _MISCALLED))
+        odds[batch.failed()] = 0
         parts.append(np.clip(odds - _MOST_PER_SITE * haploid, -_MOST_PER_SITE, _MOST_PER_SITE))
     log_odds = np.concatenate(parts)
     positions = store.contigs[x].positions

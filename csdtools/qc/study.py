@@ -92,12 +92,12 @@ def read_study(
         runtime.summary.facts["regions with no record"] = name_some(lacking)
     panel = _match_panel(study, reference, runtime, keeping) if reference else None
     counts = runtime.summary.counts
+    counts["records_in_paralogs"] += mark_paralogs(study.target)  # Males are heterozygous in those of X.
     sex = mend_sex_chromosomes(study.target, scope.names, scope.sexes, panel, counts)
     for contig in list(study.target.contigs):
         counts["calls_of_stray_ploidy"] += mend_stray_ploidy(
             study.target, contig, sex is not None and contig == sex.contig
         )
-    counts["records_in_paralogs"] += mark_paralogs(study.target)
     return Study(study.target, scope, panel, sex)
 
 

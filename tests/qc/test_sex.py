@@ -128,3 +128,15 @@ def test_stray_diploid_calls_of_males_are_haploid_and_a_short_pseudoautosomal_re
     calls, _, counts = checked(source(X=written))
     assert np.array_equal(calls["X"], right)
     assert counts == {"calls_of_stray_ploidy": 12}
+
+
+@pytest.mark.parametrize("status", [b"ExcessHet", b""])
+def test_failed_probes_and_paralogs_do_not_make_males_female(status):
+    written = x_chromosome(None)
+    is_bad = np.arange(len(written)) % 200 < 6
+    written[is_bad] = 0, 1
+    target = source(X=written)
+    filters = [status if bad else b"" for bad in is_bad]
+    calls, study, _ = checked(replace(target, contigs={"X": replace(target.contigs["X"], filters=filters)}))
+    assert study.sex.called.tolist() == SEXES.tolist()
+    assert (calls["X"][ALONE][:, IS_MALE, 1] == ABSENT).all()
