@@ -58,12 +58,14 @@ def mend_sex_chromosomes(
     called[is_haploid | _looks_male(store, x, shares)] = MALE
     males = (called == MALE) | ((stated == MALE) & (called != FEMALE))
     males &= is_haploid | (stated != FEMALE)
-    if bare_name(x) != "X" and not (panel and panel.calls_x(x)) and np.sum(males) <= np.sum(stated == MALE) / 2:
-        return None  # Most males are heterozygous here, so this number is that of an autosome.
-    counts["samples_whose_calls_contradict_their_sex"] += int(np.sum(stated * called == MALE * FEMALE))
     span = None
     if np.any(males & ~is_haploid):
         span = (panel and _haploid_in_panel(panel, x)) or _haploid_in_males(store, x, males)
+    is_named = bare_name(x) == "X" or (panel and panel.calls_x(x))
+    if not is_named and (np.sum(males) <= np.sum(stated == MALE) / 2 or (span and span.first > span.last)):
+        return None  # Most males are heterozygous here, so this number is that of an autosome.
+    counts["samples_whose_calls_contradict_their_sex"] += int(np.sum(stated * called == MALE * FEMALE))
+    if span:
         counts["males_made_haploid_on_x"] += int(np.sum(males & ~is_haploid))
         store.rewrite(x, partial(_make_haploid, males, span, counts))
         for y in set(names.spellings("Y")) & store.contigs.keys():
@@ -73,9 +75,10 @@ def mend_sex_chromosomes(
 
 def _find_x(store: GenotypeStore, names: ContigNames, has_sexes: bool, panel: MatchedPanel | None) -> str | None:
     """Chromosome 23 may be X only if something in the files can show that it is."""
+    numbers_autosomes = names.numbers_autosomes or bool(panel and ContigNames(panel.panel.contigs).numbers_autosomes)
     for name in store.contigs:
         can_tell = has_sexes or len(store.contigs) > 1 or bool(panel and panel.calls_x(name))
-        if bare_name(name) == "X" or (bare_name(name) == "23" and can_tell and not names.numbers_autosomes):
+        if bare_name(name) == "X" or (bare_name(name) == "23" and can_tell and not numbers_autosomes):
             return name
     return None
 

@@ -140,3 +140,11 @@ def test_failed_probes_and_paralogs_do_not_make_males_female(status):
     calls, study, _ = checked(replace(target, contigs={"X": replace(target.contigs["X"], filters=filters)}))
     assert study.sex.called.tolist() == SEXES.tolist()
     assert (calls["X"][ALONE][:, IS_MALE, 1] == ABSENT).all()
+
+
+def test_a_short_stretch_of_an_autosome_23_stays_diploid():
+    """No male has enough calls to be judged alone, but together they show it."""
+    few = slice(1000, 1060), TRUTH.genotypes
+    calls, study, counts = checked(source(**{"23": few, "24": few}), SEXES)
+    assert (study.sex, counts) == (None, {})
+    assert np.array_equal(calls["24"], TRUTH.genotypes[1000:1060])
