@@ -149,7 +149,7 @@ class Selection:
             maps.map_format,
             read_regions(self.regions_file) if self.regions_file else Regions(self.regions),
             choice,
-            sexes and sexes.sexes,
+            sexes.sexes if sexes else None,
             pedigree,
         )
 
@@ -173,9 +173,8 @@ class CoverageOptions:
         from csdtools.io.text.masks import read_bed
         from csdtools.qc.linked import Coverage
 
-        return Coverage(
-            self.data, self.mask and read_bed(self.mask), self.callable_bases and read_bed(self.callable_bases)
-        )
+        mask = read_bed(self.mask) if self.mask else None
+        return Coverage(self.data, mask, read_bed(self.callable_bases) if self.callable_bases else None)
 
 
 @dataclass(frozen=True)

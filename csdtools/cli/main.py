@@ -59,7 +59,7 @@ def build_app(command: str | None) -> typer.Typer:
 
 def _spelt_out(arguments: Sequence[str]) -> list[str]:
     """bcftools lets -W take a value or not, which typer cannot, so -W=tbi becomes two options."""
-    words = []
+    words: list[str] = []
     for argument in arguments:
         index = re.fullmatch(r"(?:-W=?|--write-index=)(csi|tbi)", argument, re.IGNORECASE)
         words += ["-W", "--index-format", index[1].lower()] if index else [argument]

@@ -60,7 +60,7 @@ class PloidyTrack:
             ploidies = np.broadcast_to(shown[:, sample], len(positions))
             places = np.append(self._latest_position[sample], positions[ploidies > 0])
             for change in np.flatnonzero(np.diff(ploidies[ploidies > 0], prepend=self._latest[sample])):
-                self._changes.append((sample, *places[change : change + 2].tolist()))
+                self._changes.append((sample, int(places[change]), int(places[change + 1])))
         last = -1 - called[::-1].argmax(axis=0)
         seen = called.any(axis=0)
         self._latest[seen] = shown[last, samples][seen]

@@ -155,9 +155,9 @@ class LinkedStudy:
             summary.facts["mask"] = f"has none of the chromosomes, only {name_some(coverage.mask.names.names)}"
         self.has_long_gaps = False
         self.runs: list[LinkedRegion] = []
-        for place, survey, *in_files in zip(places, surveys, *files.values(), strict=True):
+        for (name, span), survey, *in_files in zip(places, surveys, *files.values(), strict=True):
             if all(len(in_file.covered) for in_file in in_files):
-                self.runs += self._regions(*place, survey, in_files)
+                self.runs += self._regions(name, span, survey, in_files)
         if not self.runs:
             raise self._nothing_left()
 

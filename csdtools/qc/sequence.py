@@ -30,7 +30,8 @@ class _Variants(NamedTuple):
 
     @classmethod
     def of(cls, spans: list[CallableSites], hidden: list[IntervalSet]) -> _Variants:
-        parts = []
+        none = np.empty(0, np.int64)
+        parts = [(none, none, none, np.empty(0, np.uint32))]
         bases = 0
         for number, (span, mask) in enumerate(zip(spans, hidden, strict=True)):
             if len(span.variants):
@@ -39,9 +40,7 @@ class _Variants(NamedTuple):
                 places = observed.count_before(span.variants[kept]) + (number << 32)
                 parts.append((places, span.minor[kept], span.called[kept], span.patterns[kept[: len(span.patterns)]]))
                 bases += len(observed)
-        positions, minor, called, patterns = map(
-            np.concatenate, zip(*parts or [[np.empty(0, np.int64)] * 4], strict=True)
-        )
+        positions, minor, called, patterns = map(np.concatenate, zip(*parts, strict=True))
         return cls(positions, minor, called, patterns, bases)
 
 

@@ -68,4 +68,4 @@ class SpacedSites(NamedTuple):
     @property
     def distance_per_locus(self) -> float:
         linked = self.distances < UNLINKED
-        return float(self.distances[linked].sum() / max(self.loci[linked].sum(), 1))
+        return float(self.distances[linked].sum() / max(float(self.loci[linked].sum()), 1))

@@ -36,7 +36,8 @@ class VcfOptions:
     @property
     def index_path(self) -> Path | None:
         """BCF has only the one kind of index."""
-        return self.index and Path(f"{self.path}.{IndexFormat.CSI if self.type.is_binary else self.index}")
+        suffix = IndexFormat.CSI if self.type.is_binary else self.index
+        return Path(f"{self.path}.{suffix}") if self.index else None
 
 
 def definition(kind: str, name: str, number: str, type_name: str, meaning: str) -> str:

@@ -53,7 +53,7 @@ def gene_tree_of(
         summary.counts[reason] = int(np.sum(kept & is_faulty))
         kept &= ~is_faulty
     lost = int(np.sum(is_segregating & ~is_masked & ~kept))
-    if lost > max(kept.sum(), 1):
+    if lost > max(int(kept.sum()), 1):
         raise InputError(
             f"{source}: {lost:,} of {lost + kept.sum():,} sites have missing calls, three alleles or no ancestral one, "
             "and without them θ would be far too low; leave out the emptiest sequences, or those sites with --mask"
