@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from csdtools.base.errors import InputError
 from csdtools.data.arrays import Int8
-from csdtools.data.contigs import ContigNames, is_unplaced
+from csdtools.data.contigs import ContigNames, bare_name, is_unplaced
 from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap, GeneticMaps
 from csdtools.data.regions import Regions
 from csdtools.data.spans import Span
@@ -22,4 +23,16 @@ class Scope:
         return self.regions.on(contig, self.names)
 
     def map_of(self, contig: str) -> ContigMap:
-        return self.maps.for_contig(contig, self.names) if self.maps and not is_unplaced(contig) else ONE_CM_PER_MB
+        if not self.maps or is_unplaced(contig):
+            return ONE_CM_PER_MB
+        try:
+            return self.maps.for_contig(contig, self.names)
+        except InputError:
+            if self._has_no_crossovers(contig):
+                return ONE_CM_PER_MB
+            raise
+
+    def _has_no_crossovers(self, contig: str) -> bool:
+        """Maps leave out Y and the mitochondria. PLINK's numbers are taken for them only in a file that has X."""
+        is_named = not bare_name(contig).isdigit() or self.names.find("X") is not None
+        return is_named and contig in self.names.spellings("Y") + self.names.spellings("MT")
