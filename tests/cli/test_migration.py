@@ -8,10 +8,11 @@ import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
 from csdtools.inference.rare_variants import miscall_rate
-from csdtools.inference.structured.sites import SpacedSites
+from csdtools.inference.structured.sites import UNLINKED, SpacedSites
 from csdtools.methods.migration.differences import expected_differences, match_differences, mean_differences
 from csdtools.methods.migration.excerpt import Excerpt
 from csdtools.methods.migration.parameters import FreeParameters
+from csdtools.methods.migration.simulation import cut_like
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf
 
@@ -128,6 +129,13 @@ def test_miscalls_show_even_between_isolated_demes(rate):
     alleles = np.vstack([simulate(10, 0.2, 250_000, seed)[0] for seed in range(1, 9)]).astype(np.int8)
     random = np.random.default_rng(1)
     assert miscall_rate([alleles ^ (random.random(alleles.shape) < rate)], random) == pytest.approx(rate, rel=0.4)
+
+
+def test_a_simulation_is_cut_as_short_as_the_scaffolds():
+    whole = SpacedSites(np.ones(2000), np.append(UNLINKED, np.ones(1999)), np.zeros((2000, 2)))
+    scaffolds = whole._replace(distances=np.tile([UNLINKED] + [1] * 9, 200))
+    assert np.array_equal(cut_like(whole, scaffolds).distances, scaffolds.distances)
+    assert cut_like(whole, whole) is whole
 
 
 def test_missing_calls_hide_no_differences():

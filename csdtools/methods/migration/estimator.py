@@ -30,7 +30,7 @@ from csdtools.inference.structured.surface import (
 from csdtools.methods.migration.differences import diversity_influences, match_differences
 from csdtools.methods.migration.excerpt import ChosenSites, choose_haplotypes, choose_sites, measure_miscalls
 from csdtools.methods.migration.parameters import FASTEST, SLOWEST, FreeParameters, from_rates, to_rates
-from csdtools.methods.migration.simulation import FASTEST_SIMULATED, simulate_islands
+from csdtools.methods.migration.simulation import FASTEST_SIMULATED, cut_like, simulate_islands
 
 _PAIRS_FOR_RHO = 60
 _BLOCK_RHO = 200  # Bootstrap blocks with less ρ than this share too much of their genealogy.
@@ -113,7 +113,7 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
 
         def simulate(rho: float) -> SiteBlock:
             point = IslandParameters(parameters.demes(truth), ScaledRates(theta, rho))
-            return simulate_islands(point, labels, loci, faults, runtime.workers, random).block()
+            return cut_like(simulate_islands(point, labels, loci, faults, runtime.workers, random), sites).block()
 
         block = simulate(mean_rho)
         if faults.described() and study.rho is None:  # The faults bias ρ too, and the simulation needs the true one.

@@ -5,7 +5,7 @@ import numpy as np
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int8
 from csdtools.inference.rare_variants import CallFaults
-from csdtools.inference.structured.sites import SpacedSites
+from csdtools.inference.structured.sites import UNLINKED, SpacedSites
 from csdtools.inference.structured.surface import BLOCKS, IslandParameters
 from csdtools.methods.migration.differences import expected_differences
 from csdtools.methods.migration.excerpt import is_variable
@@ -42,3 +42,11 @@ def simulate_islands(
         return SpacedSites.of(LocusLayout(True), positions, np.pad(alleles[kept], ((1, 1), (0, 0))))
 
     return SpacedSites.join(list(workers.map(stretch, random.integers(1, 2**31, BLOCKS).tolist())))
+
+
+def cut_like(simulated: SpacedSites, real: SpacedSites) -> SpacedSites:
+    """Cut the simulated stretches as short as the real scaffolds, since lost linkage biases the rates."""
+    step = len(real.loci) // np.count_nonzero(real.distances >= UNLINKED)
+    if step * BLOCKS * 2 > len(simulated.loci):
+        return simulated
+    return simulated._replace(distances=np.where(np.arange(len(simulated.loci)) % step, simulated.distances, UNLINKED))
