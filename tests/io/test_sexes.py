@@ -49,3 +49,8 @@ def test_a_fam_of_unrelated_samples_gives_phasing_their_sexes(runner, truth):
     result = runner.phase(truth.on("X"), "--pedigree", runner.folder / "x.fam", "--passes", 1)
     assert [row.cells[0] for row in result.rows] == [row.cells[0][0] for row in truth.rows]
     assert {row.info for row in result.rows} == {"AN=39"}
+
+
+def test_a_fam_may_leave_every_sex_unknown(tmp_path):
+    (tmp_path / "fam").write_text("0 Ann 0 0 0 -9\n0 Cy 0 0 0 -9\n")
+    assert not read_sexes(tmp_path / "fam", SAMPLES).any()

@@ -37,6 +37,7 @@ def read_sexes(path: Path, samples: Sequence[str], is_pedigree: bool = False) ->
     places = {name: place for place, name in enumerate(samples)}
     rows = read_rows(path, places)
     sexes = np.zeros(len(samples), np.int8)
+    has_an_entry = False  # A .fam may rightly give 0 for everyone.
     if columns := _headed_columns(rows) or _unheaded_columns(rows, is_pedigree):
         sample_column, sex_column = columns
         rows = [row for row in rows if len(row.words) > max(columns) and not is_comment(row.words[0], places)]
@@ -53,7 +54,8 @@ def read_sexes(path: Path, samples: Sequence[str], is_pedigree: bool = False) ->
             if sex * sexes[sample] == MALE * FEMALE:
                 raise InputError(f"{path} line {number} gives {samples[sample]} another sex than before; correct it")
             sexes[sample] |= sex
-    if not (is_pedigree or sexes.any()):
+            has_an_entry |= bool(cells[sex_column])
+    if not (is_pedigree or has_an_entry):
         raise InputError(
             f"{path} gives no sex to any sample of the target, which has {name_some(samples)}; "
             "give a PLINK .fam, or a table of sample and sex"
