@@ -97,9 +97,21 @@ class CoalescentPrior:
         symmetric = (vectors * np.exp(np.outer(rhos, values))[:, None]) @ vectors.T
         return np.asarray(symmetric.clip(1e-16) * np.sqrt(self.probabilities / self.probabilities[:, None]))
 
+    def shorter_gaps(self, rates: Float64, rho: float, lengths: Float64) -> Float64:
+        """Return the share of the gaps between differences that are under each length, given each interval's rate."""
+        values, vectors = np.linalg.eigh(rho * self._generator - np.diag(rates))
+        roots = np.sqrt(self.probabilities)
+        weights = (roots * rates) @ vectors * (roots @ vectors) / (self.probabilities @ rates)
+        return np.asarray(1 - np.exp(np.outer(lengths, values.clip(max=0))) @ weights)
+
     @cached_property
     def _eigensystem(self) -> tuple[Float64, Float64]:
-        """Diagonalise the symmetrised generator. A crossover below both times frees a lineage that must escape both."""
+        values, vectors = np.linalg.eigh(self._generator)
+        return values.clip(max=0), vectors
+
+    @cached_property
+    def _generator(self) -> Float64:
+        """The generator, made symmetric. A crossover below both times frees a lineage that must escape both."""
         prior = self.probabilities
         escaping = [0.0]
         for rate, width in zip(self.rates, np.diff(self.grid.starts), strict=False):
@@ -110,5 +122,4 @@ class CoalescentPrior:
         flows = np.triu(np.outer(prior * younger, prior), 1)
         flows *= np.minimum.accumulate(np.where(flows > 0, np.append(1, self.mixing), 1), axis=1)
         flows += flows.T
-        values, vectors = np.linalg.eigh((flows - np.diag(flows.sum(axis=1))) / np.sqrt(np.outer(prior, prior)))
-        return values.clip(max=0), vectors
+        return np.asarray((flows - np.diag(flows.sum(axis=1))) / np.sqrt(np.outer(prior, prior)))

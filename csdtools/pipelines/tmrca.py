@@ -1,10 +1,13 @@
 """csd-tmrca: write the coalescence times of a file's pairs, or of its haplotypes against a panel."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from csdtools.base.choices import TmrcaReport
 from csdtools.base.runtime import Runtime
+from csdtools.inference.fit_check import FitCheck
+from csdtools.io.plots.fit_check import draw_fit_check
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.haplotypes import TimeTables
 from csdtools.io.tables.table import open_table
@@ -49,6 +52,8 @@ def write_pair_times(job: TmrcaJob, runtime: Runtime) -> None:
             quantity = "TMRCA, generations" if job.in_generations else "TMRCA, coalescent units"
             for contig, edges, curves in region.curves():
                 plot.add(contig, edges, curves, [], quantity)
+    if plot:
+        plot.footer = partial(draw_fit_check, check=FitCheck(study.comparisons, None, 1, 0))
 
 
 def write_absorption_times(job: TimesJob, runtime: Runtime) -> None:

@@ -44,34 +44,38 @@ def prior_of(history: SizeHistory, grid: TimeGrid = STANDARD_GRID) -> Coalescent
     return CoalescentPrior(TimeGrid(np.interp(grid.starts, times, knots)).prior, grid)
 
 
-def count_differences(sites: PairSites, pair: Int32) -> tuple[int, int]:
-    """Count the sites at which a pair differs, and those at which it is called."""
-    region = sites.region
-    unknown = np.uint32(0) if region.missing is None else np.bitwise_or(*region.missing[pair])
-    differing = np.bitwise_xor(*region.alleles[pair]) & ~unknown
-    return int(np.bitwise_count(differing).sum()), len(region.positions) - int(np.bitwise_count(unknown).sum())
-
-
 def pilot_pairs(sites: PairSites, pairs: Int32, theta: float, seed: int) -> Int32:
     """Choose pairs at random, after the one that differs least, which best shows miscalls and the youngest times."""
     region = sites.region
     cells = (region.end - region.start) * theta / _CELL_THETA
     count = min(int(np.clip(np.ceil(_PILOT_CELLS / cells), _LEAST_PAIRS, _MOST_PAIRS)), len(pairs))
-    closest = np.argmin([np.divide(*np.add(count_differences(sites, pair), 1)) for pair in pairs])
+    differing, unknown = np.transpose([np.bitwise_count(sites.compare(pair)).sum(axis=1) for pair in pairs])
+    closest = np.argmin((differing + 1) / (len(region.positions) - unknown + 1))
     others = np.random.default_rng(seed).permutation(np.delete(pairs, closest, axis=0))
     return np.vstack([pairs[closest], others[: count - 1]])
 
 
+def fit_differences(
+    sites: PairSites, pairs: Int32, history: SizeHistory, haplotypes: int, runtime: Runtime
+) -> PairModel:
+    """Fit to the pairs' differences alone, which give a true likelihood."""
+    return _PairFitter(sites, pairs, history, runtime).fit(FrequencyClasses(haplotypes))
+
+
 def fit_model(sites: PairSites, pairs: Int32, history: SizeHistory, haplotypes: int, runtime: Runtime) -> PairModel:
-    """Fit to the pairs' differences, which give a true likelihood, and then add the frequency classes."""
-    classes = FrequencyClasses(haplotypes)
-    fitter = _PairFitter(sites, pairs, history, runtime)
-    model = fitter.fit(classes)
+    """Fit to the pairs' differences, and then add the frequency classes."""
+    model = fit_differences(sites, pairs, history, haplotypes, runtime)
     if haplotypes <= 2:
         return model
-    simulated = classes.rates(history, TimeGrid(model.prior.grid.starts / fitter.stretch(model.prior)), runtime.seed)
+    classes = model.classes
+    simulated = classes.rates(history, TimeGrid(model.prior.grid.starts / stretch(model.prior, history)), runtime.seed)
     simulated = classes.with_miscalls(simulated, model.miscalls / model.theta / model.differences)
     return replace(model, rates=learnt_rates(sites, pairs, model, simulated, runtime.workers))
+
+
+def stretch(prior: CoalescentPrior, history: SizeHistory) -> float:
+    """Return how many times later ordinary pairs coalesce than in the history, which a few old tracts mislead."""
+    return _median(prior) / _median(prior_of(history))
 
 
 def _median(prior: CoalescentPrior) -> float:
@@ -118,7 +122,9 @@ class _PairFitter:
         for _ in range(_ROUNDS):
             if kept_shares is not None:
                 logs, shares = kept_shares
-                model = replace(model, kept_shares=np.array([logs + np.log(self.stretch(model.prior)), shares]))
+                model = replace(
+                    model, kept_shares=np.array([logs + np.log(stretch(model.prior, self._history)), shares])
+                )
             model = self.fit_times(self.fit_miscalls(self.fit_times(self.regrid(model))))
         for _ in range(_ROUNDS):
             model = self.fit_rho(model)
@@ -135,10 +141,6 @@ class _PairFitter:
         prior = model.prior
         weights = (1 - _FRESH) * prior.probabilities + _FRESH * self._guess(prior)
         return replace(model, prior=self._regridded(CoalescentPrior(weights, prior.grid, prior.mixing)))
-
-    def stretch(self, prior: CoalescentPrior) -> float:
-        """Return how many times later ordinary pairs coalesce than in the history, which a few old tracts mislead."""
-        return _median(prior) / _median(prior_of(self._history))
 
     def fit_times(self, model: PairModel) -> PairModel:
         """Take a step of EM, for the distribution of times and for how readily they change into each other."""
@@ -168,7 +170,7 @@ class _PairFitter:
         return replace(model, miscalls=model.theta * float(np.exp(peak)) * is_needed)
 
     def _guess(self, prior: CoalescentPrior) -> Float64:
-        return prior_of(self._history, TimeGrid(prior.grid.starts / self.stretch(prior))).probabilities
+        return prior_of(self._history, TimeGrid(prior.grid.starts / stretch(prior, self._history))).probabilities
 
     def _regridded(self, prior: CoalescentPrior) -> CoalescentPrior:
         return prior.on(prior.suited_grid(INTERVALS, self._youngest, _OLDEST))

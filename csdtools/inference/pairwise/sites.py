@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Float64, Int8, Int64, UInt64
+from csdtools.data.arrays import Bool, Float64, Int8, Int32, Int64, UInt32, UInt64
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
@@ -55,6 +55,13 @@ class PairSites:
 
         region = HaplotypeRegion.gather(start, end, observed, (by_minor_allele(*block) for block in blocks))
         return cls(region, knots, *map(np.concatenate, zip(*described, strict=True)))
+
+    def compare(self, pair: Int32) -> tuple[UInt32, UInt32]:
+        """Return the bits of the sites at which a pair differs, and of those at which it lacks a call."""
+        differing = np.bitwise_xor(*self.region.alleles[pair])
+        missing = self.region.missing
+        unknown = np.zeros_like(differing) if missing is None else np.bitwise_or(*missing[pair])
+        return differing & ~unknown, unknown
 
     def distances(self, positions: Int64 | Float64) -> Float64:
         return np.asarray(np.interp(positions, *self.knots))

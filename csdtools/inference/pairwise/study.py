@@ -12,6 +12,8 @@ from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Int8, Int32, Int64
 from csdtools.data.spans import Span
+from csdtools.inference.fit_check import Comparison
+from csdtools.inference.pairwise.checking import require_fit
 from csdtools.inference.pairwise.decoding import all_pairs
 from csdtools.inference.pairwise.fitting import fit_model, pilot_pairs
 from csdtools.inference.pairwise.hmm_tables import PairModel
@@ -28,6 +30,7 @@ _PILOT_HAPLOTYPES = 100
 _PILOT_VARIANTS = 20_000  # Regions are added to the fit until they have this many variants.
 _VARIANTS_AT_ONCE = 10_000  # Short regions are decoded together until they have this many.
 _CALLS_AT_ONCE = 2**22
+_CALLS_HELD = 2**24  # Short regions are kept in memory up to this many calls, since each reading has a fixed cost.
 
 type AncestralLookup = Callable[[str, Int64], Int8]  # It gives 0 for REF, 1 for an ALT, or MISSING, at positions.
 
@@ -78,7 +81,10 @@ class PairStudy:
         self.names = study.scope.names
         self.contigs = list(study.target.contigs)
         self.settings = settings
+        self.comparisons: list[Comparison] = []  # After the fit, these check it for the regions with most variants.
         self._runtime = runtime
+        self._held: dict[tuple[str, int], list[LocusBlock]] = {}
+        self._room = _CALLS_HELD
         self._across_samples = across_samples
         self._ancestral = ancestral
         coverage = settings.coverage
@@ -162,13 +168,23 @@ class PairStudy:
         sites = self.sites(JoinedRegions([region.run for region in pilot], history.theta), exists)
         pairs = pilot_pairs(sites, self._pilot_pairs(exists), history.theta, seed)
         model = fit_model(sites, pairs, history, size, self._runtime)
-        rates = {"theta": model.theta, "rho": model.rho, "miscalls": model.miscalls}
+        comparisons = require_fit(sites, pairs, model, self.name)
+        self.comparisons = self.comparisons or comparisons
+        rates = {"theta": model.theta, "rho": model.rho, "false_heterozygotes": model.miscalls}
         rounded = {name: float(f"{rate:.3g}") for name, rate in rates.items()}
         summary.fits.append({"haplotypes": size, **rounded, **history.departures()})
         summary.counts["sites"] += spectrum.variants
         return model
 
-    def _blocks(self, run: LinkedRegion, counting: bool) -> Iterator[LocusBlock]:
+    def _blocks(self, run: LinkedRegion, counting: bool) -> Iterable[LocusBlock]:
+        key = run.contig, run.span.first
+        calls = 2 * len(self._linked.unphased) * (len(run.variants) + len(run.partial))
+        if counting and calls < min(self._room, _CALLS_AT_ONCE):
+            self._room -= calls
+            self._held[key] = list(self._read(run, counting))
+        return self._held[key] if key in self._held else self._read(run, counting)
+
+    def _read(self, run: LinkedRegion, counting: bool) -> Iterator[LocusBlock]:
         """Read a region but for its ends, as `observed_bases` explains."""
         unphased = self._linked.unphased
         for block in self._linked.pieces(run, max(_CALLS_AT_ONCE // (2 * len(unphased)), 1), unphased, counting):

@@ -15,26 +15,27 @@ from csdtools.base.spool import Spool
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Float64, Int32, Int64
 from csdtools.data.haplotypes import MISSING
-from csdtools.inference.csd.chains import ChainCsd
 from csdtools.inference.csd.composite import HaplotypeRoles
-from csdtools.inference.csd.fitting import likeliest_rho, watterson_sum
-from csdtools.inference.csd.terms import Partitioner, ScaledRates, SiteBlock, SiteBlockSpool
+from csdtools.inference.csd.fitting import watterson_sum
+from csdtools.inference.csd.terms import Partitioner, SiteBlock, SiteBlockSpool
 from csdtools.inference.pairwise.decoding import by_position
+from csdtools.inference.pairwise.fitting import stretch
+from csdtools.inference.pairwise.scaffolds import observed_bases
 from csdtools.inference.pairwise.study import TimeSettings
+from csdtools.inference.size_history import SizeHistory
+from csdtools.inference.spectrum import Spectrum
+from csdtools.methods.coalescence.panel_model import GRID, Miscalls, PanelModel, fit_pairs, fit_panel_model
 from csdtools.model.coalescent_prior import mean_waits
-from csdtools.model.family import SequentiallyMarkov
-from csdtools.model.mutation import Mutation
 from csdtools.model.tables import ForwardTables
-from csdtools.model.times import TimeGrid
 from csdtools.qc.linked import LinkedRegion, LinkedStudy
 from csdtools.qc.study import Study
 
 CLOSEST = 3  # This many donors are named.
 _VALUES_AT_ONCE = 2**24  # No more values than this wait at the edges of windows.
-_GRID = TimeGrid(np.append(0, np.geomspace(0.03, 100, coalescence.INTERVALS - 1)))
-_LOG_EDGES = np.log([0.003, *_GRID.starts[1:], _GRID.starts[-1] + 4])
-_LOG_MEANS = np.log(_GRID.starts + mean_waits(_GRID))
-CSD = ChainCsd(SequentiallyMarkov(_GRID), Mutation())
+_BARRIER = 0.1
+_FITTED_SITES = 4000  # Short regions are added to the fit until they have this many sites.
+_LOG_EDGES = np.log([0.003, *GRID.starts[1:], GRID.starts[-1] + 4])
+_LOG_MEANS = np.log(GRID.starts + mean_waits(GRID))
 
 
 class AbsorptionBlock(NamedTuple):
@@ -47,12 +48,14 @@ class AbsorptionBlock(NamedTuple):
 
 
 class _PanelRegion(NamedTuple):
-    contig: str
+    run: LinkedRegion
     positions: Int64
     windows: SiteBlockSpool
     wanted: list[Int64]  # These are the positions, as sites of each window.
     roles: HaplotypeRoles
     watterson: float
+    spectrum: Spectrum  # This is the panel's,
+    alts: int  # which has so many ALT alleles in all.
 
 
 def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> Iterator[AbsorptionBlock]:
@@ -63,29 +66,53 @@ def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> 
     runtime.stage("building partitions, and fitting θ and ρ")
     file = runtime.scratch()
     panel_size = 2 * len(study.panel.panel.samples)
-    every = (_read(linked, run, settings.positions(*run.span), file, panel_size) for run in linked.runs)
+    has_many = len(study.target.contigs) > 1
+    every = (_read(linked, run, settings.positions_in(run.span, has_many), file, panel_size) for run in linked.runs)
     regions = [part for part in every if len(part.positions) and len(part.roles.queries) and len(part.roles.panel)]
-    variation = sum(region.watterson for region in regions)
-    if not variation:
+    if not any(region.watterson for region in regions):
         raise InputError(
             f"{linked.name} and the reference share no region that varies and has a multiple of {settings.step:,}; "
             "check both, or give a smaller --step"
         )
-    theta = variation / sum(region.windows.loci for region in regions)
-    longest = max(regions, key=lambda region: region.windows.sites)
-    middle = longest.windows[len(longest.windows) // 2]
-    rho, _ = likeliest_rho(CSD, [(middle, longest.roles)], theta, runtime.workers)
-    runtime.summary.fits.append({"theta": float(f"{theta:.3g}"), "effective_rho": float(f"{rho:.3g}")})
+    theta, model = _fit(linked, regions, runtime)
     runtime.summary.counts["samples"] = len(linked.samples)
     unit = theta / (2 * settings.mutation_rate) if settings.mutation_rate else 1
-    for contig, positions, windows, wanted, roles, _ in regions:
-        runtime.stage(f"decoding {contig}")
-        batches = absorptions(windows, wanted, roles.queries, roles.panel, ScaledRates(theta, rho), runtime.workers)
+    for run, positions, windows, wanted, roles, *_ in regions:
+        runtime.stage(f"decoding {run.contig}")
+        batches = absorptions(windows, wanted, roles.queries, roles.panel, model, runtime.workers)
         for block, values in by_position(batches, runtime):
             logs, donors, shares = np.split(values, [3, 3 + CLOSEST], axis=2)
             yield AbsorptionBlock(
-                contig, positions[block], roles.queries, logs + np.log(unit), donors.astype(np.int32), shares.clip(0)
+                run.contig,
+                positions[block],
+                roles.queries,
+                logs + np.log(unit),
+                donors.astype(np.int32),
+                shares.clip(0),
             )
+
+
+def _fit(study: LinkedStudy, regions: list[_PanelRegion], runtime: Runtime) -> tuple[float, PanelModel]:
+    """Return Watterson's θ for the panel as it would be with no filter and no miscalls, and the model."""
+    bases = sum(region.windows.loci for region in regions)
+    theta = sum(region.watterson for region in regions) / bases
+    size = max(len(region.roles.panel) for region in regions)
+    spectra, called = Spectrum.join(region.spectrum for region in regions).folded(
+        size, np.random.default_rng(runtime.seed)
+    )
+    history = SizeHistory.fit(spectra, called, bases) if spectra.any() else SizeHistory.constant(theta)
+    theta *= history.spectrum(called).sum() / history.spectrum_in_file(called).sum()
+    longest = sorted(regions, key=lambda region: -region.windows.sites)
+    count = np.searchsorted(np.cumsum([region.windows.sites for region in longest]), _FITTED_SITES) + 1
+    windows = [(region.windows[len(region.windows) // 2], region.roles) for region in longest[:count]]
+    pair_model = fit_pairs(study, [region.run for region in longest[:count]], longest[0].roles, history, runtime)
+    if pair_model.prior.mixing.min() < _BARRIER:  # Introgressed tracts hold much of the variation.
+        theta *= min(stretch(pair_model.prior, SizeHistory.constant(theta)), 1)
+    miscalls = Miscalls.of(pair_model.miscalls, sum(region.alts for region in regions) / size / bases)
+    model = fit_panel_model(windows, theta, miscalls, bool(history.frequency_filter), runtime.workers)
+    rates = {"theta": theta, "effective_rho": model.rates.rho, "false_differences": pair_model.miscalls}
+    runtime.summary.fits.append({name: float(f"{rate:.3g}") for name, rate in rates.items()} | history.departures())
+    return theta, model
 
 
 def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[bytes], panel_size: int) -> _PanelRegion:
@@ -93,7 +120,9 @@ def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[byte
     windows = SiteBlockSpool(file)
     wanted = []
     watterson = 0.0
-    partitioner = Partitioner(study.layout(run), CSD.intervals)
+    alts = 0
+    spectrum = Spectrum()
+    partitioner = Partitioner(study.layout(run), coalescence.INTERVALS)
     unphased = np.zeros_like(study.unphased)
     in_panel = np.zeros(panel_size, bool)
     in_target = np.zeros(0, bool)
@@ -101,14 +130,17 @@ def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[byte
     for piece in study.pieces(replace(run, variants=np.union1d(run.variants, positions)), most, unphased):
         hidden = run.unobserved.contains(piece.positions)
         piece.target[hidden] = MISSING
-        watterson += watterson_sum(piece.panel[~hidden])
+        counted = piece.panel[observed_bases(run).contains(piece.positions)]
+        watterson += watterson_sum(counted)
+        spectrum.add(counted)
+        alts += int(np.count_nonzero(counted == 1))
         windows.add(partitioner.window(piece.positions, piece.panel, piece.target))
         wanted.append(np.flatnonzero(np.isin(piece.positions, positions)))
         in_panel |= piece.panel.max(axis=0) >= 0
         in_target = piece.exists
     queries, donors = (np.flatnonzero(exists).astype(np.int32) for exists in (in_target, in_panel))
     roles = HaplotypeRoles(queries, donors, panel_size, unphased.repeat(2))
-    return _PanelRegion(run.contig, positions, windows, wanted, roles, watterson)
+    return _PanelRegion(run, positions, windows, wanted, roles, watterson, spectrum, alts)
 
 
 def absorptions(
@@ -116,24 +148,24 @@ def absorptions(
     wanted: Sequence[Int64],
     queries: Int32,
     donors: Int32,
-    rates: ScaledRates,
+    model: PanelModel,
     workers: Workers,
 ) -> Iterator[Float32]:
     """Yield [query, site, value] at each window's `wanted` sites, for a batch of queries at a time.
 
     The values are the logs of the coalescent time and its interval's ends, the closest donors, and their probabilities.
     """
-    size = max(_VALUES_AT_ONCE // (len(windows) * len(donors) * CSD.intervals), workers.count)
+    size = max(_VALUES_AT_ONCE // (len(windows) * len(donors) * coalescence.INTERVALS), workers.count)
     for first in range(0, len(queries), size):
         batch = queries[first : first + size].tolist()
         behind: list[list[Float64 | None]] = [[None] * len(batch)]
         for number in range(len(windows) - 1, 0, -1):
-            passes = _WindowPasses(windows[number], donors, rates)
+            passes = _WindowPasses(windows[number], donors, model)
             behind.append(list(workers.map(passes.back, zip(batch, behind[-1], strict=True))))
         ahead: Sequence[Float64 | None] = [None] * len(batch)
         parts = []
         for number, sites in enumerate(wanted):
-            decode = partial(_WindowPasses(windows[number], donors, rates).decode, sites=sites.tolist())
+            decode = partial(_WindowPasses(windows[number], donors, model).decode, sites=sites.tolist())
             ahead, values = zip(*workers.map(decode, zip(batch, ahead, behind.pop(), strict=True)), strict=True)
             parts.append(values)
         yield np.concatenate(parts, axis=1)
@@ -142,11 +174,11 @@ def absorptions(
 class _WindowPasses:
     """The passes over one window. Their values are [donor, interval], and are None at the ends of the region."""
 
-    def __init__(self, window: SiteBlock, donors: Int32, rates: ScaledRates) -> None:
+    def __init__(self, window: SiteBlock, donors: Int32, model: PanelModel) -> None:
         self._window = window
         self._donors = donors
         self._shares = np.full(len(donors), 1 / len(donors))
-        self._ahead = CSD.tables(window, len(donors), rates)
+        self._ahead = model.csd.tables(window, len(donors), model.rates)
         self._behind = self._ahead.reversed()
         self._sites = len(window.gaps)
 
