@@ -10,6 +10,7 @@ from csdtools._core.simd.machine cimport BLOCK, between, count_bits
 cdef enum:
     M = 16  # This is the number of intervals of time.
     COUNTED = 48  # Differences in a cell beyond this many tell nothing more.
+    FEW = 6
 
 
 cdef class TreeSampler:
@@ -260,6 +261,7 @@ cdef class LeaveOneOutSampler(TreeSampler):
         cdef Py_ssize_t tabled = 0
         cdef double emissions[COUNTED + 1][M]
         cdef double expected[M]
+        cdef double ceiling
         cdef uint32_t seen
         for p in range(M):
             expected[p] = self.thetas[level, cell] * (self.means[p] * self.visible[p] + self.miscalls)
@@ -280,8 +282,10 @@ cdef class LeaveOneOutSampler(TreeSampler):
                 tabled += 1
                 for p in range(M):
                     emissions[tabled][p] = emissions[tabled - 1][p] * expected[p]
+            # In a wide cell, many differences must not explain it better than few.
+            ceiling = FEW / <double>max(differing, FEW)
             for p in range(M):
-                values[M * j + p] *= emissions[differing][p]
+                values[M * j + p] *= min(emissions[differing][p], ceiling)
 
     cdef void move(self, double* values, Py_ssize_t lineage, double rho) noexcept nogil:
         """Apply the model's `renewal_moves` without forming the matrix, and scale the values to a mean of one."""
