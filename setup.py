@@ -29,6 +29,8 @@ PER_INSTRUCTION_SET = {
     "importance",
     "pair",
     "rate_hmm",
+    "reads",
+    "scanning",
     "skipping",
     "tracing",
     "tree_sampling",

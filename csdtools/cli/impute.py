@@ -33,14 +33,17 @@ def run(
         Option("--report", metavar="FILE", help="Also write the HTML page of csd-qc, with R2 by frequency."),
         WRITTEN,
     ] = None,
+    ignore_likelihoods: Annotated[
+        bool, Option("--ignore-likelihoods", help="Take GT for certain, even if PL or GL shows it to be doubtful.")
+    ] = False,
     sexes: groups.Sexes,
     selection: groups.Selection,
     execution: groups.SeededRun,
 ) -> None:
     """Impute the sites of a reference panel into study samples, which are phased first if they need it.
 
-    Calls are kept, missing ones are filled, and sites that only the target has are passed through. All rates are
-    fitted from the data.
+    Sure calls are kept, missing ones are filled, and sites that only the target has are passed through. Samples with
+    shallow reads are imputed from their PL or GL. All rates are fitted from the data.
     """
     from csdtools.io.vcf.imputed import format_fields
     from csdtools.pipelines.impute import ImputeJob, impute_files
@@ -48,5 +51,8 @@ def run(
     names = format_fields([name.strip().upper() for name in fields.split(",")])
     options.check_range("--min-r2", min_r2, 0, 1)
     study = selection.of(target, maps, reference, sexes=sexes)
+    job = ImputeJob(
+        study, vcf.options(), names, least_r2=min_r2, report=report, sites=sites, ignore_likelihoods=ignore_likelihoods
+    )
     with execution.start() as runtime:
-        impute_files(ImputeJob(study, vcf.options(), names, least_r2=min_r2, report=report, sites=sites), runtime)
+        impute_files(job, runtime)

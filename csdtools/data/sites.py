@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from csdtools.data.arrays import Bool, Int16, Int32, Int64, UInt8
+from csdtools.data.arrays import Bool, Int16, Int32, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import ABSENT
 from csdtools.data.intervals import IntervalSet
 
@@ -25,6 +25,10 @@ class Mark(IntEnum):
     NO_QUALITY = 8
     IN_ORDER = 16  # A tag phases the alleles in the order of GT.
     REVERSED = 32  # A tag phases them in the other order.
+
+
+def is_informative(likelihoods: UInt8) -> Bool:
+    return np.asarray((likelihoods[..., 0] | likelihoods[..., 1] | likelihoods[..., 2]) > 0)
 
 
 def _pick(lines: list[bytes], part: slice | Int64) -> list[bytes]:
@@ -68,6 +72,14 @@ class Sites:
         ]
         return cls(positions, np.ones_like(positions), num_alleles, [labels[count] for count in num_alleles.tolist()])
 
+    def allele_rows(self, part: slice | Int64) -> slice | Int64:
+        """Find some sites in a table that has a row for each allele, REF included."""
+        first = offsets(self.num_alleles)
+        if isinstance(part, slice) and part.step is None:
+            start, stop, _ = part.indices(len(self))
+            return slice(first[start], first[stop])
+        return ragged_range(first[:-1][part], self.num_alleles[part].astype(np.int64))
+
     def between(self, first: int, last: int) -> slice:
         """Select the sites from position `first` to position `last`."""
         return slice(*np.searchsorted(self.positions, [first, last + 1]).tolist())
@@ -90,6 +102,9 @@ class Genotypes:
     marks: UInt8 | None = None  # [site, sample] holds the bits of `Mark`, until they have been acted on.
     passing: frozenset[bytes] = PASSING  # These values of FILTER are no failure.
     paralogs: IntervalSet = field(default_factory=IntervalSet)  # Records at these bases fail whatever their FILTER.
+    # [allele, sample, copies] holds the Phred-scaled likelihoods of no, one and two copies of each site's alleles. One
+    # copy is impossible in a haploid. All are zero if the call is sure, or nothing was read.
+    likelihoods: UInt8 | None = None
 
     def __getitem__(self, part: slice | Int64) -> Self:
         sets = None if self.phase_sets is None else self.phase_sets[part]
@@ -97,7 +112,8 @@ class Genotypes:
         columns = self.sites[part], _pick(self.filters, part), self.calls[part], self.unphased[part]
         marks = None if self.marks is None else self.marks[part]
         originals = self.originals and _pick(self.originals, part)
-        return type(self)(*columns, sets, originals, everyone, marks, self.passing, self.paralogs)
+        likelihoods = None if self.likelihoods is None else self.likelihoods[self.sites.allele_rows(part)]
+        return type(self)(*columns, sets, originals, everyone, marks, self.passing, self.paralogs, likelihoods)
 
     @classmethod
     def join(cls, parts: Sequence[Self], samples: int) -> Self:
@@ -111,6 +127,7 @@ class Genotypes:
                 [np.zeros(part.unphased.shape, kind) if table is None else table for part, table in pairs]
             )
 
+        has_likelihoods = any(part.likelihoods is not None for part in parts)
         return cls(
             Sites.join([part.sites for part in parts]),
             list(chain.from_iterable(part.filters for part in parts)),
@@ -120,7 +137,22 @@ class Genotypes:
             marks=padded([part.marks for part in parts], np.uint8),
             passing=PASSING.union(*(part.passing for part in parts)),
             paralogs=parts[0].paralogs if parts else IntervalSet(),
+            likelihoods=np.concatenate([part.likelihoods_or_zeros() for part in parts]) if has_likelihoods else None,
         )
+
+    def likelihoods_or_zeros(self) -> UInt8:
+        shape = int(self.sites.num_alleles.sum()), self.unphased.shape[1], 3
+        return np.zeros(shape, np.uint8) if self.likelihoods is None else self.likelihoods
+
+    def doubtful(self) -> Bool:
+        """Find the [site, sample] that have likelihoods."""
+        if self.likelihoods is None:
+            return np.zeros(self.unphased.shape, bool)
+        first = offsets(self.sites.num_alleles)[:-1]
+        doubtful = is_informative(self.likelihoods[first])
+        for site in np.flatnonzero(self.sites.num_alleles > 2).tolist():
+            doubtful[site] = is_informative(self.likelihoods[first[site] :][: self.sites.num_alleles[site]]).any(axis=0)
+        return doubtful
 
     @property
     def has_tags(self) -> bool:

@@ -29,6 +29,7 @@ class _Batch(NamedTuple):
     info_offset: int
     calls_offset: int
     originals_offset: int
+    likelihoods_offset: int
     end_offset: int
 
 
@@ -39,6 +40,8 @@ class StoredContig:
     ploidy: PloidyTrack
     uncalled: Int64  # Each sample has no call at this many sites.
     has_heterozygote: Bool  # [sample]
+    # [sample] counts the bases that have a sure call, and then those that have likelihoods in its place.
+    sure_and_doubtful: Int64
     filters: Counter[bytes] = field(default_factory=Counter)  # This many records have each value of FILTER.
     batches: list[_Batch] = field(default_factory=list)
     batch_positions: list[Int64] = field(default_factory=list)
@@ -80,6 +83,7 @@ class StoredContig:
             self.uncalled += np.count_nonzero(shown == 0, axis=0)
             self.written_in_pairs |= (second != ABSENT).any(axis=0)
             self.has_haploid |= bool(haploid.any())
+        self._count_doubts(batch)
         self.has_heterozygote |= heterozygous.any(axis=0)
         self.has_tags |= batch.has_tags
         self.filters.update(batch.filters)
@@ -87,6 +91,17 @@ class StoredContig:
         self.batch_heterozygosities.append(np.count_nonzero(heterozygous, axis=1).astype(np.float32) / first.shape[1])
         loose = batch.unphased if batch.phase_sets is None else batch.unphased | (batch.phase_sets != 0)
         self.is_phased = self.is_phased and not (loose & heterozygous).any()
+
+    def _count_doubts(self, batch: Genotypes) -> None:
+        """A record counts once for each of its bases, since a gVCF has a few long blocks that are sure."""
+        spans = batch.sites.spans
+        if batch.likelihoods is None:  # To count missing calls here would slow every other file.
+            self.sure_and_doubtful[0] += spans.sum()
+            return
+        doubtful = batch.doubtful()
+        sure = (batch.calls[:, ::2] >= 0) & ~doubtful
+        for total, counted in zip(self.sure_and_doubtful, (sure, doubtful), strict=True):
+            total += counted.sum(axis=0, dtype=np.int32) + (spans - 1)[spans != 1] @ counted[spans != 1]
 
 
 class GenotypeStore:
@@ -96,7 +111,13 @@ class GenotypeStore:
         self.contigs: dict[str, StoredContig] = {}
         self.passing = PASSING  # These values of FILTER are no failure.
         self.paralogs: dict[str, IntervalSet] = {}
+        self.shallow = np.zeros(len(samples), bool)  # These samples have too few reads for their calls to be trusted.
         self._store = store
+
+    @property
+    def uses_likelihoods(self) -> bool:
+        """Unless this is so, batches come without their likelihoods."""
+        return bool(self.shallow.any())
 
     def put(self, name: str, batches: Iterable[Genotypes]) -> None:
         """Store a contig. One that it replaces can still be read until the last batch has come."""
@@ -107,6 +128,7 @@ class GenotypeStore:
             ploidy=PloidyTrack(count),
             uncalled=np.zeros(count, np.int64),
             has_heterozygote=np.zeros(count, bool),
+            sure_and_doubtful=np.zeros((2, count), np.int64),
         )
         for batch in batches:
             contig.count(batch)
@@ -119,6 +141,7 @@ class GenotypeStore:
                 pack_section([pack_lines(batch.sites.info)]) if batch.sites.info else b"",
                 pack_section([pack_lines(batch.filters), batch.calls, batch.unphased, sets, marks]),
                 pack_section([offsets([len(record) for record in batch.originals]), originals, everyone]),
+                b"" if batch.likelihoods is None else pack_section([batch.likelihoods]),
             )
             first, last = batch.sites.positions[[0, -1]].tolist()
             places = self._store.seek(0, os.SEEK_END) + offsets([len(section) for section in sections])
@@ -168,6 +191,8 @@ class GenotypeStore:
             marked = marks.reshape(rows) if len(marks) else None
             whole = Genotypes(sites, unpack_lines(filters), *columns, originals, all_calls, marked, self.passing)
             whole = replace(whole, paralogs=self.paralogs.get(contig, whole.paralogs))
+            if self.uses_likelihoods and (section := self._read(batch, 4)):
+                whole = replace(whole, likelihoods=unpack_section(section, ["u1"])[0].reshape(-1, len(self.samples), 3))
             inside = whole[sites.between(*span)]
             if len(inside.sites):
                 yield inside

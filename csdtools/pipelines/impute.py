@@ -1,6 +1,6 @@
 """Impute a target from a reference: open the files, and write the records as they come."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,12 +17,13 @@ from csdtools.io.tables.table import open_table
 from csdtools.io.vcf.imputed import ImputedWriter
 from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.impute.statistics import quality_of, reach_r2
-from csdtools.methods.impute.study import impute_study
+from csdtools.methods.impute.study import Encode, impute_study
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
 from csdtools.pipelines.contig_lengths import contig_lengths
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
 from csdtools.pipelines.qc import ReportFiles, ReportOutputs, survey_into_tables, write_page
 from csdtools.qc.reference_blocks import expand_reference_blocks
+from csdtools.qc.study import Study
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class ImputeJob:
     least_r2: float = 0  # Imputed records below this are left out.
     report: Path | None = None
     sites: Path | None = None
+    ignore_likelihoods: bool = False
 
 
 class _EncodedRun(NamedTuple):
@@ -49,18 +51,20 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     report = ReportOutputs(ReportFiles(job.report), runtime) if job.report else None
     sites = runtime.keep(open_table(job.sites)) if job.sites else None
     inputs = Inputs(job.study, runtime)
+    if not job.ignore_likelihoods:
+        inputs.source.read_likelihoods()
     study = inputs.read()
     header = inputs.source.header()
     assert study.panel
     lengths = contig_lengths(study, header, with_panel_sites=True)
     writer.write_header(header, study.panel.panel, lengths, study.target.samples)
-    expand_reference_blocks(study, runtime.summary.counts)
+    if not study.target.uses_likelihoods:
+        expand_reference_blocks(study, runtime.summary.counts)
     survey = survey_into_tables(study, report, runtime, None) if report else None
-    phase_if_needed(study, runtime)
     if sites:
         sites.write([imputed_sites.COLUMNS])
     qualities = []
-    for run in impute_study(study, runtime, partial(_encode, job, writer), job.limits, leave_one_out=True):
+    for run in _impute(study, runtime, partial(_encode, job, writer), job.limits):
         writer.write(run.pieces)
         runtime.summary.counts["records_left_out_for_low_r2"] += run.left_out
         if sites:
@@ -69,6 +73,15 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
             qualities.append(run.quality)
     if report and survey:
         write_page(survey, report, runtime, ImputationQuality.join(qualities))
+
+
+def _impute(study: Study, runtime: Runtime, encode: Encode[_EncodedRun], limits: WindowLimits) -> Iterator[_EncodedRun]:
+    if study.target.uses_likelihoods:
+        from csdtools.methods.impute.reads.study import impute_reads  # Other targets are spared the time to load this.
+
+        return impute_reads(study, runtime, encode, limits)
+    phase_if_needed(study, runtime)
+    return impute_study(study, runtime, encode, limits, leave_one_out=True)
 
 
 def _encode(job: ImputeJob, writer: ImputedWriter, contig: str, records: ImputedRecords, table: UInt8) -> _EncodedRun:

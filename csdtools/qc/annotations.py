@@ -3,6 +3,8 @@
 from collections import Counter
 from functools import partial
 
+import numpy as np
+
 from csdtools.base.runtime import Summary
 from csdtools.data.contigs import name_some
 from csdtools.data.sites import PASSING
@@ -11,17 +13,28 @@ from csdtools.data.store import GenotypeStore
 from csdtools.qc.tagged_calls import TagSurvey
 
 _NEARLY_ALL = 0.95
+_MANY_DOUBTS = 0.2  # A sample is shallow if this share of its calls is doubtful, as at a depth of about 12.
+_FEWEST_DOUBTS = 10
 # Minimac marks typed sites in FILTER, and DeepVariant marks those that it found to be 0/0.
 _KNOWN_LABELS = PASSING | {b"GENOTYPED", b"GENOTYPED_ONLY", b"RefCall"}
 
 
 def heed_annotations(store: GenotypeStore, summary: Summary) -> None:
     _judge_filters(store, summary)
+    _find_shallow_samples(store, summary)
     if any(contig.has_tags for contig in store.contigs.values()):
         batches = (batch for name in store.contigs for batch in store.batches(name, WHOLE_CONTIG))
         survey = TagSurvey(batches, len(store.samples))
         for name in [name for name, contig in store.contigs.items() if contig.has_tags]:
             store.rewrite(name, partial(survey.mend, counts=summary.counts))
+
+
+def _find_shallow_samples(store: GenotypeStore, summary: Summary) -> None:
+    nothing = np.zeros((2, len(store.samples)), np.int64)
+    sure, doubtful = sum((contig.sure_and_doubtful for contig in store.contigs.values()), nothing)
+    store.shallow = (doubtful >= _FEWEST_DOUBTS) & (doubtful > _MANY_DOUBTS * (sure + doubtful))
+    if store.uses_likelihoods:
+        summary.counts["samples_with_shallow_reads"] += int(store.shallow.sum())
 
 
 def _judge_filters(store: GenotypeStore, summary: Summary) -> None:

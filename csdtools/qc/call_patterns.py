@@ -76,7 +76,7 @@ def _pseudo_haploid(store: GenotypeStore) -> Bool:
     """
     is_outbred = np.any([contig.has_heterozygote for contig in store.contigs.values()], axis=0)
     is_called = np.any([contig.ploidy.is_called for contig in store.contigs.values()], axis=0)
-    is_suspect = np.asarray(is_called & ~is_outbred)
+    is_suspect = np.asarray(is_called & ~is_outbred & ~store.shallow)
     if not is_suspect.any() or is_outbred.sum() < _FEWEST_OUTBRED:
         return np.zeros_like(is_suspect)
     totals = np.zeros((5, is_suspect.sum()))

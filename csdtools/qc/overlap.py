@@ -89,7 +89,8 @@ class PanelOverlap:
         matches = match_sites(target.sites, sites)
         fails = target.failed().tolist()
         links = [link for link in matches.links if not fails[link.target_site]]
-        snps = SharedSnps.gather(links, self._panel.haplotypes(chunk, sites), target) if links else None
+        is_judged = links and not self._target.uses_likelihoods  # Reads are aligned to the panel's strand.
+        snps = SharedSnps.gather(links, self._panel.haplotypes(chunk, sites), target) if is_judged else None
         return chunk, target.sites, matches, snps
 
     @property

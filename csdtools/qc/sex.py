@@ -92,7 +92,8 @@ def _heterozygous_shares(store: GenotypeStore, places: list[tuple[str, Span]]) -
         heterozygous += batch.heterozygotes().sum(axis=0)
         carried += np.sum((np.maximum(batch.calls[:, ::2], batch.calls[:, 1::2]) > 0) & (shown == 2), axis=0)
         ploidy_votes += np.sum(shown == 2, axis=0) - np.sum(shown == 1, axis=0)
-    return np.where(carried >= _FEWEST_CARRIED, heterozygous / carried.clip(1), np.nan), ploidy_votes < 0
+    is_judged = (carried >= _FEWEST_CARRIED) & ~store.shallow  # A few reads make everyone look homozygous.
+    return np.where(is_judged, heterozygous / carried.clip(1), np.nan), ploidy_votes < 0
 
 
 def _looks_male(store: GenotypeStore, x: str, shares: Float64) -> Bool:

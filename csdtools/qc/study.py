@@ -56,7 +56,7 @@ class Study:
 
     @cached_property
     def _chip_groups(self) -> list[Int64]:
-        return chip_groups(self.target)
+        return [] if self.target.uses_likelihoods else chip_groups(self.target)
 
     def contigs_to_phase(self) -> list[str]:
         """List the contigs that a method on haplotypes cannot use as they are."""

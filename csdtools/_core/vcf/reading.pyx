@@ -8,6 +8,7 @@ from pysam.libchtslib cimport *
 import numpy as np
 
 from csdtools._core.vcf.bcf_bytes cimport append_record, parse_header
+from csdtools._core.vcf.likelihoods cimport SURE, Phreds, call_likeliest, count_copies, find_phreds, holds_numbers
 from csdtools._core.vcf.tags cimport (
     Tags, evidence_marks, find_tags, number_in, read_phase, tells_of_evidence, tells_of_phase
 )
@@ -44,7 +45,7 @@ cdef int max_alleles = MAX_ALLELES
 FAULTS = {
     UNREADABLE: "cannot be read: it is malformed, or the file is truncated or corrupt; bcftools view tells more",
     WRONG_COLUMNS: "does not have one column per sample: the file is truncated or was edited; write it again",
-    NO_GENOTYPES: "has no GT field; called genotypes are needed",
+    NO_GENOTYPES: "has no GT field; called genotypes are needed, or PL or GL for csd-impute",
     POLYPLOID: "has a genotype with more than two alleles; only haploid and diploid calls are supported",
     UNDECLARED_ALLELE: "has a genotype with an allele that is not in ALT; repair or remove the record",
     TOO_MANY_ALLELES: f"has more than {MAX_ALLELES} alleles; split it with bcftools norm -m-",
@@ -118,7 +119,8 @@ cdef class VariantReader:
     cdef hts_idx_t* bcf_index
     cdef tbx_t* text_index
     cdef hts_itr_t* region
-    cdef kstring_t line, labels, info, filters, originals
+    cdef kstring_t line, labels, info, filters, originals, likelihoods
+    cdef bint weighing  # PL and GL are read, and a record may then lack GT.
     cdef bint keeping
     cdef bint may_have_info  # The header has a key that identifies variants, among its `known_keys`.
     cdef int known_keys
@@ -167,7 +169,17 @@ cdef class VariantReader:
         ks_free(&self.info)
         ks_free(&self.filters)
         ks_free(&self.originals)
+        ks_free(&self.likelihoods)
         free(self.numbers)
+
+    def read_likelihoods(self):
+        """Call this before reading any record."""
+        self.weighing = True
+        if not self.is_binary():
+            bcf_hdr_append(self.header, b'##FORMAT=<ID=PL,Number=G,Type=Integer,Description="Likelihoods">')
+            bcf_hdr_append(self.header, b'##FORMAT=<ID=GL,Number=G,Type=Float,Description="Likelihoods">')
+            if bcf_hdr_sync(self.header):
+                raise MemoryError
 
     def decompress_on(self, int threads):
         if hts_get_format(self.file).compression == bgzf:
@@ -249,11 +261,12 @@ cdef class VariantReader:
 
     def read(self, Py_ssize_t limit, bint keeping):
         """Up to `limit` records as (contig numbers, positions, spans, allele counts, labels, INFO, filters, calls,
-        unphased, phase sets, marks, originals).
+        unphased, phase sets, marks, likelihoods, originals).
 
         A label is ID, REF and ALT joined by tabs. `calls` has two columns per sample. `unphased` marks the
         genotypes whose two alleles differ and have no order. Phase sets and marks are zero for a genotype without one,
-        or None for a batch without any. The originals, if we are `keeping` them, are lines of text or BCF records.
+        or None for a batch without any, as are the likelihoods of doubtful calls. The originals, if we are `keeping`
+        them, are lines of text or BCF records.
         """
         cdef Py_ssize_t samples = bcf_hdr_nsamples(self.header)
         cdef Py_ssize_t count = 0
@@ -274,14 +287,19 @@ cdef class VariantReader:
         self.info.l = 0
         self.filters.l = 0
         self.originals.l = 0
+        self.likelihoods.l = 0
+        cdef Py_ssize_t alleles = 0
         self.keeping = keeping
         with nogil:
             while count < limit and self.originals.l < ORIGINALS_AT_ONCE:
                 fault = self.advance()
                 if fault == NONE:
                     fault = self.decode_genotypes(&calls[count, 0], &unphased[count, 0], samples)
+                if self.weighing and fault in (NONE, NO_GENOTYPES) and not self.plain_cells:
+                    fault = self.decode_likelihoods(&calls[count, 0], &unphased[count, 0], samples, alleles, fault)
                 if fault != NONE:
                     break
+                alleles += self.record.n_allele
                 sites[0, count] = self.record.rid
                 sites[1, count] = self.record.pos + 1
                 sites[2, count] = self.record.rlen
@@ -320,10 +338,14 @@ cdef class VariantReader:
         labels = text.split(b"\n")[:count]
         info = ks_c_str(&self.info)[:self.info.l].split(b"\n")[:count] if <Py_ssize_t>self.info.l > count else None
         filters = ks_c_str(&self.filters)[:self.filters.l].split(b"\n")[:count]
+        likelihoods = None
+        if self.likelihoods.l:
+            likelihoods = np.zeros((alleles, samples, 3), np.uint8)
+            likelihoods.reshape(-1)[:self.likelihoods.l] = <uint8_t[:self.likelihoods.l]><uint8_t*>self.likelihoods.s
         return (
             *columns[:4, :count], labels, info, filters, calls_array[:count], unphased_array[:count].view(bool),
             np.asarray(sets)[:count] if has_sets else None,
-            np.asarray(marks)[:count] if has_marks and np.any(marks) else None,
+            np.asarray(marks)[:count] if has_marks and np.any(marks) else None, likelihoods,
             [self.originals.s[sites[4, i]:sites[4, i + 1]] for i in range(count)] if keeping else [],
         )
 
@@ -475,6 +497,41 @@ cdef class VariantReader:
         if field.type == BCF_BT_INT32:
             return decode(<int32_t*>field.p, <int32_t>bcf_int32_vector_end, field.n, samples, alleles, calls, unphased)
         return NO_GENOTYPES
+
+    cdef Fault decode_likelihoods(
+        self, int16_t* calls, uint8_t* unphased, Py_ssize_t samples, Py_ssize_t earlier_alleles, Fault of_calls
+    ) noexcept nogil:
+        """Note the likelihoods of calls that are doubtful or missing. A record without GT gets its likeliest calls."""
+        cdef const bcf_fmt_t* pl = bcf_get_fmt(self.header, self.record, b"PL")
+        cdef const bcf_fmt_t* gl = bcf_get_fmt(self.header, self.record, b"GL")
+        cdef int alleles = self.record.n_allele
+        cdef size_t start = 3 * samples * earlier_alleles
+        cdef size_t end = start + 3 * samples * alleles
+        cdef Py_ssize_t sample
+        cdef int16_t* call
+        cdef Phreds phreds
+        if not holds_numbers(pl) and not holds_numbers(gl):
+            return of_calls
+        for sample in range(samples):
+            call = calls + 2 * sample
+            if of_calls == NO_GENOTYPES:
+                call[0] = -1
+                call[1] = -1
+                unphased[sample] = False
+            if not (find_phreds(pl, 1, sample, alleles, &phreds) or find_phreds(gl, -10, sample, alleles, &phreds)):
+                continue
+            if of_calls == NO_GENOTYPES:
+                call_likeliest(&phreds, alleles, call)
+                unphased[sample] = call[1] > call[0]
+            if phreds.margin >= SURE and call[0] >= 0 and call[1] != -1:
+                continue
+            if self.likelihoods.l < end:
+                if ks_resize(&self.likelihoods, end):
+                    return UNREADABLE
+                memset(self.likelihoods.s + self.likelihoods.l, 0, end - self.likelihoods.l)
+                self.likelihoods.l = end
+            count_copies(&phreds, alleles, <uint8_t*>self.likelihoods.s + start + 3 * sample, 3 * samples)
+        return NONE
 
 
 cdef Fault decode_hds(

@@ -97,6 +97,10 @@ class VariantFile:
         self._choice = choice
         self._only: str | None = None
 
+    def read_likelihoods(self) -> None:
+        """Make batches carry the PL or GL of doubtful calls, and accept records that have these but no GT."""
+        self._reader.read_likelihoods()
+
     def keep_to(self, contig: str) -> None:
         """Make `batches` yield only this contig. The file must be indexed."""
         self._only = contig
@@ -171,9 +175,9 @@ class VariantFile:
                 contig, span = region
                 self._call(partial(self._reader.seek, as_bytes(contig), max(span.first - 1, 0), span.last))
             for limit in chain([1], repeat(self._batch_size)):  # One record tells the first contig at once.
-                contigs, positions, spans, alleles, labels, info, filters, calls, unphased, sets, marks, originals = (
-                    self._call(partial(self._reader.read, limit, self._keeping))
-                )
+                columns = self._call(partial(self._reader.read, limit, self._keeping))
+                contigs, positions, spans, alleles, labels, info, filters = columns[:7]
+                calls, unphased, sets, marks, likelihoods, originals = columns[7:]
                 everyone = calls if self._keeping and len(self.samples) < self.columns else None
                 if self._chosen is not None:
                     calls = calls.reshape(*unphased.shape, 2).take(self._chosen, axis=1)
@@ -181,8 +185,11 @@ class VariantFile:
                     unphased = unphased.take(self._chosen, axis=1)
                     sets = None if sets is None else sets.take(self._chosen, axis=1)
                     marks = None if marks is None else marks.take(self._chosen, axis=1)
+                    likelihoods = None if likelihoods is None else likelihoods.take(self._chosen, axis=1)
                 sites = Sites(positions, spans, alleles.astype(np.int16), labels, info)
-                batch = Genotypes(sites, filters, calls, unphased, sets, originals, everyone, marks)
+                batch = Genotypes(
+                    sites, filters, calls, unphased, sets, originals, everyone, marks, likelihoods=likelihoods
+                )
                 for start, end in pairwise(np.flatnonzero(np.diff(contigs, prepend=-1, append=-1))):
                     yield as_text(self._reader.contig_name(contigs[start])), batch[start:end]
                 if self._reader.finished:

@@ -26,6 +26,7 @@ from csdtools.methods.impute.tracks import Track, plan_tracks
 from csdtools.methods.impute.windows import LIMITS, WindowLimits, WindowPanel
 from csdtools.qc.chips import chip_groups, of_samples, typed_positions
 from csdtools.qc.harmonise import HarmonisedCalls
+from csdtools.qc.matching import Matches
 from csdtools.qc.study import Study
 
 type Encode[Encoded] = Callable[[str, ImputedRecords, UInt8], Encoded]
@@ -49,7 +50,7 @@ def impute_study[Encoded](
         earlier_fits = [len(group.imputer.fits) for group in groups]
         for group in [] if track.is_scaffold else groups:
             group.imputer.start_chromosome()
-        yield from _TrackImputation(track, groups, encode, runtime).run()
+        yield from TrackImputation(track, groups, encode, runtime).run()
         for group, earlier in zip(groups, earlier_fits, strict=True):
             where = {"chromosome": track.name} | ({"samples": len(group.samples)} if len(groups) > 1 else {})
             runtime.summary.fits += [{**where, **asdict(rates)} for rates in group.imputer.fits[earlier:]]
@@ -71,7 +72,7 @@ class _ChipGroup:
 
 
 @dataclass(frozen=True)
-class _TrackImputation[Encoded]:
+class TrackImputation[Encoded]:
     track: Track
     groups: list[_ChipGroup]
     encode: Encode[Encoded]
@@ -160,11 +161,14 @@ class _TrackImputation[Encoded]:
             yield from self._encoded(RecordAssembler(nothing, target, observed, self._ploidy(target)), span)
 
     def _harmonise(self, target: Genotypes, panel: Sites, written: Span) -> HarmonisedCalls:
+        return HarmonisedCalls.translate(target, panel, self._match(target, panel, written))
+
+    def _match(self, target: Genotypes, panel: Sites, written: Span) -> Matches:
         matches = self.track.match(target.sites, panel)
         fates = (fate for span in self.track.wanted(written) for fate in matches.fates[target.sites.between(*span)])
         for fate, count in Counter(fates).items():
             self.runtime.summary.counts[f"target_sites_{fate}"] += count
-        return HarmonisedCalls.translate(target, panel, matches)
+        return matches
 
     def _ploidy(self, target: Genotypes) -> Ploidy:
         return Ploidy.infer(target.sites.positions, target.calls, self.track.usual_ploidy)

@@ -1,0 +1,75 @@
+"""A window's panel, arranged in loci for the kernels that decode reads."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from csdtools._core.hmm import reads, scanning
+from csdtools._core.simd.buffers import aligned
+from csdtools.data.arrays import Bool, Float32, Float64, Int32, Int64, UInt32, offsets
+from csdtools.data.bits import empty_bits
+from csdtools.data.haplotypes import MISSING, Haplotypes
+
+COLUMNS, LOCI_PER_WORD, WORDS_PER_SEGMENT, INTERVALS = reads.LAYOUT
+SLOT_MULTIPLE = 64
+_LONGEST_LOCUS = 0.02  # cM
+
+
+@dataclass(frozen=True)
+class LocusLayout:
+    """Loci without rows are added at the end, to fill the last segment."""
+
+    panel: Haplotypes
+    centimorgans: Float64  # [locus]
+    first_row: Int32  # [locus], and then the number of rows
+    words: UInt32  # [word, haplotype] has a byte for each locus.
+    column_rows: Int32  # Each bit of the words stands for this common row, or is -1.
+    rare_rows: Int32
+    first_rare: Int32  # Each locus begins here in rare_rows.
+    first_carrier: Int64  # Each rare row begins here in carriers.
+    carriers: Int32
+
+    @property
+    def segments(self) -> int:
+        return len(self.words) // int(WORDS_PER_SEGMENT)
+
+    @classmethod
+    def build(cls, panel: Haplotypes, site_cms: Float64) -> Self:
+        row_cms = site_cms[panel.row_sites]
+        is_common = ~panel.is_sparse & (panel.row_alleles != MISSING)
+        loci, places = _cut_into_loci(row_cms, is_common, panel.frequencies * panel.is_sparse)
+        per_segment = LOCI_PER_WORD * WORDS_PER_SEGMENT
+        count = (int(loci[-1]) // per_segment + 1) * per_segment
+        first_row = np.searchsorted(loci, np.arange(count + 1))
+        starts = first_row[:-1].clip(max=len(loci) - 1)
+        centimorgans = (row_cms[starts] + row_cms[first_row[1:] - 1]) / 2
+
+        common = np.flatnonzero(is_common)
+        columns = COLUMNS * loci[common] + places[common]
+        column_rows = np.full(COLUMNS * count, -1, np.int32)
+        column_rows[columns] = common
+        bits = empty_bits(panel.size, len(column_rows))
+        panel.copy_rows(common, columns, bits)
+        words = aligned((bits.shape[1], panel.size + -panel.size % SLOT_MULTIPLE), np.uint32)
+        words[:, : panel.size] = bits.T
+        words[:, panel.size :] = 0
+
+        rare = np.flatnonzero(panel.is_sparse).astype(np.int32)
+        cursors = offsets(panel.carrier_counts * panel.is_sparse)
+        first_carrier = np.append(cursors[rare], cursors[-1])
+        carriers = np.empty(cursors[-1], np.int32)
+        scanning.carriers_by_row(panel.sparse_starts, panel.sparse_rows, cursors, carriers)
+        first_rare = np.searchsorted(rare, first_row).astype(np.int32)
+        rare_parts = rare, first_rare, first_carrier, carriers
+        return cls(panel, centimorgans, first_row.astype(np.int32), words, column_rows, *rare_parts)
+
+
+def _cut_into_loci(row_cms: Float64, is_common: Bool, rare_frequencies: Float32) -> tuple[Int64, Int64]:
+    """Give each row its locus and, if it is common, its place there. A haplotype has about one rare allele at most."""
+    starts = np.diff(row_cms // _LONGEST_LOCUS, prepend=-np.inf) > 0
+    starts |= np.diff(np.cumsum(rare_frequencies, dtype=np.float64) // 1, prepend=0) > 0
+    before = np.cumsum(is_common) - is_common
+    ranks = before - np.maximum.accumulate(before * starts)
+    starts |= is_common & (ranks % COLUMNS == 0) & (ranks > 0)
+    return np.cumsum(starts) - 1, ranks % COLUMNS

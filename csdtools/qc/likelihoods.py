@@ -1,0 +1,137 @@
+"""The target's likelihoods, written for the rows of the panel. data/sites.py describes such a table.
+
+A sure call counts as likelihoods that allow nothing else, so one table serves a file that mixes depths and arrays.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from csdtools.data.arrays import Bool, Int64, UInt8, offsets, ragged_range
+from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
+from csdtools.data.sites import Genotypes, Sites, is_informative
+from csdtools.qc.matching import SiteLink
+from csdtools.qc.spelling import has_no_alt, is_reference_block, variants_in
+
+IMPOSSIBLE = 255
+_ONE_READ = 23, 3, 0  # These are the likelihoods of an allele that one read shows.
+_UNSEEN_ALLELES = b",<*>", b",<NON_REF>"
+# A call has, of an allele, [so many copies, so many missing places]. This gives the likelihoods that it amounts to.
+_OF_CALLS = np.array(
+    [[[IMPOSSIBLE * (not known <= copies <= known + missing) for copies in range(3)] for missing in range(3)]
+     for known in range(3)], np.uint8,
+)  # fmt: skip
+
+
+def sure_calls(target: Genotypes, shallow: Bool) -> Genotypes:
+    """Make the doubtful calls missing."""
+    doubtful = np.repeat(target.doubtful() | _unweighed(target, shallow), 2, axis=1)
+    calls = np.where(doubtful, target.calls.clip(max=MISSING), target.calls)
+    return replace(target.mended(calls), likelihoods=None)
+
+
+def _unweighed(target: Genotypes, shallow: Bool) -> Bool:
+    """Callers write 0/0 without likelihoods where there is no ALT, however few reads a sample has."""
+    return np.asarray(np.outer(target.sites.num_alleles == 1, shallow) & (target.calls[:, ::2] == 0))
+
+
+def likelihoods_in_panel(
+    target: Genotypes, shallow: Bool, links: list[SiteLink], sites: Sites, panel: Haplotypes
+) -> UInt8:
+    """Return [row, sample, copies] for the panel's `sites`. Of several records, a sample's first with reads counts."""
+    first_allele = offsets(target.sites.num_alleles)
+    table = _by_allele(target, shallow, first_allele)
+    passes = ~target.failed()
+    rows = np.zeros((len(panel.carrier_counts), *table.shape[1:]), np.uint8)
+    translated, untranslated = _linked_rows(links, passes, first_allele, panel)
+    _fill(rows, table, *translated)
+    _fill(rows, table, *_rows_of_unseen_alleles(target, passes, first_allele, sites, panel))
+    # Any reads but those of REF may be reads of an ALT that a record does not name.
+    _fill(rows, table[..., ::-1], *untranslated)
+    _fill(rows, table[..., ::-1], *_rows_in_blocks(target, passes, first_allele, sites, panel))
+    _turn_to_ref(rows, panel)
+    return rows
+
+
+def _by_allele(target: Genotypes, shallow: Bool, first_allele: Int64) -> UInt8:
+    table = target.likelihoods_or_zeros().copy()
+    pairs = target.calls.reshape(*target.unphased.shape, 2)
+    sites, samples = np.nonzero((np.maximum(pairs[..., 0], pairs[..., 1]) >= 0) & ~target.doubtful())
+    first, second = pairs[sites, samples].T
+    second = np.where(second == ABSENT, first, second)
+    missing = (first < 0).astype(np.uint8) + (second < 0)
+    for allele in range(target.sites.num_alleles.max(initial=0)):
+        has_allele = np.flatnonzero(target.sites.num_alleles[sites] > allele)
+        sites, samples, first, second, missing = (part[has_allele] for part in (sites, samples, first, second, missing))
+        known = (first == allele).astype(np.uint8) + (second == allele)
+        table[first_allele[sites] + allele, samples] = _OF_CALLS[known, missing]
+    sites, samples = np.nonzero(_unweighed(target, shallow))
+    table[first_allele[sites], samples] = _ONE_READ
+    return table
+
+
+def _linked_rows(links: list[SiteLink], passes: Bool, first_allele: Int64, panel: Haplotypes) -> tuple[Int64, Int64]:
+    """Pair the panel's ALTs with the target's alleles, and then those that their record lacks with its REF."""
+    pairs = [
+        (site, alt, record, translation.index(alt) if alt in translation else -1)
+        for site, record, translation, alts_seen, _ in links
+        for alt in alts_seen
+    ]
+    sites, alts, records, alleles = np.array(pairs, np.int64).reshape(-1, 4).T
+    both = np.array([panel.first_row[sites] + alts - 1, first_allele[records] + alleles.clip(0)])
+    return both[:, passes[records] & (alleles >= 0)], both[:, passes[records] & (alleles < 0)]
+
+
+def _rows_of_unseen_alleles(
+    target: Genotypes, passes: Bool, first_allele: Int64, sites: Sites, panel: Haplotypes
+) -> Int64:
+    """A SNP's <*> or <NON_REF> stands for the panel's other SNPs at its position."""
+    has_unseen = np.array([label.endswith(_UNSEEN_ALLELES) for label in target.sites.labels], bool)
+    records = np.flatnonzero(has_unseen & passes & (target.sites.spans == 1))
+    rows, records = _rows_under(target.sites, records, sites, panel)
+    return np.array([rows, first_allele[records + 1] - 1])
+
+
+def _rows_in_blocks(target: Genotypes, passes: Bool, first_allele: Int64, sites: Sites, panel: Haplotypes) -> Int64:
+    labels = target.sites.labels
+    blocks = [site for site, label in enumerate(labels) if has_no_alt(label) and is_reference_block(target.sites, site)]
+    records = np.array(blocks, np.int64)
+    rows, records = _rows_under(target.sites, records[passes[records]], sites, panel)
+    return np.array([rows, first_allele[records]])
+
+
+def _rows_under(target: Sites, records: Int64, sites: Sites, panel: Haplotypes) -> tuple[Int64, Int64]:
+    """Pair records with the rows that they tell of. One base tells only of SNPs, and a block of all but SVs."""
+    starts = np.searchsorted(sites.positions, target.positions[records])
+    counts = np.searchsorted(sites.positions, target.positions[records] + target.spans[records]) - starts
+    under = ragged_range(starts, counts)
+    records = np.repeat(records, counts)
+    labels = [sites.labels[site] for site in under.tolist()]
+    is_small = np.array([b"\t<" not in label for label in labels], bool)
+    is_snp = np.array([label[-4::2] == b"\t\t" for label in labels], bool)
+    for place in np.flatnonzero(sites.num_alleles[under] > 2).tolist():
+        is_snp[place] = all(variant.is_snp for variant in variants_in(sites, under[place]))
+    told = np.where(target.spans[records] > 1, is_small, is_snp)
+    return panel.allele_rows(under[told]), np.repeat(records[told], sites.num_alleles[under[told]] - 1)
+
+
+def _fill(rows: UInt8, table: UInt8, destinations: Int64, sources: Int64) -> None:
+    """Copy rows of the table to the cells that have nothing yet."""
+    while len(destinations):
+        distinct, firsts = np.unique(destinations, return_index=True)
+        present = rows[distinct]
+        rows[distinct] = np.where(is_informative(present)[..., None], present, table[sources[firsts]])
+        destinations = np.delete(destinations, firsts)
+        sources = np.delete(sources, firsts)
+
+
+def _turn_to_ref(rows: UInt8, panel: Haplotypes) -> None:
+    """The row of an ALT that is the commonest allele lists the carriers of REF, which fills what the ALTs leave."""
+    simple = panel.first_row[:-1][(panel.major > 0) & (panel.num_alleles == 2)]
+    rows[simple] = rows[simple, :, ::-1]
+    for site in np.flatnonzero((panel.major > 0) & (panel.num_alleles > 2)).tolist():
+        first = panel.first_row[site]
+        total, *others = rows[first : first + panel.num_alleles[site] - 1].astype(np.int64)
+        for alt in others:
+            total = np.stack([(total[:, : copies + 1] + alt[:, copies::-1]).min(axis=1) for copies in range(3)], axis=1)
+        rows[first + panel.major[site] - 1] = (total - total.min(axis=1, keepdims=True)).clip(max=IMPOSSIBLE)[:, ::-1]
