@@ -130,7 +130,7 @@ def kernel_run(query, donors, loci, intervals, limits):
     """Seconds in the kernel alone, and the partition."""
     csd = Model(intervals=intervals).csd
     size = donors.shape[1]
-    window = Partitioner(loci.layout, intervals, limits).window(loci.positions, donors, query[:, None])
+    window = Partitioner(loci.layout, intervals, limits).block(loci.positions, donors, query[:, None])
     tables = csd.tables(window, size, ScaledRates(THETA, RHO))
     kernel = forward.Forward(window.donors, tables)
     values = tables.start(size)

@@ -21,7 +21,7 @@ def blocks(document, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", document.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("document", [own for own in DOCUMENTS if blocks(own, "sh")], ids=lambda own: own.name)
+@pytest.mark.parametrize("document", [each for each in DOCUMENTS if blocks(each, "sh")], ids=lambda each: each.name)
 def test_the_commands_run(tmp_path, document):
     """Blocks marked console install things, or need a cluster."""
     if document.name == "tutorial.md" and not Path("/usr/share/doc/shapeit4/examples/test").exists():
@@ -31,14 +31,14 @@ def test_the_commands_run(tmp_path, document):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("document", DOCUMENTS, ids=lambda own: own.name)
+@pytest.mark.parametrize("document", DOCUMENTS, ids=lambda each: each.name)
 def test_links_lead_somewhere(document):
     for name, anchor in re.findall(r"\]\(([^#)]*)#?([^)]*)\)", document.read_text()):
         target = document.parent / (name or document.name)
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 def test_the_task_of_the_slurm_array_runs(tmp_path, panel):

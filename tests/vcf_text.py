@@ -109,7 +109,7 @@ class Vcf:
     def unphased(self):
         """With the alleles of each genotype in order, so that no trace of the phase is left."""
         cells = (["/".join(sorted(cell.split("|"))) for cell in row.genotypes] for row in self.rows)
-        return replace(self, rows=[replace(row, cells=own) for row, own in zip(self.rows, cells, strict=True)])
+        return replace(self, rows=[replace(row, cells=each) for row, each in zip(self.rows, cells, strict=True)])
 
     def haplotypes(self):
         """[site, sample, haplotype], where every call is diploid and phased."""

@@ -50,7 +50,7 @@ class Panel:
         if not len(self._donors) or np.any(self._counts % 1):
             raise ValueError("counts must be whole numbers, and not all zero")
         self._counts = self._counts[self._donors]
-        self._windows = list(self._partitioner().windows(loci.positions, self._alleles, self._alleles[:, :0]))
+        self._blocks = list(self._partitioner().blocks(loci.positions, self._alleles, self._alleles[:, :0]))
 
     def conditional(
         self,
@@ -87,9 +87,9 @@ class Panel:
             raise ValueError("this CSD is for one haplotype at a time; use likelihood with method pac and the panel")
         queries = as_queries(haplotypes, self._loci, self._model)
         grid, shape = as_grid(theta, rho)
-        dense = self._csd.dense(CsdJob(self._with(queries), grid, structure=self._structure(demes, queries)))
-        donors = Configuration(dense.donors[self._donors], self._counts)
-        return self._csd.over_phasings(dense.queries, [], donors, dense, grid).reshape(shape)
+        explicit = self._csd.explicit(CsdJob(self._with(queries), grid, structure=self._structure(demes, queries)))
+        donors = Configuration(explicit.donors[self._donors], self._counts)
+        return self._csd.over_phasings(explicit.queries, [], donors, explicit, grid).reshape(shape)
 
     def decode(self, haplotype: ArrayLike, theta: float, rho: float, *, deme: int | None = None) -> Posterior:
         """The posterior of a haplotype's donors and times, by smc, fd, ls or sd. Donors of count zero are left out."""
@@ -98,12 +98,12 @@ class Panel:
         if np.ndim(haplotype) != 1 or np.ndim(theta) or np.ndim(rho):
             raise ValueError("decode takes one haplotype as a list of alleles, one theta and one rho")
         query = as_queries(as_alleles(haplotype)[:, None], self._loci, self._model)
-        window = replace(self._whole, queries=query.T)
+        block = replace(self._whole, queries=query.T)
         (rates,), _ = as_grid(theta, rho)
         term = Term(0, self._donors, self._counts)
         structure = self._structure(deme, query)
         term = structure.place(term) if structure else term
-        return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(window, term.sizes, rates), window, term)
+        return Posterior(replace(self._csd, skipping=Skipping.GAPS).tables(block, term.sizes, rates), block, term)
 
     def _structure(self, demes: ArrayLike | None, queries: Int8) -> DemeLabels | None:
         labels = _labels(self._model.demes, demes, queries.shape[1])
@@ -111,16 +111,19 @@ class Panel:
 
     @cached_property
     def _whole(self) -> SiteBlock:
-        if len(self._windows) == 1:
-            return self._windows[0]
-        return self._partitioner().window(self._loci.positions, self._alleles, self._alleles[:, :0])
+        if len(self._blocks) == 1:
+            return self._blocks[0]
+        return self._partitioner().block(self._loci.positions, self._alleles, self._alleles[:, :0])
 
     def _partitioner(self) -> Partitioner:
         return Partitioner(self._loci.layout, self._csd.intervals, self._model.limits)
 
     def _with(self, queries: Int8) -> list[SiteBlock]:
-        parts = np.split(queries, offsets([len(window.gaps) for window in self._windows])[1:-1])
-        return [replace(w, queries=np.ascontiguousarray(part.T)) for w, part in zip(self._windows, parts, strict=True)]
+        parts = np.split(queries, offsets([len(block.gaps) for block in self._blocks])[1:-1])
+        return [
+            replace(block, queries=np.ascontiguousarray(part.T))
+            for block, part in zip(self._blocks, parts, strict=True)
+        ]
 
     def _each(
         self,
@@ -172,7 +175,7 @@ def likelihood(
     labels = _labels(model.demes, demes, donors.shape[1])
     structure = DemeLabels(model.demes, labels, labels[-count:]) if model.demes else None
     with Workers(threads) as workers:
-        work = CsdJob(list(partitioner.windows(loci.positions, donors, queries)), grid, workers, structure=structure)
+        work = CsdJob(list(partitioner.blocks(loci.positions, donors, queries)), grid, workers, structure=structure)
         drawn = composite.draw_orderings(roles.queries, orderings, seed)
         return composite.log_likelihood(Method(method), model.csd, work, roles, drawn).reshape(shape)
 

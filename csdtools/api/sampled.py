@@ -42,7 +42,7 @@ def importance(
     queries = as_queries(haplotypes, loci, model)
     stopping = _stopping(ess, samples, seconds)
     with Workers(threads) as workers:
-        work = CsdJob(list(Partitioner(loci.layout, 1, ()).windows(loci.positions, queries, queries)), grid, workers)
+        work = CsdJob(list(Partitioner(loci.layout, 1, ()).blocks(loci.positions, queries, queries)), grid, workers)
         roles = HaplotypeRoles.of(queries.shape[1], 0)
         return likelihoods(Procedure(model.name), model.csd.mutation, work, roles, stopping, [seed]).reshaped(shape)
 

@@ -30,7 +30,11 @@ class SampleStatistics(NamedTuple):
 
     @classmethod
     def of(
-        cls, regions: Sequence[tuple[HaplotypeRegion, Int64]], spectra: FoldedSpectra, ploidy: int = 1, rate_ratio: float = 1
+        cls,
+        regions: Sequence[tuple[HaplotypeRegion, Int64]],
+        spectra: FoldedSpectra,
+        ploidy: int = 1,
+        rate_ratio: float = 1,
     ) -> Self:
         """Each region comes with a number for each site, which it shares with the sites that it is linked to.
 

@@ -54,7 +54,7 @@ class Gaps:
         rates, kinds = np.unique(_three_bits(distances / loci), return_inverse=True)
         return cls(np.arange(len(loci) + 1), lengths, kinds, rates, np.ones(len(rates), bool))
 
-    def spelt_out(self) -> tuple[Float64, Int64]:
+    def locus_distances(self) -> tuple[Float64, Int64]:
         """Each observed locus's distance from the start, in multiples of ρ, and which of those loci are the sites."""
         observed = self.observed[self.kinds]
         rates = self.rates[self.kinds]

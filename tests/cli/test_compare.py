@@ -20,7 +20,7 @@ def drawn(*samples, **fields):
     """A string of genotypes for each sample: a is 0|1, b is 1|0, o is 0|0, i is 1|1 and u is 0/1."""
     cells = {"a": "0|1", "b": "1|0", "o": "0|0", "i": "1|1", "u": "0/1", ".": "./."}
     rows = [
-        Row("1", site + 1, ".", "A", "G", [cells[own] for own in column])
+        Row("1", site + 1, ".", "A", "G", [cells[each] for each in column])
         for site, column in enumerate(zip(*samples, strict=True))
     ]
     return Vcf([f"S{i}" for i in range(len(samples))], rows, **fields)
@@ -41,7 +41,7 @@ def test_links_do_not_cross_the_truths_sets_or_chromosomes(runner):
         truth, rows=[replace(row, format="GT:PS", cells=[f"0|1:{(row.pos + 1) // 2}"]) for row in truth.rows]
     )
     assert scores(runner, result, sets)["switch_error_rate", "all"][:2] == (2, 0)
-    result, truth = (own.with_rows(own.rows[:2] + own.on("2").rows[2:]) for own in (result, truth))
+    result, truth = (each.with_rows(each.rows[:2] + each.on("2").rows[2:]) for each in (result, truth))
     assert scores(runner, result, truth)["switch_error_rate", "all"][:2] == (2, 0)
 
 
@@ -71,7 +71,7 @@ def test_an_imputed_file_however_the_truth_is_written(runner, clean, truth, pane
         if float(row.tags["R2"]) > 0.9 and np.ptp(true[row.pos].dosages)
     ]
     assert found["r2_calibration", "(0.9,1]"][:2] == pytest.approx(
-        (len(best), np.mean([np.corrcoef(*own)[0, 1] ** 2 for own in best])), abs=1e-4
+        (len(best), np.mean([np.corrcoef(*each)[0, 1] ** 2 for each in best])), abs=1e-4
     )
     assert "claimed R2" in (runner.folder / "scores.svg").read_text()
 

@@ -45,7 +45,7 @@ def study():
     )
     header = ["##fileformat=VCFv4.2", "##contig=<ID=7>", '##FORMAT=<ID=GT,Number=1,Type=String,Description="">']
     return [
-        Vcf([], rows, header).with_haplotypes(own) for own in np.split(haplotypes.reshape(len(rows), -1, 2), [6], 1)
+        Vcf([], rows, header).with_haplotypes(each) for each in np.split(haplotypes.reshape(len(rows), -1, 2), [6], 1)
     ]
 
 
@@ -224,11 +224,11 @@ def test_no_window_waits_for_the_collector_of_cycles(place, command):
     try:
         place.result(command, place.sample.unphased())
         gc.collect()
-        kinds = {type(own).__name__ for own in gc.garbage if str(type(own).__module__).startswith("csdtools")}
+        kinds = {type(each).__name__ for each in gc.garbage if str(type(each).__module__).startswith("csdtools")}
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
-    assert kinds <= {"VcfFile", "ImputedWriter", "PhasedWriter"}
+    assert not kinds
 
 
 def test_over_the_limit_of_samples(place, monkeypatch):

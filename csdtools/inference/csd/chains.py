@@ -36,7 +36,7 @@ class ChainCsd:
         return len(self.model.prior)
 
     def tables(
-        self, window: SiteBlock, sizes: float | DemeSetting, rates: ScaledRates, slowest: float = SLOWEST_RECOMBINATION
+        self, block: SiteBlock, sizes: float | DemeSetting, rates: ScaledRates, slowest: float = SLOWEST_RECOMBINATION
     ) -> ForwardTables:
         """Build the tables for a number of donors, or for the donors of each deme."""
         model = self.model
@@ -47,19 +47,19 @@ class ChainCsd:
             model = StructuredMarkov(sizes, model.grid)
             demes = model.demes
             sizes = model.pace
-        recombination = np.maximum(window.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
+        recombination = np.maximum(block.gaps.rates * (self.recombines * rates.rho / sizes), slowest)
         return ForwardTables.build(
-            model, demes, self.mutation, window.gaps, rates.theta / sizes, recombination, self.skipping
+            model, demes, self.mutation, block.gaps, rates.theta / sizes, recombination, self.skipping
         )
 
     def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
-        """As many terms and rates as memory allows go through the windows together."""
+        """As many terms and rates as memory allows go through the blocks together."""
         terms = map(work.structure.place, terms) if work.structure else terms
         tasks = (_Task(self, group, rates) for group in self._groups(work, terms) for rates in work.grid)
         finished: list[list[float]] = []
         while batch := _next_batch(tasks):
-            for window in work.windows:
-                for done in work.workers.map(partial(_Task.cross, window=window), batch):
+            for block in work.blocks:
+                for done in work.workers.map(partial(_Task.cross, block=block), batch):
                     work.advance(done)
             for task in batch:
                 finished.append([walk.log_probability for walk in task.walks])
@@ -92,14 +92,14 @@ class _Task:
         self.walks = [PairWalk(term, self._is_linked) if term.paired else single(term) for term in terms]
         self.values = sum(_values(term, csd.intervals) for term in terms)
 
-    def cross(self, window: SiteBlock) -> int:
+    def cross(self, block: SiteBlock) -> int:
         kernels = []
         for sizes in self._sizes:
-            tables = self._csd.tables(window, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
-            kernels.append(Kernel(tables, forward.Forward(window.donors, tables)))
+            tables = self._csd.tables(block, sizes, self._rates, SLOWEST_RECOMBINATION * self._is_linked)
+            kernels.append(Kernel(tables, forward.Forward(block.donors, tables)))
         for walk in self.walks:
-            walk.cross(window, kernels)
-        return len(self.walks) * len(window.gaps)
+            walk.cross(block, kernels)
+        return len(self.walks) * len(block.gaps)
 
 
 def _values(term: Term, intervals: int) -> int:

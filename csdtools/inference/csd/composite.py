@@ -21,7 +21,7 @@ class HaplotypeRoles:
 
     queries: Int32
     panel: Int32  # These are numbered among the donors.
-    first_own: int  # This many donors come before the queries.
+    first_query: int  # This many donors come before the queries.
     paired: Bool  # This marks the first haplotype of each unphased sample, among all queries, absent or not.
 
     @classmethod
@@ -31,7 +31,7 @@ class HaplotypeRoles:
 
     def donors_of(self, place: int) -> Int32:
         """A query is conditioned on the panel, or else on the other queries."""
-        return self.panel if len(self.panel) else np.delete(self.queries, place) + np.int32(self.first_own)
+        return self.panel if len(self.panel) else np.delete(self.queries, place) + np.int32(self.first_query)
 
 
 def draw_orderings(haplotypes: Int32, count: int, seed: int) -> Int64:
@@ -76,7 +76,7 @@ def conditionals(csd: Csd, work: CsdJob, roles: HaplotypeRoles) -> Float64:
 def pac(csd: Csd, work: CsdJob, roles: HaplotypeRoles, orderings: Int64) -> Float64:
     """Product of approximate conditionals (thesis, equation 4.27). Any panel is among every haplotype's donors."""
     orderings = orderings[np.isin(orderings, roles.queries)].reshape(len(orderings), -1)
-    donors = np.hstack([np.tile(roles.panel, (len(orderings), 1)), orderings + roles.first_own]).astype(np.int32)
+    donors = np.hstack([np.tile(roles.panel, (len(orderings), 1)), orderings + roles.first_query]).astype(np.int32)
     given = len(roles.panel)
     start = not len(roles.panel)
     terms = (
@@ -111,11 +111,11 @@ def pcl(csd: Csd, work: CsdJob, roles: HaplotypeRoles) -> Float64:
 def exact(mutation: Mutation, work: CsdJob, roles: HaplotypeRoles) -> Float64:
     """The probability of the queries in their order, given the panel if there is one."""
     csd = RecursionCsd(CsdName.TRUE, mutation)
-    dense = csd.dense(work)
-    donors = Configuration(dense.donors[roles.panel], np.ones(len(roles.panel)))
+    explicit = csd.explicit(work)
+    donors = Configuration(explicit.donors[roles.panel], np.ones(len(roles.panel)))
     pairs = np.flatnonzero(roles.paired[roles.queries]).tolist()
-    sample = dense.queries[roles.queries]
-    solved = work.workers.map(lambda rates: csd.over_phasings(sample, pairs, donors, dense, [rates]), work.grid)
+    sample = explicit.queries[roles.queries]
+    solved = work.workers.map(lambda rates: csd.over_phasings(sample, pairs, donors, explicit, [rates]), work.grid)
     return np.concatenate(list(solved))
 
 
@@ -123,7 +123,7 @@ def _unconditional(mutation: Mutation, work: CsdJob) -> Float64:
     """Give each query's log probability as the first haplotype of a sample."""
     logs = np.append(np.log(mutation.stationary), 0)
     total = np.zeros(1)
-    for window in work.windows:
-        at_sites = np.array([logs[query].sum() for query in window.queries])
-        total = total + at_sites + (window.gaps.loci - len(window.gaps)) * logs[0]
+    for block in work.blocks:
+        at_sites = np.array([logs[query].sum() for query in block.queries])
+        total = total + at_sites + (block.gaps.loci - len(block.gaps)) * logs[0]
     return total

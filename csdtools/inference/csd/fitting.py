@@ -29,9 +29,9 @@ def watterson_sum(alleles: Int8) -> float:
 
 
 def likeliest_rho(
-    csd: Csd, windows: Sequence[tuple[SiteBlock, HaplotypeRoles]], theta: float, workers: Workers
+    csd: Csd, blocks: Sequence[tuple[SiteBlock, HaplotypeRoles]], theta: float, workers: Workers
 ) -> tuple[float, bool]:
-    """Find the ρ that best explains a few queries in each window, given the panel or else the other queries.
+    """Find the ρ that best explains a few queries in each block, given the panel or else the other queries.
 
     Of an unphased sample, only the homozygous sites are used. The second result says whether the data determine ρ,
     which means that it is clearly likelier than both ends of the search.
@@ -40,13 +40,13 @@ def likeliest_rho(
     def total(powers: Float64) -> Float64:
         grid = [ScaledRates(theta, 10**power) for power in powers.tolist()]
         sums = np.zeros(len(powers))
-        for window, roles in windows:
-            places = np.unique(np.linspace(0, len(roles.queries) - 1, -(-_TERMS // len(windows))).astype(int))
+        for block, roles in blocks:
+            places = np.unique(np.linspace(0, len(roles.queries) - 1, -(-_TERMS // len(blocks))).astype(int))
             chosen = roles.queries[places]
             others = np.where(roles.paired[chosen - chosen % 2], chosen ^ 1, chosen)
-            queries = np.where(window.queries[chosen] == window.queries[others], window.queries[chosen], MISSING)
+            queries = np.where(block.queries[chosen] == block.queries[others], block.queries[chosen], MISSING)
             terms = [Term(query, roles.donors_of(place)) for query, place in enumerate(places.tolist())]
-            work = CsdJob([replace(window, queries=queries)], grid, workers)
+            work = CsdJob([replace(block, queries=queries)], grid, workers)
             sums += sum(csd.log_probabilities(work, terms))
         return sums
 

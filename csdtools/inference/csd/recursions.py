@@ -35,7 +35,7 @@ def too_large(name: CsdName, cause: str) -> TooLargeError:
 
 
 @dataclass(frozen=True)
-class Dense:
+class ExplicitLoci:
     """Windows with every observed locus written out. Haplotypes are [haplotype, locus and then deme]."""
 
     places: Float64  # These are distances from the start, in multiples of ρ.
@@ -50,27 +50,27 @@ class SmallCsd(ABC):
     intervals = 1
 
     @abstractmethod
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
-        """The log probability of each sample's haplotypes together. They and the donors are rows of `dense`."""
+    def joint(self, samples: list[Int8], donors: Configuration, explicit: ExplicitLoci, rates: ScaledRates) -> Float64:
+        """The log probability of each sample's haplotypes together. They and the donors are rows of `explicit`."""
 
-    def dense(self, work: CsdJob) -> Dense:
+    def explicit(self, work: CsdJob) -> ExplicitLoci:
         places = [np.zeros(1)]
         donors = []
         queries = []
-        for window in work.windows:
-            if sum(map(len, places[1:])) + window.gaps.loci > MOST_LOCI:
-                why = ", as every base of sequence data is one" if window.gaps.loci > len(window.gaps) else ""
+        for block in work.blocks:
+            if sum(map(len, places[1:])) + block.gaps.loci > MOST_LOCI:
+                why = ", as every base of sequence data is one" if block.gaps.loci > len(block.gaps) else ""
                 raise too_large(self.name, f"it has over {MOST_LOCI:,} loci{why}")
-            distances, sites = window.gaps.spelt_out()
+            distances, sites = block.gaps.locus_distances()
             places.append(places[-1][-1] + distances)
-            donors.append(np.zeros((window.donors.widths[0], len(distances)), np.int8))
-            queries.append(np.zeros((len(window.queries), len(distances)), np.int8))
-            donors[-1][:, sites] = np.transpose([window.donors.column(site) for site in range(len(sites))])
-            queries[-1][:, sites] = window.queries
+            donors.append(np.zeros((block.donors.widths[0], len(distances)), np.int8))
+            queries.append(np.zeros((len(block.queries), len(distances)), np.int8))
+            donors[-1][:, sites] = np.transpose([block.donors.column(site) for site in range(len(sites))])
+            queries[-1][:, sites] = block.queries
         structure = work.structure or DemeLabels(
             ONE_DEME, *(np.zeros(len(parts[0]), np.int8) for parts in (donors, queries))
         )
-        return Dense(
+        return ExplicitLoci(
             places=np.concatenate(places[1:]),
             donors=np.column_stack([*donors, structure.of_donors]),
             queries=np.column_stack([*queries, structure.of_queries]),
@@ -78,20 +78,20 @@ class SmallCsd(ABC):
         )
 
     def log_probabilities(self, work: CsdJob, terms: Iterable[Term]) -> Iterator[Float64]:
-        dense = self.dense(work)
-        sites = sum(len(window.gaps) for window in work.windows)
+        explicit = self.explicit(work)
+        sites = sum(len(block.gaps) for block in work.blocks)
 
         def solve(term: Term) -> Float64:
-            sample = dense.queries[term.query : term.query + 1 + term.paired]
-            donors = Configuration(dense.donors[term.donors], term.multiplicities)
-            return self.over_phasings(sample, [0] if term.paired else [], donors, dense, work.grid)
+            sample = explicit.queries[term.query : term.query + 1 + term.paired]
+            donors = Configuration(explicit.donors[term.donors], term.multiplicities)
+            return self.over_phasings(sample, [0] if term.paired else [], donors, explicit, work.grid)
 
         for logs in work.workers.map(solve, terms):
             work.advance(sites * len(work.grid))
             yield logs
 
     def over_phasings(
-        self, sample: Int8, pairs: list[int], donors: Configuration, dense: Dense, grid: Iterable[ScaledRates]
+        self, sample: Int8, pairs: list[int], donors: Configuration, explicit: ExplicitLoci, grid: Iterable[ScaledRates]
     ) -> Float64:
         """Sum over phasings at each pair of rates. The `pairs` list the first row of each unphased sample."""
         forks = [(row, locus) for row in pairs for locus in np.flatnonzero(sample[row] != sample[row + 1]).tolist()]
@@ -104,7 +104,7 @@ class SmallCsd(ABC):
             for (row, locus), order in zip(forks, chosen, strict=True):
                 samples[-1][row : row + 2, locus] = order
         donors = donors.distinct()
-        return np.array([log_sum(self.joint(samples, donors, dense, rates)) for rates in grid])
+        return np.array([log_sum(self.joint(samples, donors, explicit, rates)) for rates in grid])
 
 
 @dataclass
@@ -114,22 +114,22 @@ class RecursionCsd(SmallCsd):
     name: CsdName
     mutation: Mutation
 
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
+    def joint(self, samples: list[Int8], donors: Configuration, explicit: ExplicitLoci, rates: ScaledRates) -> Float64:
         if self.name is CsdName.NC:  # The haplotypes are then independent (thesis, equation 2.58).
-            alone = self._solve(list(np.concatenate(samples)[:, None]), donors, dense, rates)
+            alone = self._solve(list(np.concatenate(samples)[:, None]), donors, explicit, rates)
             return np.asarray(alone.reshape(len(samples), -1).sum(axis=1))
         if self.name is not CsdName.TRUE or not len(donors.counts):
-            return self._solve(samples, donors, dense, rates)
+            return self._solve(samples, donors, explicit, rates)
         if donors.counts.sum() > MOST_ALLELES:
             raise too_large(self.name, f"it has {donors.counts.sum():,.0f} haplotypes")
         given = donors.listed()
         nobody = Configuration(donors.alleles[:0], donors.counts[:0])
-        logs = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, dense, rates)
+        logs = self._solve([given, *(np.vstack([given, sample]) for sample in samples)], nobody, explicit, rates)
         return np.asarray(logs[1:] - logs[0])
 
-    def _solve(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
+    def _solve(self, samples: list[Int8], donors: Configuration, explicit: ExplicitLoci, rates: ScaledRates) -> Float64:
         seen = (np.concatenate(samples)[:, :-1] != MISSING).any(axis=0)
-        demes = dense.demes
+        demes = explicit.demes
         if not seen.any():
             return np.zeros(len(samples))
         samples = [sample[:, np.append(seen, True)] for sample in samples]
@@ -146,7 +146,7 @@ class RecursionCsd(SmallCsd):
                 deme = Configuration(donors.alleles[in_deme, :-1][:, seen], donors.counts[in_deme])
                 trunk[in_deme] = deme.allele_probabilities(self.mutation.stationary)
             counts = members * donors.counts
-            places = rates.rho * dense.places[seen]
+            places = rates.rho * explicit.places[seen]
             coalescence = _COALESCENCE.get(self.name, Coalescence.ANY)
             # Mutation alone leads to every choice of how many copies of each allele are left.
             copies = (samples[-1][:, :-1, None] == np.arange(self.mutation.alleles)).sum(axis=0)
@@ -170,11 +170,11 @@ class SegmentCsd(SmallCsd):
         self._model = model
         self.mutation = mutation
 
-    def joint(self, samples: list[Int8], donors: Configuration, dense: Dense, rates: ScaledRates) -> Float64:
-        if len(dense.demes) > 1:
+    def joint(self, samples: list[Int8], donors: Configuration, explicit: ExplicitLoci, rates: ScaledRates) -> Float64:
+        if len(explicit.demes) > 1:
             raise ValueError("nc-a has no demes")
         donors = Configuration(donors.alleles[:, :-1], donors.counts)
-        places = rates.rho * dense.places
+        places = rates.rho * explicit.places
         haplotypes, owners = np.unique(np.concatenate(samples)[:, :-1], axis=0, return_inverse=True)
         if len(haplotypes) * donors.alleles.size * len(places) * len(self._model.prior) > _MOST_SEGMENT_VALUES:
             raise too_large(self.name, f"it has {len(donors.counts):,} distinct donors at {len(places):,} loci")

@@ -1,4 +1,4 @@
-"""What every CSD is given: linked sites as a run of windows, and the conditional probabilities that are wanted."""
+"""What every CSD is given: linked sites as a run of blocks, and the conditional probabilities that are wanted."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -81,7 +81,7 @@ class DemeLabels:
 class CsdJob:
     """One run of linked sites, which can be gone through again and again, at each of some rates."""
 
-    windows: Iterable[SiteBlock]
+    blocks: Iterable[SiteBlock]
     grid: Sequence[ScaledRates]
     workers: Workers = field(default_factory=Workers)
     advance: Callable[[int], None] = lambda amount: None  # Progress is counted as sites times terms times rates.
@@ -101,10 +101,10 @@ class Csd(Protocol):
 
 
 class Partitioner:
-    """Makes the consecutive windows of a run of linked sites."""
+    """Makes the consecutive blocks of a run of linked sites."""
 
     def __init__(self, layout: LocusLayout, intervals: int, limits: Sequence[int] | None = None) -> None:
-        """By default the partitions' `limits` are chosen in the first window, and again if one is far longer."""
+        """By default the partitions' `limits` are chosen in the first block, and again if one is far longer."""
         self._layout = layout
         self._intervals = intervals
         self._limits = limits
@@ -115,7 +115,7 @@ class Partitioner:
         by_alleles = np.clip(_ALLELES_IN_WINDOW // haplotypes, *_SITES_IN_WINDOW)
         return int(min(by_alleles, max(_MOVE_VALUES_IN_WINDOW // self._intervals**2, 1)))
 
-    def window(self, positions: Int64, donors: Int8, queries: Int8) -> SiteBlock:
+    def block(self, positions: Int64, donors: Int8, queries: Int8) -> SiteBlock:
         """Make the next block from alleles that are [site, haplotype]."""
         if self._limits is None or len(positions) > 4 * self._chosen_for:
             enough = donors[: self.most_sites(max(donors.shape[1], 1))]
@@ -125,10 +125,10 @@ class Partitioner:
         self._previous = int(positions[-1])
         return SiteBlock(gaps, Partition.build(donors, self._limits), np.ascontiguousarray(queries.T))
 
-    def windows(self, positions: Int64, donors: Int8, queries: Int8) -> Iterator[SiteBlock]:
+    def blocks(self, positions: Int64, donors: Int8, queries: Int8) -> Iterator[SiteBlock]:
         count = -(-len(positions) // self.most_sites(donors.shape[1] + queries.shape[1]))
         for parts in zip(*(np.array_split(whole, count) for whole in (positions, donors, queries)), strict=True):
-            yield self.window(*parts)
+            yield self.block(*parts)
 
 
 def orders(genotype: Int8, alleles: int) -> list[tuple[int, int]]:

@@ -30,7 +30,7 @@ class IslandParameters(NamedTuple):
     rates: ScaledRates
 
 
-class LikelihoodSurface:
+class StructuredSurface:
     def __init__(self, sites: SiteBlock, labels: Int8, num_demes: int, terms: Iterable[Term], workers: Workers) -> None:
         """`labels` gives the deme of each haplotype."""
         self._sites = sites

@@ -23,7 +23,7 @@ _LINES_AT_ONCE = 1000
 _FIRST_LINES = 3000  # The layout is judged from these.
 
 
-class Part(NamedTuple):
+class LineRun(NamedTuple):
     """Consecutive lines of the text."""
 
     start: int
@@ -71,7 +71,7 @@ class NumberTable:
         first = rows.index(self._first_rows[0])
         while first and _is_alike(rows[first - 1], rows[first]):
             first -= 1  # A spoilt first row must not pass for a header.
-        self._body = Part(lines[first].start(), len(self._text), first + 1)
+        self._body = LineRun(lines[first].start(), len(self._text), first + 1)
         above = next((lines[index][1] for index in reversed(range(first)) if any(rows[index])), "")
         self._header_row = self._split(above)
         self.header = self._headings(above.lstrip("# "))
@@ -86,7 +86,7 @@ class NumberTable:
     def first_columns(self) -> list[list[str]]:
         return [list(column) for column in zip(*self._first_rows, strict=True)]
 
-    def parts(self, column: int | None) -> dict[str, list[Part]]:
+    def parts(self, column: int | None) -> dict[str, list[LineRun]]:
         """Group the rows by what they have in one column.
 
         A pattern skips over each run of lines that repeat the cell, which is far quicker than splitting them.
@@ -97,16 +97,16 @@ class NumberTable:
         cell = r"\S++" if self._separator == BLANKS else rf"[^{gap}\n]*+"
         before = r"[ \t]*+" + (cell + gap) * column
         runs = re.compile(rf"{before}(?=[^\s,;])({cell}).*+\n(?:{before}\1{gap}.*+\n)*+|.*\n")
-        parts: dict[str, list[Part]] = {}
+        parts: dict[str, list[LineRun]] = {}
         number = self._body.first_line
         for run in runs.finditer(self._text, self._body.start):
             first_line = self._text[run.start() : self._text.index("\n", run.start())]
             if row := self._checked_row(number, first_line):
-                parts.setdefault(row[column] or ".", []).append(Part(*run.span(), number))
+                parts.setdefault(row[column] or ".", []).append(LineRun(*run.span(), number))
             number += self._text.count("\n", *run.span())
         return parts
 
-    def numbers(self, parts: list[Part], columns: list[int]) -> tuple[Float64, Int64]:
+    def numbers(self, parts: list[LineRun], columns: list[int]) -> tuple[Float64, Int64]:
         """Return the values of two or more columns as [column, row], and the line number of each row."""
         blocks = []
         for part in parts:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -87,7 +88,7 @@ class ImputedWriter:
             lines += [definition(kind, name, *details) for name, details in fields.items()]
         site_header = as_bytes("\n".join([*lines, *self._file.provenance, COLUMNS]))
         self._encoder = per_thread(
-            lambda: writing.Encoder(site_header + b"\n", self._fields, self._file.is_binary, len(samples), MAX_ALLELES)
+            partial(writing.Encoder, site_header + b"\n", self._fields, self._file.is_binary, len(samples), MAX_ALLELES)
         )
         self._file.write_header(header_text([*lines, *self._file.provenance], samples))
 

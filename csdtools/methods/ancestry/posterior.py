@@ -23,7 +23,7 @@ from csdtools.inference.csd.fitting import watterson_sum
 from csdtools.inference.csd.terms import DemeLabels, ScaledRates, Term
 from csdtools.inference.peaks import joint_peak
 from csdtools.inference.structured.sites import SpacedSites, StructuredStudy
-from csdtools.inference.structured.surface import CSD, IslandParameters, LikelihoodSurface
+from csdtools.inference.structured.surface import CSD, IslandParameters, StructuredSurface
 from csdtools.model.demes import Demes
 from csdtools.qc.linked import LinkedRegion
 
@@ -114,7 +114,7 @@ class _AncestryDecoder:
         kinds = [kind for kind in (present[is_admixed], present[~is_admixed]) if len(kind)]
         queries = np.unique([kind[np.linspace(0, len(kind) - 1, _QUERIES).astype(int)] for kind in kinds])
         terms = [self._term(query, present) for query in queries.tolist()]
-        surface = LikelihoodSurface(sites.block(), self.labels, len(self.sizes) + 1, terms, self.workers)
+        surface = StructuredSurface(sites.block(), self.labels, len(self.sizes) + 1, terms, self.workers)
         rho = diversity if study.rho is None else study.rho
         start = np.array([study.theta or diversity, rho, _FIRST_MIGRATION, _FIRST_LEAVING])
         is_free = np.array([study.theta is None, study.rho is None, True, is_admixed.any()])

@@ -134,7 +134,7 @@ def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[byte
         watterson += watterson_sum(counted)
         spectrum.add(counted)
         alts += int(np.count_nonzero(counted == 1))
-        windows.add(partitioner.window(piece.positions, piece.panel, piece.target))
+        windows.add(partitioner.block(piece.positions, piece.panel, piece.target))
         wanted.append(np.flatnonzero(np.isin(piece.positions, positions)))
         in_panel |= piece.panel.max(axis=0) >= 0
         in_target = piece.exists

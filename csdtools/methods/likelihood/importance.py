@@ -38,12 +38,12 @@ def likelihoods(
     procedure: Procedure, mutation: Mutation, work: CsdJob, cast: HaplotypeRoles, stopping: Stopping, seed: list[int]
 ) -> Estimates:
     """Estimate the probability of the queries in their order, given any panel, at each of the rates."""
-    dense = RecursionCsd(CsdName.TRUE, mutation).dense(work)
-    panel = dense.donors[cast.panel, :-1]
-    whole = np.vstack([panel, dense.queries[cast.queries, :-1]])
+    explicit = RecursionCsd(CsdName.TRUE, mutation).explicit(work)
+    panel = explicit.donors[cast.panel, :-1]
+    whole = np.vstack([panel, explicit.queries[cast.queries, :-1]])
 
     def probability(haplotypes: Int8, rates: ScaledRates, stream: int) -> Estimates:
-        proposal = sampler(procedure, mutation, haplotypes, dense.places, rates)
+        proposal = sampler(procedure, mutation, haplotypes, explicit.places, rates)
         return estimate(proposal, stopping, work.workers, [*seed, stream])
 
     rows = []

@@ -175,7 +175,7 @@ class LikelihoodSurface:
         in_panel = np.zeros(self._panel_size, bool)
         in_target = np.zeros(2 * len(self._study.samples), bool)
         for piece in self._pieces(run):
-            blocks.add(partitioner.window(piece.positions, self._donors(piece), piece.target))
+            blocks.add(partitioner.block(piece.positions, self._donors(piece), piece.target))
             in_panel |= piece.panel.max(axis=0) >= 0
             in_target = piece.exists
         return _PreparedRegion(blocks, self._roles(in_panel, in_target))

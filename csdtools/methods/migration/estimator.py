@@ -23,7 +23,7 @@ from csdtools.inference.structured.sites import StructuredStudy
 from csdtools.inference.structured.surface import (
     BLOCKS,
     IslandParameters,
-    LikelihoodSurface,
+    StructuredSurface,
     composite_terms,
     pair_terms,
 )
@@ -168,7 +168,7 @@ class _IslandFitter:
         demes = self.parameters.demes(values)
         within = ((i, j) for i, j in combinations(range(len(self.labels)), 2) if self.labels[i] == self.labels[j])
         terms = pair_terms(within, self.random)[:_PAIRS_FOR_RHO]
-        surface = LikelihoodSurface(sites, self.labels, len(demes), terms, self.runtime.workers)
+        surface = StructuredSurface(sites, self.labels, len(demes), terms, self.runtime.workers)
 
         def blocks(log_ratios: Float64) -> Float64:
             points = [IslandParameters(demes, ScaledRates(theta, theta * np.exp(log))) for (log,) in log_ratios]
@@ -178,7 +178,7 @@ class _IslandFitter:
 
     def peak(self, sites: SiteBlock, rates: ScaledRates, start: Float64, weights: Float64) -> LikelihoodPeak:
         terms, divisor = composite_terms(self.method, self.labels, np.random.default_rng(self.runtime.seed))
-        surface = LikelihoodSurface(sites, self.labels, len(self.parameters.rate_index), terms, self.runtime.workers)
+        surface = StructuredSurface(sites, self.labels, len(self.parameters.rate_index), terms, self.runtime.workers)
 
         def blocks(points: Float64) -> Float64:
             return surface.at([IslandParameters(self.parameters.demes(values), rates) for values in points])

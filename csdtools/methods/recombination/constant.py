@@ -66,7 +66,7 @@ def estimate_constant_rate(
             return guess
         layout = LocusLayout(is_sequence, unobserved=~region.observed)
         partitioner = Partitioner(layout, _INTERVALS, () if method is Method.PCL else None)
-        windows = list(partitioner.windows(positions, alleles, alleles))
+        windows = list(partitioner.blocks(positions, alleles, alleles))
 
         def log_likelihoods(logs: Float64) -> Float64:
             job = CsdJob(windows, [ScaledRates(theta, rho) for rho in np.exp(logs).tolist()], runtime.workers)

@@ -168,8 +168,8 @@ def test_genotypes_are_the_sum_over_phasings(case, name):
     pair[forks, 1] = (pair[forks, 1] + 1) % alleles
     pair[forks[2:], 1] = -1 if alleles == 2 else pair[forks[2:], 1]
     ways = [
-        [order for order in product(range(alleles), repeat=2) if set(own[own >= 0].tolist()) <= set(order)]
-        for own in pair[forks]
+        [order for order in product(range(alleles), repeat=2) if set(each[each >= 0].tolist()) <= set(order)]
+        for each in pair[forks]
     ]
     model, terms = Model(name, intervals=4, mutation=case.matrix), []
     for chosen in product(*ways):

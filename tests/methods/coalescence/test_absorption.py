@@ -22,10 +22,10 @@ def test_windows_give_the_posteriors_of_the_whole(seed, count, size):
     parts = np.array_split(np.arange(40), count)
     is_wanted[seed % 40] = True
     windowing = Partitioner(LocusLayout(True), 16)
-    windows = [windowing.window(positions[part], panel[part], queries[part]) for part in parts]
+    windows = [windowing.block(positions[part], panel[part], queries[part]) for part in parts]
     wanted = [np.flatnonzero(is_wanted[part]) for part in parts]
     (found,) = absorption.absorptions(windows, wanted, np.int32([0, 1]), donors, model, Workers())
-    window = Partitioner(LocusLayout(True), 16).window(positions, panel, queries)
+    window = Partitioner(LocusLayout(True), 16).block(positions, panel, queries)
     whole = Posterior(model.csd.tables(window, size, model.rates), window, Term(1, donors))
     for row, site in zip(found[1], np.flatnonzero(is_wanted), strict=True):
         shares = whole.donors(site).sum(axis=1)
