@@ -19,6 +19,8 @@ _EPOCHS = 12
 # another explains held-out sites better, by two standard errors or by a large gain in log-likelihood per site.
 _STIFF = 1000
 _LOOSE = 4
+_FREE = 0.5
+_CRASH_DEPTH = 0.2  # In a simple crash, about this share of the pairs coalesces.
 _LARGE_GAIN = 0.006
 _MOST_SITES = 20_000  # More would make the fit follow selection and structure, which no history explains.
 _EXACT_COUNTS = 512  # Branch lengths are worked out for about this many counts, and interpolated between them.
@@ -82,7 +84,11 @@ class SizeHistory:
         starts = np.append(0, np.geomspace(0.3 / size, 3, _EPOCHS - 1))
         fitter = _SpectrumFitter(spectra, size, _miscalled(branch_lengths(size, starts), size, miscalls))
         histories = []
-        for explanation in fitter.choose():
+        explanations = fitter.choose()
+        if _Explanation(_LOOSE) in explanations and np.argmin(fitter.solve(_Explanation(_LOOSE))[0]) < _EPOCHS - 3:
+            # After a crash a few families make the spectrum ragged, and a loose history may follow them.
+            explanations.append(_Explanation(_STIFF, free_step=int(np.abs(np.log(starts[1:] / _CRASH_DEPTH)).argmin())))
+        for explanation in explanations:
             sizes, false_singletons = fitter.solve(explanation)
             pair_time = float(sizes @ -np.diff(np.exp(-np.append(starts, np.inf))))
             departures = explanation.frequency_filter, false_singletons / bases / size, miscalls
@@ -115,6 +121,7 @@ class _Explanation(NamedTuple):
     stiffness: float
     frequency_filter: FrequencyFilter = FrequencyFilter()
     has_miscalls: bool = False
+    free_step: int | None = None  # The size may change freely at the end of this epoch.
 
 
 class _SpectrumFitter:
@@ -173,7 +180,7 @@ class _SpectrumFitter:
         """Return the sizes [spectrum, epoch] and the expected sites [spectrum, bin]."""
         lengths = self._binned(explanation.frequency_filter)
         used = slice(int(explanation.has_miscalls), None)
-        sizes = _sizes(lengths[used], spectra[:, used] * self._thinning, explanation.stiffness) / self._thinning
+        sizes = _sizes(lengths[used], spectra[:, used] * self._thinning, explanation.stiffness, explanation.free_step) / self._thinning
         expected = sizes @ lengths.T
         if explanation.has_miscalls:
             expected[:, 0] = np.maximum(expected[:, 0], spectra[:, 0])
@@ -225,9 +232,11 @@ def _miscalled(lengths: Float64, size: int, miscalls: float) -> Float64:
     return lengths
 
 
-def _sizes(lengths: Float64, spectra: Float64, stiffness: float) -> Float64:
+def _sizes(lengths: Float64, spectra: Float64, stiffness: float, free_step: int | None = None) -> Float64:
     """Fit the sizes [spectrum, epoch] by Fisher scoring. Each spectrum may have its own `lengths` [bin, epoch]."""
     steps = np.diff(np.eye(_EPOCHS), axis=0)
+    if free_step is not None:
+        steps[free_step] *= np.sqrt(_FREE / stiffness)
     penalty = 2 * stiffness * steps.T @ steps
     logs = np.outer(np.log(spectra.sum(axis=1).clip(1e-3) / lengths.sum(axis=(-2, -1))), np.ones(_EPOCHS))
     for _ in range(30):

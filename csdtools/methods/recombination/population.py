@@ -38,7 +38,8 @@ class Population:
         spectra, called = folded
         if is_sequence:
             histories = SizeHistory.rivals(spectra, called, bases, miscalls)
-            return [cls(size, history) for history in sorted(histories, key=lambda fit: len(fit.departures()))]
+            first = min(histories, key=lambda history: len(history.departures()))
+            return [cls(size, history) for history in sorted(histories, key=lambda history: history is not first)]
         spectrum = spectra.sum(axis=0)
         counts = np.arange(1, called // 2 + 1)
         diversity = spectrum @ (counts * (called - counts)) * 2 / (called * (called - 1)) / bases
