@@ -85,9 +85,9 @@ class SizeHistory:
         fitter = _SpectrumFitter(spectra, size, _miscalled(branch_lengths(size, starts), size, miscalls))
         histories = []
         explanations = fitter.choose()
-        if _Explanation(_LOOSE) in explanations and np.argmin(fitter.solve(_Explanation(_LOOSE))[0]) < _EPOCHS - 3:
-            # After a crash a few families make the spectrum ragged, and a loose history may follow them.
-            explanations.append(_Explanation(_STIFF, free_step=int(np.abs(np.log(starts[1:] / _CRASH_DEPTH)).argmin())))
+        crash = _Explanation(_STIFF, free_step=int(np.abs(np.log(starts[1:] / _CRASH_DEPTH)).argmin()))
+        if _Explanation(_LOOSE) in explanations and fitter.shows_crash(crash):
+            explanations.append(crash)  # A few families make the spectrum ragged, and a loose history may follow them.
         for explanation in explanations:
             sizes, false_singletons = fitter.solve(explanation)
             pair_time = float(sizes @ -np.diff(np.exp(-np.append(starts, np.inf))))
@@ -167,6 +167,11 @@ class _SpectrumFitter:
         genuine = float(self._binned(explanation.frequency_filter)[0] @ sizes)
         return sizes, max(float(self._whole[0]) - genuine, 0) if explanation.has_miscalls else 0.0
 
+    def shows_crash(self, explanation: _Explanation) -> bool:
+        """Say whether the size falls severalfold, and the singletons, which measure the recent size, agree."""
+        (sizes,), (expected,) = self._fit(explanation, self._whole[None])
+        return bool(sizes[0] < sizes[-1] / 3 and self._whole[0] < 1.5 * expected[0])
+
     def _beats(self, rival: _Explanation, simpler: _Explanation) -> bool:
         gains = self._held_out(rival) - self._held_out(simpler)
         by_chance = 2 * gains.std(ddof=1) * np.sqrt(len(gains))
@@ -180,7 +185,10 @@ class _SpectrumFitter:
         """Return the sizes [spectrum, epoch] and the expected sites [spectrum, bin]."""
         lengths = self._binned(explanation.frequency_filter)
         used = slice(int(explanation.has_miscalls), None)
-        sizes = _sizes(lengths[used], spectra[:, used] * self._thinning, explanation.stiffness, explanation.free_step) / self._thinning
+        sizes = (
+            _sizes(lengths[used], spectra[:, used] * self._thinning, explanation.stiffness, explanation.free_step)
+            / self._thinning
+        )
         expected = sizes @ lengths.T
         if explanation.has_miscalls:
             expected[:, 0] = np.maximum(expected[:, 0], spectra[:, 0])

@@ -51,7 +51,7 @@ def estimate_rho(
             hotspot_table.add(contig, rates.hotspots)
         if plot:
             if np.ptp(rates.knots) > longest:
-                longest = np.ptp(rates.knots)
+                longest = int(np.ptp(rates.knots))
                 plot.footer = partial(draw_fit_check, check=check)
             curves = np.array([rates.rho, rates.lower, rates.upper])
             middles = [(hotspot.start + hotspot.end) / 2 for hotspot in rates.hotspots]

@@ -12,6 +12,7 @@ from csdtools.methods.recombination.population import Population
 from csdtools.methods.recombination.segments import Segment
 
 _GOOD_FIT = 0.25  # A population that costs less than this is kept, and its rival is not simulated.
+_FASTER = 1.15
 _FACTOR_COST = 0.02  # A large calibration counts against a population, by this times its squared log.
 _CONVERSION_COST = 0.15  # So does gene conversion, which could otherwise stand in for a crash.
 _CLEARLY_BETTER = 0.6  # A rival must cost under this share of what the first choice does.
@@ -59,6 +60,10 @@ def best_rival[Result](
     """Rivals have much the same spectrum, but their rates differ severalfold, and so does their linkage."""
     best = calibrate(rivals[0])
     for population in rivals[1:]:
-        if best.cost > _GOOD_FIT and (rival := calibrate(population)).cost < _CLEARLY_BETTER * best.cost:
+        # False singletons that were taken for growth make the rate too low, so real linkage decays faster.
+        is_worth_trying = (
+            best.check.linkage_speed > _FASTER if population.history.false_singletons else best.cost > _GOOD_FIT
+        )
+        if is_worth_trying and (rival := calibrate(population)).cost < _CLEARLY_BETTER * best.cost:
             best = rival
     return best

@@ -11,6 +11,7 @@ from csdtools.base.errors import InputError, UsageError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Int8, Int64
 from csdtools.data.contigs import name_some
+from csdtools.inference.linkage import Conversion
 from csdtools.inference.miscalls import MiscallEvidence
 from csdtools.inference.spectrum import FoldedSpectra, Spectrum
 from csdtools.methods.recombination.constant import estimate_constant_rate
@@ -29,7 +30,8 @@ _LEAST_SITES_FOR_MAP = 100  # Singletons do not count.
 _LEAST_SITES_FOR_RATE = 10
 _MOST_MISSING = 0.6
 _LONG_RUN_VARIANTS = 5000
-_MOST_FACTOR = 50  # No calibration may multiply or divide an estimate by more.
+_MOST_FACTOR = 50  # No calibration may multiply a map by more.
+_SMALL_PART = 0.02  # Y, organelles and unplaced contigs have under this share of a genome's variants.
 
 
 @dataclass(frozen=True)
@@ -127,9 +129,10 @@ class _RunEstimator:
             place = samples[0].place + (f" and {len(group) - 1:,} more" if len(group) > 1 else "")
             folded = spectrum.folded(size, np.random.default_rng(self.runtime.seed))
             fitted = self._fit(samples, self._rivals(samples, spectrum, folded), folded, place)
-            self._require_sound(fitted, place)
+            if not self._is_sound(fitted, samples, place):
+                continue
             self.runtime.summary.fits.append({"region": place} | self._describe(fitted))
-            conversion = fitted.check.conversion if self.settings.calibrated else None
+            conversion = self._conversion(fitted)
             mean_rho = sum(rates.total_rho for rates in fitted.result) / sum(
                 np.ptp(rates.knots) for rates in fitted.result
             )
@@ -158,25 +161,34 @@ class _RunEstimator:
         self.runtime.summary.counts["regions_whose_data_do_not_determine_rho"] += int(is_open)
         return fitted
 
-    def _require_sound(self, fitted: FittedMaps, place: str) -> None:
+    def _conversion(self, fitted: FittedMaps) -> Conversion | None:
+        """An array avoids sites that are closely linked, which would pass for gene conversion."""
+        return fitted.check.conversion if self.settings.calibrated and self.study.is_sequence else None
+
+    def _is_sound(self, fitted: FittedMaps, samples: list[RunSample], place: str) -> bool:
+        """Stop if the model does not fit, unless the runs are so small a part of the file that they can be left out."""
         faults = fitted.check.disagreements
-        if self.is_map and not 1 / _MOST_FACTOR < fitted.factor < _MOST_FACTOR:
+        if self.is_map and fitted.factor > _MOST_FACTOR:
             faults.append(
                 f"calibration would multiply ρ by {fitted.factor:.2g}, as when linked sites were pruned or the samples "
                 "are close relatives; give all the variants of unrelated samples"
             )
-        if faults:
+        variants = sum(len(sample.run.variants) for sample in samples)
+        if faults and variants < _SMALL_PART * sum(len(run.variants) for run in self.study.runs):
+            self._leave_out(samples, faults[0])
+        elif faults:
             raise InputError(
                 f"in {place}, {self.study.name} is unlike samples simulated from the fitted model, so its rates would "
                 f"be wrong: {'. Also, '.join(faults)}"
             )
+        return not faults
 
     def _describe(self, fitted: FittedMaps) -> dict[str, str | float]:
         population = fitted.population
         values = {"theta": population.history.theta} if self.study.is_sequence else {}
         if population.switches:
             values["switch_errors"] = population.switches
-        if conversion := fitted.check.conversion:
+        if conversion := self._conversion(fitted):
             values["conversions_per_crossover"] = conversion.conversions / conversion.crossovers
             values["conversion_tract"] = conversion.tract
         values |= {"calibration_factor": fitted.factor, "linkage_decay_ratio": fitted.check.linkage_speed}
@@ -189,14 +201,17 @@ class _RunEstimator:
         size = samples[0].segment.size
         sites = [len(sample.segment.positions) for sample in samples]
         if lack := self._lack(size, sum(max(count - 1, 0) for count in sites), spectrum):
-            self.left_out += [f"{sample.place}, where {lack}" for sample in samples]
-            summary.counts["regions_left_out"] = len(self.left_out)
-            summary.facts["first left out"] = self.left_out[0]
+            self._leave_out(samples, lack)
             return False
         singletons = spectrum.variants - sum(sites) if self.is_map else 0
         summary.counts.update(sites=spectrum.variants, singletons_left_out=singletons)
         summary.counts["missing_alleles"] += round(spectrum.missing(size) * size * spectrum.variants)
         return True
+
+    def _leave_out(self, samples: list[RunSample], reason: str) -> None:
+        self.left_out += [f"{sample.place}, where {reason}" for sample in samples]
+        self.runtime.summary.counts["regions_left_out"] = len(self.left_out)
+        self.runtime.summary.facts["first left out"] = self.left_out[0]
 
     def _rivals(self, samples: list[RunSample], spectrum: Spectrum, folded: FoldedSpectra) -> list[Population]:
         """Fit the populations that could be behind some runs."""
