@@ -25,7 +25,7 @@ _USUAL_TRACT = 400  # This centres the prior on the length of tracts,
 _TRACT_SD = 0.7  # whose log has this standard deviation.
 _MATCHED_AT = 15  # Haplotypes are shared over about this much ρ,
 _MATCH_SD = 0.25  # and the log of the rate that they imply has about this error there.
-_CONVINCING = 16  # Gene conversion must lower χ² by this much.
+_CONVINCING = 10  # Gene conversion must lower χ² by this much.
 
 
 class LinkageDecay(NamedTuple):

@@ -223,9 +223,9 @@ def test_a_filter_on_a_larger_cohort_is_allowed_for(runner):
 
 def test_gene_conversion_is_reported_and_is_not_taken_for_crossovers(runner):
     model = {"recombination_rate": 1e-8, "gene_conversion_rate": 4e-8, "gene_conversion_tract_length": 400}
-    trees = msprime.sim_ancestry(15, population_size=200_000, sequence_length=120_000, random_seed=1, **model)
+    trees = msprime.sim_ancestry(20, population_size=200_000, sequence_length=200_000, random_seed=1, **model)
     result = Result(runner, as_vcf(trees, 5e-9), "--mutation-rate", 5e-9)
-    assert result.length == pytest.approx(0.12, rel=0.4)
+    assert result.length == pytest.approx(0.2, rel=0.4)
     assert result.summary["fitted"][0]["conversions_per_crossover"] == pytest.approx(4, rel=0.5)
     assert result.summary["fitted"][0]["conversion_tract"] == pytest.approx(400, rel=0.5)
     assert np.mean((result.lower < 0.008) & (result.upper > 0.008)) > 0.9
