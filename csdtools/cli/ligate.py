@@ -36,11 +36,15 @@ def run(
 def named_and_listed(
     kind: str, named: list[Path] | None, file_list: Path | None, execution: groups.RunOptions
 ) -> list[Path]:
+    if not (paths := [*(named or []), *listed_in(file_list, execution)]):
+        raise UsageError(f"there is no {kind} to join; name them, or list them in --file-list")
+    return paths
+
+
+def listed_in(file_list: Path | None, execution: groups.RunOptions) -> list[Path]:
     from csdtools.io.text.lines import read_text
 
     lines = [line.strip(' \t"') for line in read_text(file_list).split("\n")] if file_list else []
     listed = [Path(name) for name in lines if name and name[0] != "#"]
-    if not (named or listed):
-        raise UsageError(f"there is no {kind} to join; name them, or list them in --file-list")
     execution.invocation.inputs += listed
-    return [*(named or []), *listed]
+    return listed

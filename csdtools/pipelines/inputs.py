@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from csdtools.base.choices import MapFormat
 from csdtools.base.runtime import Runtime, Summary
@@ -29,6 +30,14 @@ class StudyFiles:
     samples: SampleChoice = field(default_factory=SampleChoice)
     sexes: Path | None = None
     pedigree: Path | None = None  # If it is a .fam, it gives the sexes too.
+
+
+class Alignments(NamedTuple):
+    """BAM or CRAM files that take the place of a target."""
+
+    paths: list[Path]
+    fasta: Path | None
+    is_deaminated: bool
 
 
 class Inputs:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Int64, UInt8, offsets, ragged_range
+from csdtools._core.vcf.reading import SURE_PHRED
+from csdtools.data.arrays import Bool, Float32, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
 from csdtools.data.sites import Genotypes, Sites, is_informative
 from csdtools.qc.matching import SiteLink
@@ -21,6 +22,30 @@ _OF_CALLS = np.array(
     [[[IMPOSSIBLE * (not known <= copies <= known + missing) for copies in range(3)] for missing in range(3)]
      for known in range(3)], np.uint8,
 )  # fmt: skip
+
+
+def called_from(sites: Sites, phreds: Float32) -> Genotypes:
+    """Make records from Phred-scaled likelihoods, given as [allele, sample, copies]. Each gets its likeliest call."""
+    none, one, two = np.moveaxis(phreds, 2, 0)
+    least = np.minimum(np.minimum(none, one), two)
+    table = (np.minimum(phreds - least[..., None], IMPOSSIBLE) + 0.5).astype(np.uint8, order="C")
+    is_unsure = np.count_nonzero(table < SURE_PHRED, axis=2) > 1
+    copies = np.where(none == least, np.uint8(0), np.uint8(1) + (two < one))
+    first = offsets(sites.num_alleles)[:-1]
+    calls = np.full((len(sites), phreds.shape[1], 2), MISSING, np.int16)
+    is_sure = np.ones(calls.shape[:2], bool)
+    for allele in range(sites.num_alleles.max()):
+        has_allele = np.flatnonzero(sites.num_alleles > allele)
+        carried = np.zeros(is_sure.shape, np.uint8)
+        carried[has_allele] = copies[first[has_allele] + allele]
+        np.copyto(calls[..., 1], allele, where=carried > (calls[..., 0] < 0))
+        np.copyto(calls[..., 0], allele, where=(carried > 0) & (calls[..., 0] < 0))
+        is_sure[has_allele] &= ~is_unsure[first[has_allele] + allele]
+    is_whole = calls[..., 1] >= 0
+    calls[..., 0][~is_whole] = MISSING
+    table[np.repeat(is_sure & is_whole, sites.num_alleles, axis=0)] = 0
+    unphased = calls[..., 0] != calls[..., 1]
+    return Genotypes(sites, [b""] * len(sites), calls.reshape(len(sites), -1), unphased, likelihoods=table)
 
 
 def sure_calls(target: Genotypes, shallow: Bool) -> Genotypes:

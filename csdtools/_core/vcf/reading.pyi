@@ -1,6 +1,7 @@
 from csdtools.data.arrays import Bool, Float32, Int16, Int32, Int64, UInt8
 
 MAX_ALLELES: int
+SURE_PHRED: int
 
 class QuietHtslib:
     def __enter__(self) -> None: ...

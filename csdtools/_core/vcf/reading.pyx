@@ -37,6 +37,8 @@ cdef uint64_t ALL_REF = 2 * PHASE_BITS
 cdef uint32_t REF_CELL = 0x307C3009  # This is a tab and then 0|0.
 cdef uint32_t ALLELES_TO_SEVEN = 0x07000700  # Other alleles, up to 7, differ from it only in these bits.
 
+SURE_PHRED = SURE
+
 cdef size_t ORIGINALS_AT_ONCE = 1 << 23  # bytes
 
 MAX_ALLELES = 1000
@@ -103,6 +105,8 @@ cdef htsFile* open_variants(bytes path) except NULL:
             hclose_abruptly(stream)
     if file:
         return file
+    if kind.format in (bam, cram, sam):
+        raise ReadFault("holds reads; only csd-impute takes these, as indexed files whose names end in .bam or .cram")
     if kind.format == htsget:
         raise ReadFault("is an htsget ticket, and only local data are read; fetch them with bcftools view")
     if kind.format == hts_crypt4gh_format:

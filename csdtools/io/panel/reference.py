@@ -27,11 +27,12 @@ class ReferenceFile:
             self.contigs = ContigNames(self._source.indexed_contigs() or ())
 
     def load(self, wanted: Callable[[str], list[Span]], runtime: Runtime) -> PanelFile:
-        """A panel that has at least the `wanted` spans of each contig."""
+        """A panel that has at least the `wanted` spans of each contig. A later call gives the same panel."""
         if isinstance(self._source, PanelFile):
             return self._source
         file = runtime.keep(tempfile.TemporaryFile())  # noqa: SIM115
         packer = PanelPacker(self._source, wanted)
         packer.write(file, runtime, f"reading {self._source.name}")
         self.contigs = ContigNames(packer.contigs_seen)
-        return PanelFile(file, self._source.name)
+        self._source = PanelFile(file, self._source.name)
+        return self._source

@@ -38,13 +38,13 @@ class CopyingRates:
 class ReadChain:
     """reads.pyx explains these tables. A gap lies before each locus, and after the last."""
 
+    size: int
     prior: Float32  # [interval]
     leave: Float32  # [gap, interval]
     arrive: Float32
     keep: Float32  # [row, interval] is the chance of an allele if the donor has it.
     gain: Float32  # [row] is its chance if the donor lacks it.
     leave_word: Float32  # This is `leave` at the mean time, for a pass that takes a word at each step.
-    size: int
 
     @classmethod
     def build(cls, layout: LocusLayout, rates: CopyingRates) -> Self:
@@ -59,8 +59,7 @@ class ReadChain:
         loss[common] = (loss[common] @ _PRIOR + _MISCALLED * (1 - panel.frequencies[common]))[:, None]
         gain = rates.gain[classes] + _carried_by_uncalled(panel) + _MISCALLED * panel.frequencies * common
         tables = _PRIOR, leave, arrive, 1 - loss, gain.clip(max=0.5), leave_word
-        prior, leave, arrive, keep, gain, leave_word = (np.ascontiguousarray(table, np.float32) for table in tables)
-        return cls(prior, leave, arrive, keep, gain, leave_word, int(panel.present.sum()))
+        return cls(int(panel.present.sum()), *(np.ascontiguousarray(table, np.float32) for table in tables))
 
 
 def _recombination(centimorgans: Float64, generations: Float64) -> Float64:

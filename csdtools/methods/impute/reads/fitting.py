@@ -86,7 +86,8 @@ class _HeldOut:
         chain = ReadChain.build(self._layout, rates)
         parts = self._workers.map(partial(self._cases_of, chain), self._haplotypes)
         classes, on_carriers, is_carried, others = zip(*parts, strict=True)
-        return _Cases(np.concatenate(classes), np.concatenate(on_carriers), np.concatenate(is_carried), sum(others))
+        cases = np.concatenate(classes), np.concatenate(on_carriers), np.concatenate(is_carried)
+        return _Cases(*cases, np.sum(others, axis=0))
 
     def _started(self, chain: ReadChain, haplotype: int) -> SampleDecoder:
         """A haplotype keeps its first donors, so that likelihoods under other rates can be compared."""
@@ -124,7 +125,7 @@ def _improved(rates: CopyingRates, cases: _Cases, guess: CopyingRates) -> Copyin
     loss = rates.loss.T[:, classes]
     gain = rates.gain[classes]
     from_carrier = on_carriers.T * np.where(is_carried, 1 - loss, loss)
-    from_other = (1 - sum(on_carriers.T)).clip(0) * np.where(is_carried, gain, 1 - gain)
+    from_other = np.maximum(1 - sum(on_carriers.T), 0) * np.where(is_carried, gain, 1 - gain)
     total = from_carrier.sum(axis=0) + from_other
     from_carrier /= total
     from_other /= total

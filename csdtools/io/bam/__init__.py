@@ -1,0 +1,1 @@
+"""Reads, from BAM and CRAM files."""
