@@ -56,7 +56,11 @@ def run(
     coverage: groups.CoverageOptions,
     output: options.Output = Path("-"),
     plot: Annotated[
-        Path | None, Option("--plot", metavar="FILE", help="Also draw the mean time, as .png, .svg or .pdf."), WRITTEN
+        Path | None,
+        Option(
+            "--plot", metavar="FILE", help="Also draw the mean time and the checks of the fit, as .png, .svg or .pdf."
+        ),
+        WRITTEN,
     ] = None,
     selection: groups.Selection,
     execution: groups.SeededRun,
@@ -64,7 +68,8 @@ def run(
     """Estimate the time to the common ancestor of pairs of haplotypes along the genome, from sequence data.
 
     The table of times has #chrom, pos, sample1, hap1, sample2, hap2 and tmrca, and a 95% interval from lower to upper.
-    θ, ρ and the distribution of times are fitted to the data. Samples are phased only if a pair joins two of them.
+    θ, ρ, miscalls, any filter on frequency and the distribution of times are fitted to the data, and the fit is
+    checked. Samples are phased only if a pair joins two of them.
     """
     from csdtools.inference.pairwise.study import TimeSettings
     from csdtools.methods.coalescence.pair_times import ALL, WITHIN
