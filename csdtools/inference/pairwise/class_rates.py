@@ -20,7 +20,7 @@ _SIMULATION_WEIGHT = 40  # Each simulated rate is worth this many sites.
 _ROUNDS = 10
 _SHARING = 0.5  # An interval's counts serve its neighbour too, with this weight.
 _YOUNG_SHARE = 0.15  # This share of the times counts as young,
-_VERY_YOUNG = 0.01  # and a time below this as very young.
+_VERY_YOUNG = 0.05  # and a time below this as very young.
 
 
 def learnt_rates(sites: PairSites, pairs: Int32, model: PairModel, simulated: Float64, workers: Workers) -> Float64:
@@ -61,7 +61,7 @@ def learnt_rates(sites: PairSites, pairs: Int32, model: PairModel, simulated: Fl
 def _levelled(rates: Float64, prior: CoalescentPrior) -> Float64:
     """Keep the sites at which a young pair is alike from saying more than they know.
 
-    How many sites there are tells of the depth of the tree, which is low after a sweep, and not of a pair far below its root.
+    The number of sites tells of the tree's depth, which is low after a sweep, and not of a pair far below its root.
     The very youngest tracts have so many that a slight error in their rates would outweigh the tract's own length.
     """
     young = np.searchsorted(np.cumsum(prior.probabilities), _YOUNG_SHARE)

@@ -49,7 +49,8 @@ def pilot_pairs(sites: PairSites, pairs: Int32, theta: float, seed: int) -> Int3
     region = sites.region
     cells = (region.end - region.start) * theta / _CELL_THETA
     count = min(int(np.clip(np.ceil(_PILOT_CELLS / cells), _LEAST_PAIRS, _MOST_PAIRS)), len(pairs))
-    differing, unknown = np.transpose([np.bitwise_count(sites.compare(pair)).sum(axis=1) for pair in pairs])
+    counts = np.array([[np.bitwise_count(bits).sum() for bits in sites.compare(pair)] for pair in pairs], np.int64)
+    differing, unknown = counts.T
     closest = np.argmin((differing + 1) / (len(region.positions) - unknown + 1))
     others = np.random.default_rng(seed).permutation(np.delete(pairs, closest, axis=0))
     return np.vstack([pairs[closest], others[: count - 1]])
@@ -99,7 +100,7 @@ def _mixing(counts: Float64, prior: CoalescentPrior) -> Float64:
     shown, expected = np.transpose([moves[:, :cut, cut:].sum(axis=(1, 2)) for cut in range(1, INTERVALS)])
     ratios = (shown + _MIXING_WEIGHT) / (expected + _MIXING_WEIGHT * prior.mixing)
     proposed = np.where(prior.grid.starts[1:] > _median(prior), np.minimum(prior.mixing * ratios**_HASTE, 1), 1)
-    return np.where(np.arange(len(proposed)) == proposed.argmin(), proposed, 1)
+    return np.asarray(np.where(np.arange(len(proposed)) == proposed.argmin(), proposed, 1))
 
 
 class _PairFitter:

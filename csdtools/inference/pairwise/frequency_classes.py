@@ -92,7 +92,7 @@ def _subsampled(lengths: Float64, size: int) -> Float64:
     def log_ways(total: Int64 | int, chosen: Int64 | int) -> Float64:
         rest = np.subtract(total, chosen)
         logs = log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
-        return np.where(rest < 0, -np.inf, logs)
+        return np.asarray(np.where(rest < 0, -np.inf, logs))
 
     carriers = np.arange(others + 1)
     seen = np.arange(drawn + 1)[:, None]

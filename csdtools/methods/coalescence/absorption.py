@@ -32,7 +32,7 @@ from csdtools.qc.study import Study
 
 CLOSEST = 3  # This many donors are named.
 _VALUES_AT_ONCE = 2**24  # No more values than this wait at the edges of windows.
-_BARRIER = 0.1
+_BARRIER = 0.1  # Old and young times that mix less than this show introgression.
 _FITTED_SITES = 4000  # Short regions are added to the fit until they have this many sites.
 _LOG_EDGES = np.log([0.003, *GRID.starts[1:], GRID.starts[-1] + 4])
 _LOG_MEANS = np.log(GRID.starts + mean_waits(GRID))

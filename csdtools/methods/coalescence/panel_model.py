@@ -53,7 +53,8 @@ class MiscalledSmc(SequentiallyMarkov):
 
     def emissions(self, mutation: Mutation, rate: float) -> Float64:
         at_ref, at_alt = self.miscalls
-        return np.array([[1 - at_ref, at_ref], [at_alt, 1 - at_alt]]) @ super().emissions(mutation, rate)
+        true_alleles = np.array([[1 - at_ref, at_ref], [at_alt, 1 - at_alt]])  # [the donor's call, its allele]
+        return np.asarray(true_alleles @ super().emissions(mutation, rate))
 
 
 class PanelModel(NamedTuple):

@@ -53,7 +53,7 @@ class LeaveOneOutTrees:
     def __init__(self, sites: PairSites, exists: Bool, model: PairModel) -> None:
         leaves = sites.region.of(exists)
         self._sampler = tree_sampling.LeaveOneOutSampler(
-            leaves.alleles, leaves.missing, model.prior, _LEVELS[0], model.visible, model.miscalls / model.theta
+            leaves.alleles, leaves.missing, model.prior, int(_LEVELS[0]), model.visible, model.miscalls / model.theta
         )
         self._sites = sites
         self._model = model
