@@ -80,6 +80,12 @@ def test_a_filter_on_frequency_does_not_make_times_younger(plain):
     assert_right(tmrca(alleles[is_common], positions[is_common], mutation_rate=MU, data="sequence"), truth)
 
 
+def test_inbred_lines_are_not_taken_for_a_filtered_sample(plain):
+    truth, alleles, positions = plain
+    pairs = np.arange(0, 40, 2).reshape(-1, 2)
+    assert_right(tmrca(alleles[:, ::2].repeat(2, axis=1), positions, mutation_rate=MU, pairs=pairs), truth)
+
+
 def test_scaffolds_shorter_than_the_step_each_get_unbiased_times(plain):
     truth, alleles, positions = plain
     result = tmrca(on_scaffolds(alleles, positions, 8000), mutation_rate=MU)
