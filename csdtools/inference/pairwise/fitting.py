@@ -31,6 +31,7 @@ _FRESH = 0.25  # A new grid starts from this share of the guess, so that times w
 _BLUR = 1.5  # The fitted times are spread by this factor either way.
 _ROUNDS = 2
 _RECENT = 0.02  # A time below this may come from inbreeding.
+_INBRED = 0.3  # The pairs within inbred lines have a mean time below this.
 _OLDEST = 50  # No interval starts later.
 _SURPRISE = 0.02  # At first, this share of the times is spread evenly over the logs of all that are possible.
 _MISCALL_LIMITS = 1e-3, 0.5  # These are shares of θ.
@@ -119,7 +120,10 @@ class _PairFitter:
         """ρ comes last, since it would make up for a barrier that had not been found yet."""
         history = self._history
         kept_shares = classes.kept_shares(history, self._seed) if history.frequency_filter else None
-        model = self.fit_times(PairModel(history.theta, history.theta, self.first_prior(), classes))
+        first = PairModel(history.theta, history.theta, self.first_prior(), classes)
+        model = self.fit_times(first)
+        if model.prior.probabilities @ model.prior.means < _INBRED:  # EM may have taken the miscalls for a time.
+            model = self.fit_times(self.fit_miscalls(first))
         for _ in range(_ROUNDS):
             if kept_shares is not None:
                 logs, shares = kept_shares
