@@ -13,6 +13,7 @@ _MOST_UNITS = 64  # So many haplotypes or samples fill one word.
 _LAG_RATIO = 1.1
 _LEAST_PAIRS = 30
 _LEAST_ERROR = 0.02  # No bin's r² is trusted to better than about this share of itself.
+_LAST_BIN_ERROR = 6  # The last bin may pair only a region's two ends, and is this many times as noisy as it seems.
 _NEIGHBOURS = 0.6  # The errors of neighbouring bins, which share trees, have about this correlation.
 _HEIGHT_SD = 0.07  # Miscalls and old history scale the whole curve,
 _FLOOR_SD = 0.02  # and structure and relatives add to it at every distance.
@@ -109,10 +110,12 @@ class LinkageComparison:
         mean = self._mean[self._used]
         variances = np.pad(simulated[:, self._used].var(axis=0, ddof=1) / mean**2, 1, "edge") if len(mean) else mean
         by_chance = mean * np.sqrt((variances[:-2] + variances[1:-1] + variances[2:]) / 3)
-        errors = np.hypot(by_chance, _LEAST_ERROR * (mean - mean.min(initial=1) / 2))
+        linked = mean - mean.min(initial=1)  # The rest is what unlinked sites have in a sample of this size.
+        errors = np.hypot(by_chance, _LEAST_ERROR * linked + 1e-4)
+        errors[-1:] *= _LAST_BIN_ERROR
         apart = np.abs(np.subtract.outer(*[np.arange(len(mean))] * 2))
         noise = np.outer(errors, errors) * _NEIGHBOURS**apart
-        self._precision = np.linalg.inv(noise + np.outer(mean, mean) * _HEIGHT_SD**2 + _FLOOR_SD**2)
+        self._precision = np.linalg.inv(noise + np.outer(linked, linked) * _HEIGHT_SD**2 + _FLOOR_SD**2)
 
     def misshape(self, conversion: Conversion | None = None) -> float:
         """Return the sum of the squared errors in log r², once the simulations decay at the best speed.
