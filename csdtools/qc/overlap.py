@@ -1,18 +1,20 @@
 """Compare the target's sites with the panel's before any work: refuse a poor fit, and settle the strands."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.threads import Workers
+from csdtools.data.arrays import Int64
 from csdtools.data.contigs import bare_name
 from csdtools.data.panel import PanelChunk, PanelContig, ReferencePanel
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span
 from csdtools.data.store import GenotypeStore
+from csdtools.qc.chip_strands import ChipStrands
 from csdtools.qc.chips import of_samples
 from csdtools.qc.matching import Matches, MatchOutcome, match_sites
 from csdtools.qc.spelling import is_reference_block
@@ -39,14 +41,20 @@ class _Tally:
 
 
 class PanelOverlap:
-    def __init__(self, target: GenotypeStore, panel: ReferencePanel, workers: Workers) -> None:
+    def __init__(
+        self, target: GenotypeStore, panel: ReferencePanel, workers: Workers, chips: Sequence[Int64] = ()
+    ) -> None:
+        """The samples of each of the `chips` have their strands judged apart too."""
         self._target = target
         self._panel = panel
         self._workers = workers
         self._overall = _Tally()
         self._by_contig = defaultdict[str, _Tally](_Tally)
-        self._strands = StrandEvidence(2 * len(panel.samples))
-        self._judges = samples_to_judge(len(target.samples))
+        self._groups = [np.arange(len(target.samples)), *chips]
+        self._strands = [StrandEvidence(2 * len(panel.samples)) for _ in self._groups]
+        judges = [samples[samples_to_judge(len(samples))] for samples in self._groups]
+        self._judges = np.unique(np.concatenate(judges))
+        self._columns = [np.searchsorted(self._judges, samples) for samples in judges]
 
     def add(self, contig: str, chunks: list[PanelChunk]) -> None:
         """Look at the target's sites from the first of these chunks to the last."""
@@ -63,7 +71,8 @@ class PanelOverlap:
                 tally.panel_sites += chunk.sites
                 tally.has_blocks |= starts_in_block or bool(blocks)
             if snps:
-                self._strands.add(contig, snps)
+                for evidence, columns in zip(self._strands, self._columns, strict=True):
+                    evidence.add(contig, snps._replace(target=snps.target.take(columns, axis=1)))
 
     def _is_in_block(self, contig: str, position: int) -> bool:
         positions = self._target.contigs[contig].positions
@@ -109,7 +118,17 @@ class PanelOverlap:
                 )
 
     def strands(self) -> dict[str, StrandCalls]:
-        return self._strands.calls(self._overall.fates[MatchOutcome.FLIPPED] / max(self._overall.shared, 1))
+        return self._strands[0].calls(self._other_flips)
+
+    def strands_by_chip(self) -> list[ChipStrands]:
+        return [
+            ChipStrands(samples, evidence.calls(self._other_flips), evidence.calls_against_flips())
+            for samples, evidence in zip(self._groups[1:], self._strands[1:], strict=True)
+        ]
+
+    @property
+    def _other_flips(self) -> float:
+        return self._overall.fates[MatchOutcome.FLIPPED] / max(self._overall.shared, 1)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ Samples that were typed at different sites are tested in groups, each with the S
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, unpack_words
 from csdtools.data.bits import empty_bits
@@ -160,9 +161,7 @@ class StrandEvidence:
 
     def calls(self, other_flips: float) -> dict[str, StrandCalls]:
         """`other_flips` is the share of the unambiguous SNPs that are flipped, which is a first guess for these."""
-        self._test_waiting()
-        trust = _trust(np.concatenate([np.zeros(1), *self._controls]))
-        tested = {name: [*map(np.concatenate, zip(*parts, strict=True))] for name, parts in self._tested.items()}
+        trust, tested = self._finish()
         every = trust * np.concatenate([np.empty(0), *(log_odds for *_, log_odds in tested.values())])
         share = 0.1
         for _ in range(50):
@@ -172,6 +171,20 @@ class StrandEvidence:
             name: StrandCalls(positions, probes, _posterior(trust * odds, share))
             for name, (positions, probes, odds) in tested.items()
         }
+
+    def calls_against_flips(self) -> dict[str, StrandCalls]:
+        """Give the chances that the SNPs are on the panel's strand instead, from the evidence alone."""
+        trust, tested = self._finish()
+        return {
+            name: StrandCalls(positions, probes, _posterior(-trust * odds, 0.5))
+            for name, (positions, probes, odds) in tested.items()
+        }
+
+    def _finish(self) -> tuple[float, dict[str, list[NDArray[Any]]]]:
+        """Return the weight of the log odds, and each contig's positions, probes and log odds."""
+        self._test_waiting()
+        trust = _trust(np.concatenate([np.zeros(1), *self._controls]))
+        return trust, {name: [*map(np.concatenate, zip(*parts, strict=True))] for name, parts in self._tested.items()}
 
 
 def _trust(controls: Float64) -> float:

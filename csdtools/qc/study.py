@@ -3,7 +3,7 @@
 Checks that need only a few records at a time are in intake.py. Those that need a whole contig, or the panel, are here.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -22,6 +22,7 @@ from csdtools.data.store import GenotypeStore
 from csdtools.data.windows import with_flanks
 from csdtools.qc.annotations import heed_annotations
 from csdtools.qc.call_patterns import check_call_patterns
+from csdtools.qc.chip_strands import align_chips
 from csdtools.qc.chips import chip_groups, typed_positions
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
@@ -31,6 +32,7 @@ from csdtools.qc.sex import SexCheck, mend_sex_chromosomes
 from csdtools.qc.stray_ploidy import mend_stray_ploidy
 
 _NO_CHUNKS = PanelContig(None, [])
+_MOST_CHIPS = 12  # Only this many of the largest groups have their strands judged apart.
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,14 @@ class Study:
         if spans == [WHOLE_CONTIG]:
             return spans
         typed = [self.target.contigs[contig].positions]
-        if len(self._chip_groups) > 1:  # The flanks of a sparse chip are longer than those of a merged file.
-            typed += filter(len, typed_positions(self.target.batches(contig, WHOLE_CONTIG), self._chip_groups))
+        if len(self.chip_groups) > 1:  # The flanks of a sparse chip are longer than those of a merged file.
+            typed += filter(len, typed_positions(self.target.batches(contig, WHOLE_CONTIG), self.chip_groups))
         genetic_map = self.scope.map_of(contig)
         windows = (with_flanks(whole_bins(span), positions, genetic_map) for span in spans for positions in typed)
         return merge(whole_bins(window.reach) for window in windows)
 
     @cached_property
-    def _chip_groups(self) -> list[Int64]:
+    def chip_groups(self) -> list[Int64]:
         return [] if self.target.uses_likelihoods else chip_groups(self.target)
 
     def contigs_to_phase(self) -> list[str]:
@@ -129,8 +131,8 @@ def _match_panel(study: Study, reference: PanelSource, runtime: Runtime, keeping
             f"{name_some(target.contigs)} and the reference {name_some(reference.contigs.names)}"
         )
 
-    def overlap_on(contigs: Iterable[str]) -> PanelOverlap:
-        overlap = PanelOverlap(target, panel, runtime.workers)
+    def overlap_on(contigs: Iterable[str], chips: Sequence[Int64] = ()) -> PanelOverlap:
+        overlap = PanelOverlap(target, panel, runtime.workers, chips)
         for name in contigs:
             for span in study.reaches(name):
                 overlap.add(name, overlapping(panel.contigs.get(in_panel[name], _NO_CHUNKS).chunks, span))
@@ -146,8 +148,11 @@ def _match_panel(study: Study, reference: PanelSource, runtime: Runtime, keeping
             target.merge(twin, name)
             del in_panel[name]
     contigs = {name: panel.contigs.get(found, _NO_CHUNKS) for name, found in in_panel.items()}
-    overlap = overlap_on(contigs)
+    chips = study.chip_groups[:_MOST_CHIPS]
+    overlap = overlap_on(contigs, chips if len(chips) > 1 else [])
     overlap.check()
+    if align_chips(target, overlap.strands_by_chip(), runtime.summary.counts):
+        overlap = overlap_on(contigs)
     runtime.summary.counts.update(
         reference_samples=len(panel.samples), chromosomes_not_in_reference=len(target.contigs) - len(contigs)
     )

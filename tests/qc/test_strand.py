@@ -6,6 +6,7 @@ import pytest
 
 from csdtools.api import Variants
 from csdtools.api.study import running, study_of
+from csdtools.data.spans import WHOLE_CONTIG
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +81,20 @@ def test_a_few_miscoded_probes_do_not_hide_the_flips(populations):
     flips, found, _ = judged((spoilt, positions), np.arange(200, 300), 0.3)
     assert found <= flips
     assert len(flips - found) <= len(miscoded) < len(flips) / 10  # A miscoded probe can mislead its neighbour.
+
+
+@pytest.mark.parametrize(("first_flips", "second_flips"), [(0, 0), (0.3, 0), (0, 1), (0.5, 0.5)])
+def test_chips_on_different_strands_may_share_a_record(populations, first_flips, second_flips):
+    haplotypes, positions = populations
+    is_second = np.arange(100) >= 50
+    draws = np.random.default_rng(1).random((len(positions), 2)) < [first_flips, second_flips]
+    flips = np.repeat(draws, 50, axis=1) & (positions % 5 == 0)[:, None]
+    is_typed = np.arange(len(positions))[:, None] % 4 != is_second
+    truth = np.where(is_typed, haplotypes[:, 200:300], -1)
+    target = with_palindromes(np.where(is_typed, truth ^ flips, -1), positions)
+    with running(1, 1) as runtime:
+        study = study_of(target, runtime, with_palindromes(haplotypes[:, :200], positions))
+        ((contig, strands),) = study.panel.strands.items()
+        calls = study.target.genotypes(contig, WHOLE_CONTIG).calls
+    is_inverted = np.isin(positions, strands.flipped)[:, None] & (calls >= 0)
+    assert np.array_equal(np.where(is_inverted, 1 - calls, calls), truth)
