@@ -230,3 +230,28 @@ def test_scaffolds_and_the_report_take_likelihoods(runner, reference, tmp_path):
     result = runner.impute(in_pieces(as_vcf(PHREDS)), *options, reference=in_pieces(reference), genetic_map=None)
     assert result.counts["windows"] == 1
     assert r2(result, truth=HAPLOTYPES[:900]) > 0.85
+
+
+def test_small_windows_and_regions_lose_little(runner, shallow, monkeypatch):
+    monkeypatch.setattr("csdtools.methods.impute.reads.study._PANEL_BYTES_PER_WINDOW", 2**12)
+    result = runner.impute(as_vcf(PHREDS), "--regions", f"chr1:1-200000,chr1:200001-{LAST}")
+    assert result.counts["windows"] > 1
+    assert [row.key for row in result.rows] == [row.key for row in shallow.rows]
+    assert r2(result) > r2(shallow) - 0.01
+
+
+@pytest.mark.parametrize(("samples", "sites"), [(1, 300), (3, 300), (40, 1)])
+def test_a_tiny_reference_gives_valid_probabilities(runner, reference, samples, sites):
+    reference = replace(reference, rows=reference.rows[:sites])
+    reference = reference.with_haplotypes(reference.haplotypes()[:, :samples])
+    result = runner.impute(as_vcf(PHREDS), *OPTIONS, reference=reference)
+    imputed = np.array([row.dosages for row in result.rows[:sites]])
+    assert np.all((imputed >= 0) & (imputed <= 2))
+    assert np.abs(imputed - HAPLOTYPES[:sites].sum(axis=2)).mean() < 0.3
+
+
+def test_missing_calls_in_the_reference_cost_little(runner, reference, shallow):
+    is_missing = np.random.default_rng(3).random((len(TRUTH.rows), len(reference.samples))) < 0.03
+    rows = zip(reference.rows, is_missing, strict=False)
+    reference = replace(reference, rows=[replace(row, cells=np.where(gaps, "./.", row.cells)) for row, gaps in rows])
+    assert r2(runner.impute(as_vcf(PHREDS), *OPTIONS, reference=reference)) > r2(shallow) - 0.01

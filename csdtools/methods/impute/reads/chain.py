@@ -68,8 +68,8 @@ def _recombination(centimorgans: Float64, generations: Float64) -> Float64:
 
 
 def _carried_by_uncalled(panel: Haplotypes) -> Float64:
-    """An uncalled donor is listed as lacking each allele. Give the chance that such a listing is wrong."""
+    """An uncalled donor is listed as lacking each rare allele. Give the chance that such a listing is wrong."""
     uncalled = np.zeros(len(panel.major))
     uncalled[panel.incomplete] = panel.frequencies[panel.row_alleles == MISSING]
-    shares = uncalled[panel.row_sites] * (panel.row_alleles != MISSING)
+    shares = uncalled[panel.row_sites] * (panel.is_sparse & (panel.row_alleles != MISSING))
     return np.asarray(shares * panel.frequencies / np.maximum((1 - shares) * (1 - panel.frequencies), 1e-6))

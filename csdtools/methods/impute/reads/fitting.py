@@ -11,6 +11,7 @@ import numpy as np
 
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import Bool, Float32, Int64
+from csdtools.data.haplotypes import MISSING
 from csdtools.methods.impute.reads.chain import CLASS_STARTS, CopyingRates, ReadChain, class_of
 from csdtools.methods.impute.reads.decoding import Donors, SampleDecoder
 from csdtools.methods.impute.reads.layout import INTERVALS, LocusLayout
@@ -94,6 +95,7 @@ class _HeldOut:
         likelihoods = np.zeros((len(self._classes), 3), np.uint8)
         likelihoods[:, 2] = IMPOSSIBLE
         likelihoods[self._panel.carried_by(haplotype)] = IMPOSSIBLE, IMPOSSIBLE, 0
+        likelihoods[self._uncalled(haplotype)] = 0
         may_donate = self._panel.present.copy()
         may_donate[[haplotype, haplotype ^ 1]] = False
         decoder = self._decoder()
@@ -103,6 +105,13 @@ class _HeldOut:
         else:
             self._donors[haplotype] = decoder.choose_donors(1, (0,))
         return decoder
+
+    def _uncalled(self, haplotype: int) -> Bool:
+        """Find the rows of the sites at which a haplotype has no call."""
+        rows = self._panel.carried_by(haplotype)
+        is_uncalled = np.zeros(len(self._panel.major), bool)
+        is_uncalled[self._panel.row_sites[rows[self._panel.row_alleles[rows] == MISSING]]] = True
+        return is_uncalled[self._panel.row_sites]
 
     def _log_likelihood(self, chain: ReadChain, haplotype: int) -> float:
         return float(self._started(chain, haplotype).pair.log_likelihood(0))
@@ -114,7 +123,8 @@ class _HeldOut:
         is_carried[self._panel.carried_by(haplotype)] = True
         carriers = self._panel.carrier_counts - is_carried
         carriers[self._panel.carried_by(haplotype ^ 1)] -= 1
-        rows = np.flatnonzero(((sum(on_carriers.T) > _FAINT) | is_carried) & (carriers > 0))
+        is_judged = (carriers > 0) & ~self._uncalled(haplotype)
+        rows = np.flatnonzero(((sum(on_carriers.T) > _FAINT) | is_carried) & is_judged)
         others = self._class_sizes - np.bincount(self._classes[rows], minlength=_CLASSES)
         return _Cases(class_of(carriers[rows]), on_carriers[rows], is_carried[rows], others)
 

@@ -14,6 +14,8 @@ from csdtools.data.haplotypes import MISSING, Haplotypes
 COLUMNS, LOCI_PER_WORD, WORDS_PER_SEGMENT, INTERVALS = reads.LAYOUT
 SLOT_MULTIPLE = 64
 _LONGEST_LOCUS = 0.02  # cM
+_NEIGHBOURS = np.outer(np.arange(1, 17), [-1, 1]).ravel()
+_SHARED_GAP = 2  # A neighbour that lacks the same call counts as having so many more differences.
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class LocusLayout:
         words = aligned((bits.shape[1], panel.size + -panel.size % SLOT_MULTIPLE), np.uint32)
         words[:, : panel.size] = bits.T
         words[:, panel.size :] = 0
+        if panel.incomplete.any():
+            uncalled = np.zeros_like(bits)
+            panel.copy_uncalled(panel.row_sites[common], columns, np.zeros(panel.size, bool), uncalled)
+            _fill_uncalled(words, np.ascontiguousarray(uncalled.T), np.flatnonzero(panel.present))
 
         rare = np.flatnonzero(panel.is_sparse).astype(np.int32)
         cursors = offsets(panel.carrier_counts * panel.is_sparse)
@@ -63,6 +69,22 @@ class LocusLayout:
         first_rare = np.searchsorted(rare, first_row).astype(np.int32)
         rare_parts = rare, first_rare, first_carrier, carriers
         return cls(panel, centimorgans, first_row.astype(np.int32), words, column_rows, *rare_parts)
+
+
+def _fill_uncalled(words: UInt32, uncalled: UInt32, order: Int64) -> None:
+    """Fill a donor's uncalled alleles from the most similar of its neighbours, in an order like the PBWT's."""
+    before = np.zeros_like(words[0])
+    for word, gaps in zip(words, uncalled, strict=True):
+        places = np.flatnonzero(gaps[order])
+        donors = order[places, None]
+        near = order[(places[:, None] + _NEIGHBOURS) % len(order)]
+        differences = np.bitwise_count((word[donors] ^ word[near]) & ~(gaps[donors] | gaps[near]))
+        differences += np.bitwise_count(before[donors] ^ before[near])
+        differences += _SHARED_GAP * (gaps[donors] & gaps[near] != 0).view(np.uint8)
+        nearest = np.take_along_axis(near, differences.argmin(axis=1, keepdims=True), axis=1)
+        word[donors] |= word[nearest] & gaps[donors]
+        order = order[np.argsort(word[order], kind="stable")]
+        before = word
 
 
 def _cut_into_loci(row_cms: Float64, is_common: Bool, rare_frequencies: Float32) -> tuple[Int64, Int64]:
