@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Int64, UInt32, offsets
+from csdtools.data.arrays import Bool, Float32, Int16, Int64, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.sites import Genotypes, Sites
@@ -14,17 +14,17 @@ from csdtools.qc.spelling import has_no_alt, is_reference_block
 
 _LONG_GAP_BASES = 10_000  # A gap was not sequenced if it is longer than this, and than so many median gaps.
 _LONG_GAP_MEDIANS = 200
-_SAMPLES_IN_PATTERN = 200
+_SAMPLES_FOR_R2 = 200
+_ALIKE = 0.9  # Variants with the same carriers mostly keep this r², even if one call in a hundred is wrong.
 
 
 @dataclass(frozen=True)
 class CallableSites:
-    """What some records of one contig show. The first four fields are of the records that have an ALT and a call."""
+    """What some records of one contig show. The first three fields are of the records that have an ALT and a call."""
 
     variants: Int64  # These are their positions.
     minor: Int64  # This many haplotypes do not have the commonest allele.
     called: Int64
-    patterns: UInt32  # These are equal where the genotypes are. They are empty for a panel.
     covered: IntervalSet  # These bases have a record with a call.
     uncalled: IntervalSet  # These have a record with no call.
     partial: IntervalSet  # These have a record with no ALT, at which only some samples are called.
@@ -32,6 +32,8 @@ class CallableSites:
     abutting: int  # This many records touch a neighbour, where one of the two has no ALT.
     has_blocks: bool  # The file has reference blocks, as a gVCF does.
     homozygous: int = 0  # This many minor alleles are in homozygotes.
+    neighbours: int = 0  # This many pairs of consecutive common variants were compared. A panel has none.
+    alike: int = 0  # This many of those pairs have nearly the same carriers.
 
     @classmethod
     def of_calls(cls, batch: Genotypes) -> Self:
@@ -41,12 +43,10 @@ class CallableSites:
         first = batch.calls[:, ::2]
         second = batch.calls[:, 1::2]
         doubled = (first == second) & (first >= 0) & ((first > 0) == (carriers == minor)[:, None])
-        sample_keys = np.random.default_rng(0).integers(
-            2**32, size=min(first.shape[1], _SAMPLES_IN_PATTERN), dtype=np.uint32
-        )
-        patterns = (first[:, : len(sample_keys)] + second[:, : len(sample_keys)]).astype(np.uint32) @ sample_keys
-        summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)), patterns)
-        return replace(summary, homozygous=2 * int(np.count_nonzero(doubled)))
+        summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
+        r2 = _neighbours_r2(batch.calls[minor > np.maximum(called // 20, 1), : 2 * _SAMPLES_FOR_R2])
+        alike = int(np.sum(r2 > _ALIKE))
+        return replace(summary, homozygous=2 * int(np.count_nonzero(doubled)), neighbours=len(r2), alike=alike)
 
     @classmethod
     def of_store(cls, sites: Sites, store: Haplotypes, part: slice) -> Self:
@@ -59,11 +59,10 @@ class CallableSites:
             minor[part],
             store.present.sum() - missing[part],
             np.zeros(len(sites[part]), bool),
-            np.empty(0, np.uint32),
         )
 
     @classmethod
-    def _of(cls, sites: Sites, minor: Int64, called: Int64, incomplete: Bool, patterns: UInt32) -> Self:
+    def _of(cls, sites: Sites, minor: Int64, called: Int64, incomplete: Bool) -> Self:
         plain = np.array([has_no_alt(label) for label in sites.labels], bool)
         seen = called > 0
         starts = sites.positions
@@ -73,7 +72,6 @@ class CallableSites:
             starts[chosen],
             minor[chosen],
             called[chosen],
-            patterns[chosen] if len(patterns) else patterns,
             IntervalSet.covering(starts[seen], ends[seen]),
             IntervalSet.covering(starts[~seen], ends[~seen]),
             IntervalSet.covering(starts[plain & seen & incomplete], ends[plain & seen & incomplete]),
@@ -90,7 +88,6 @@ class CallableSites:
             np.concatenate([none, *(part.variants for part in parts)]),
             np.concatenate([none, *(part.minor for part in parts)]),
             np.concatenate([none, *(part.called for part in parts)]),
-            np.concatenate([np.empty(0, np.uint32), *(part.patterns for part in parts)]),
             IntervalSet.union(part.covered for part in parts),
             IntervalSet.union(part.uncalled for part in parts),
             IntervalSet.union(part.partial for part in parts),
@@ -98,6 +95,8 @@ class CallableSites:
             sum(part.abutting for part in parts),
             any(part.has_blocks for part in parts),
             sum(part.homozygous for part in parts),
+            sum(part.neighbours for part in parts),
+            sum(part.alike for part in parts),
         )
 
     @property
@@ -117,6 +116,16 @@ class CallableSites:
             return ~self.covered
         gaps = self.long_gaps() if hides_gaps else IntervalSet()
         return IntervalSet.union([gaps, ~IntervalSet.union([~self.uncalled, self.covered])])
+
+
+def _neighbours_r2(calls: Int16) -> Float32:
+    """Give the r² between the genotypes of each site and the next, in the samples that are called at both."""
+    dosages = np.add(calls[:, ::2] > 0, calls[:, 1::2] > 0, dtype=np.float32)
+    is_called = (calls[:, ::2] >= 0) & (calls[:, 1::2] != MISSING)
+    both = is_called[:-1] & is_called[1:]
+    weights = np.divide(both, both.sum(axis=1, keepdims=True).clip(1), dtype=np.float32)
+    left, right = ((values - np.vecdot(values, weights)[:, None]) * both for values in (dosages[:-1], dosages[1:]))
+    return np.asarray(np.vecdot(left, right) ** 2 / (np.vecdot(left, left) * np.vecdot(right, right)).clip(1e-3))
 
 
 def lists_every_base(contigs: list[CallableSites]) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.data.arrays import Int64, UInt32
+from csdtools.data.arrays import Int64
 from csdtools.data.intervals import IntervalSet
 from csdtools.qc.callable_sites import CallableSites, lists_every_base
 
@@ -25,30 +25,29 @@ class _Variants(NamedTuple):
     positions: Int64
     minor: Int64
     called: Int64
-    patterns: UInt32
     bases: int
 
     @classmethod
     def of(cls, spans: list[CallableSites], hidden: list[IntervalSet]) -> _Variants:
         none = np.empty(0, np.int64)
-        parts = [(none, none, none, np.empty(0, np.uint32))]
+        parts = [(none, none, none)]
         bases = 0
         for number, (span, mask) in enumerate(zip(spans, hidden, strict=True)):
             if len(span.variants):
                 observed = (~IntervalSet.union([mask, span.long_gaps()])).within(span.extent[0], span.extent[1] + 1)
                 kept = (span.minor > 0) & observed.contains(span.variants) & (np.diff(span.variants, prepend=-1) > 0)
                 places = observed.count_before(span.variants[kept]) + (number << 32)
-                parts.append((places, span.minor[kept], span.called[kept], span.patterns[kept[: len(span.patterns)]]))
+                parts.append((places, span.minor[kept], span.called[kept]))
                 bases += len(observed)
-        positions, minor, called, patterns = map(np.concatenate, zip(*parts, strict=True))
-        return cls(positions, minor, called, patterns, bases)
+        positions, minor, called = map(np.concatenate, zip(*parts, strict=True))
+        return cls(positions, minor, called, bases)
 
 
 def why_not_sequence(spans: list[CallableSites], hidden: list[IntervalSet]) -> str | None:
     """Give any reason to doubt that these spans of a file are sequence, outside the bases that are `hidden`."""
     if lists_every_base(spans):
         return None
-    positions, minor, called, patterns, bases = _Variants.of(spans, hidden)
+    positions, minor, called, bases = _Variants.of(spans, hidden)
     gaps = np.diff(positions)
     gaps = gaps[gaps < 2**31]
     if len(positions) <= _FEW_VARIANTS or not len(gaps):
@@ -70,7 +69,7 @@ def why_not_sequence(spans: list[CallableSites], hidden: list[IntervalSet]) -> s
         return "variants are too sparse for sequence"
     if _is_scarce(int(np.sum(gaps <= 0.2 / density)), 0.18 * len(gaps) * (density < 0.1)):
         return "variants keep their distance, as they do after thinning"
-    if _is_pruned(patterns, minor, size):
+    if _is_pruned(spans):
         return "neighbouring variants hardly ever have the same carriers, as after pruning for linkage"
     return None
 
@@ -92,7 +91,6 @@ def _is_mostly_gaps(gaps: Int64, size: int) -> bool:
     return bool(size >= 16 and len(long) >= 3 and long.sum() > 0.5 * gaps.sum())
 
 
-def _is_pruned(patterns: UInt32, minor: Int64, size: int) -> bool:
+def _is_pruned(spans: list[CallableSites]) -> bool:
     """Even where recombination is ten times as common as mutation, about 3% of neighbours have the same carriers."""
-    shared = patterns[minor[: len(patterns)] > max(size // 20, 1)]
-    return _is_scarce(int(np.sum(shared[1:] == shared[:-1])), 0.01 * len(shared))
+    return _is_scarce(sum(span.alike for span in spans), 0.01 * sum(span.neighbours for span in spans))

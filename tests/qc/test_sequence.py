@@ -43,6 +43,15 @@ def test_whole_sequence_is_known_for_what_it_is(population):
     assert not study.runs[0].unobserved
 
 
+@pytest.mark.parametrize("samples", [20, 200])
+def test_missing_and_wrong_calls_do_not_pass_for_pruning(samples):
+    alleles, positions = simulate(4, samples)
+    rng = np.random.default_rng(1)
+    genotypes = (alleles ^ (rng.random(alleles.shape) < 0.005)).reshape(len(alleles), -1, 2)
+    genotypes[rng.random(genotypes.shape[:2]) < 0.2] = -1
+    assert linked(genotypes, positions).is_sequence
+
+
 def test_sequence_without_rare_variants_is_still_sequence(humans):
     alleles, positions = humans
     common = np.abs(alleles.mean(axis=1) - 0.5) < 0.45
@@ -63,7 +72,11 @@ def test_thinned_and_pruned_sites_are_no_sequence(humans):
     alleles, positions = humans
     thinned = np.diff(positions, prepend=-999) > 200
     assert "thinning" in linked(alleles[thinned], positions[thinned]).data_kind
-    pruned = np.sort(np.unique(alleles[:, ::2] + alleles[:, 1::2], axis=0, return_index=True)[1])
+    r2 = np.corrcoef(alleles[:, ::2] + alleles[:, 1::2] + 1e-6 * np.arange(20)) ** 2
+    pruned = [0]
+    for site in range(len(positions)):
+        if r2[site, pruned[-50:]].max() < 0.8:
+            pruned.append(site)
     assert not linked(alleles[pruned], positions[pruned]).is_sequence
 
 
