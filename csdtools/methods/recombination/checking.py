@@ -59,11 +59,13 @@ def best_rival[Result](
 ) -> Calibrated[Result]:
     """Rivals have much the same spectrum, but their rates differ severalfold, and so does their linkage."""
     best = calibrate(rivals[0])
+    to_beat = _CLEARLY_BETTER * best.cost
     for population in rivals[1:]:
         # False singletons that were taken for growth make the rate too low, so real linkage decays faster.
         is_worth_trying = (
             best.check.linkage_speed > _FASTER if population.history.false_singletons else best.cost > _GOOD_FIT
         )
-        if is_worth_trying and (rival := calibrate(population)).cost < _CLEARLY_BETTER * best.cost:
+        if is_worth_trying and (rival := calibrate(population)).cost < to_beat:
             best = rival
+            to_beat = rival.cost
     return best
