@@ -15,7 +15,6 @@ from csdtools.qc.matching import SiteLink
 from csdtools.qc.spelling import has_no_alt, is_reference_block, variants_in
 
 IMPOSSIBLE = 255
-_ONE_READ = 23, 3, 0  # These are the likelihoods of an allele that one read shows.
 _UNSEEN_ALLELES = b",<*>", b",<NON_REF>"
 # A call has, of an allele, [so many copies, so many missing places]. This gives the likelihoods that it amounts to.
 _OF_CALLS = np.array(
@@ -56,7 +55,7 @@ def sure_calls(target: Genotypes, shallow: Bool) -> Genotypes:
 
 
 def _unweighed(target: Genotypes, shallow: Bool) -> Bool:
-    """Callers write 0/0 without likelihoods where there is no ALT, however few reads a sample has."""
+    """Callers write 0/0 without likelihoods where they find no ALT, even for a sample whose one read shows it."""
     return np.asarray(np.outer(target.sites.num_alleles == 1, shallow) & (target.calls[:, ::2] == 0))
 
 
@@ -91,7 +90,7 @@ def _by_allele(target: Genotypes, shallow: Bool, first_allele: Int64) -> UInt8:
         known = (first == allele).astype(np.uint8) + (second == allele)
         table[first_allele[sites] + allele, samples] = _OF_CALLS[known, missing]
     sites, samples = np.nonzero(_unweighed(target, shallow))
-    table[first_allele[sites], samples] = _ONE_READ
+    table[first_allele[sites], samples] = 0
     return table
 
 

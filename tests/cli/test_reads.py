@@ -157,6 +157,14 @@ def test_sites_that_the_file_lacks_or_fails_have_no_reads(runner):
     assert np.array_equal(dosages(runner.impute(target, *OPTIONS)), dosages(expected))
 
 
+def test_a_shallow_call_without_an_alt_is_no_evidence(runner):
+    rows = as_vcf(PHREDS).rows
+    expected = runner.impute(TRUTH.with_rows(rows[::2]), *OPTIONS)
+    dropped = [replace(row, alt=".", cells=["0/0"] * len(row.cells), format="GT") for row in rows[1::2]]
+    result = runner.impute(TRUTH.with_rows(rows[::2] + dropped), *OPTIONS)
+    assert [row for row in result.rows if row.alt != "."] == expected.rows
+
+
 def test_a_block_gives_its_likelihoods_to_the_sites_within_it(runner):
     phreds = PHREDS.copy()
     phreds[100:110] = 0, 3, 30
