@@ -25,6 +25,7 @@ class Mark(IntEnum):
     NO_QUALITY = 8
     IN_ORDER = 16  # A tag phases the alleles in the order of GT.
     REVERSED = 32  # A tag phases them in the other order.
+    FAILS_FILTER = 64  # FT names a filter.
 
 
 def is_informative(likelihoods: UInt8) -> Bool:

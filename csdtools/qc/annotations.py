@@ -10,9 +10,8 @@ from csdtools.data.contigs import name_some
 from csdtools.data.sites import PASSING
 from csdtools.data.spans import WHOLE_CONTIG
 from csdtools.data.store import GenotypeStore
-from csdtools.qc.tagged_calls import TagSurvey
+from csdtools.qc.tagged_calls import NEARLY_ALL, TagSurvey
 
-_NEARLY_ALL = 0.95
 _MANY_DOUBTS = 0.2  # A sample is shallow if this share of its calls is doubtful, as at a depth of about 12.
 _FEWEST_DOUBTS = 10
 # Minimac marks typed sites in FILTER, and DeepVariant marks those that it found to be 0/0.
@@ -49,7 +48,7 @@ def _judge_filters(store: GenotypeStore, summary: Summary) -> None:
     for labels in set(), common, set(names):
         passing = {status for status in statuses if _KNOWN_LABELS.union(labels).issuperset(status.split(b";"))}
         failed = sum(records for status, records in statuses.items() if status not in passing)
-        if failed <= _NEARLY_ALL * statuses.total():
+        if failed <= NEARLY_ALL * statuses.total():
             break
     store.passing = PASSING | passing
     summary.counts["records_that_fail_filter"] += failed

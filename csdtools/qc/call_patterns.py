@@ -107,7 +107,10 @@ def _broken_pairs(dosages: Float32, alleles: Int16) -> Float64:
 
     The `dosages` of the outbred [site, sample] run from zero to one, and are NaN where they are missing.
     """
-    is_common = np.sum(dosages == 0.5, axis=1) >= np.maximum(np.isfinite(dosages).sum(axis=1) / 5, 3)
+    heterozygous = np.sum(dosages == 0.5, axis=1)
+    called = np.isfinite(dosages).sum(axis=1)
+    # Hybrids are all heterozygous at the same sites, which shows nothing of the linkage between them.
+    is_common = (heterozygous >= np.maximum(called / 5, 3)) & (heterozygous <= 0.75 * called)
     dosages = dosages[is_common]
     alleles = alleles[is_common]
     totals = np.zeros((3, alleles.shape[1]))

@@ -14,6 +14,7 @@ from csdtools.data.arrays import Bool, Int16, Int64
 from csdtools.data.haplotypes import ABSENT, MISSING
 from csdtools.data.sites import Genotypes, Mark
 
+NEARLY_ALL = 0.95  # A filter that fails a greater share of the records, or of a sample's calls, is only a label.
 _ZEROS = Mark.NO_DEPTH, Mark.NO_QUALITY
 _STRAY_ALTS = 5  # Fewer calls with an ALT and a zero than this may be a caller's slips.
 
@@ -35,6 +36,7 @@ class TagSurvey:
     def __init__(self, batches: Iterable[Genotypes], samples: int) -> None:
         self._calls = np.zeros((2, samples), np.int64)  # The rows count all calls, and those with an ALT.
         self._zeros = np.zeros((len(_ZEROS), 2, 2, samples), np.int64)  # [field, record is blank, row, sample]
+        self._failed = np.zeros(samples, np.int64)
         self._in_sets = np.zeros(samples, np.int64)  # These two count phased heterozygotes.
         self._outside_sets = np.zeros(samples, np.int64)
         for batch in batches:
@@ -44,6 +46,7 @@ class TagSurvey:
         highest = _highest_alleles(batch)
         kinds = np.array([highest >= 0, highest > 0])
         self._calls += kinds.sum(axis=1)
+        self._failed += np.sum(batch.marked(Mark.FAILS_FILTER) & kinds[0], axis=0)
         for field, mark in enumerate(() if batch.marks is None else _ZEROS):
             is_zero = batch.marked(mark)
             is_blank = _blank_records(is_zero, highest)
@@ -75,7 +78,10 @@ class TagSurvey:
         filled = filled.reshape(batch.calls.shape) & (batch.calls >= 0)
         counts["alleles_filled_earlier_set_missing"] += int(filled.sum())
         counts["calls_without_reads_set_missing"] += int(unread.sum())
-        guessed = filled | (np.repeat(unread, 2, axis=1) & (batch.calls != ABSENT))
+        is_label = self._failed > NEARLY_ALL * self._calls[0]
+        failed = batch.marked(Mark.FAILS_FILTER) & ~is_label & (_highest_alleles(batch) >= 0)
+        counts["calls_that_fail_filter_set_missing"] += int(failed.sum())
+        guessed = filled | (np.repeat(unread | failed, 2, axis=1) & (batch.calls != ABSENT))
         return batch.mended(np.where(guessed, np.int16(MISSING), batch.calls)) if guessed.any() else batch
 
     def _unread(self, batch: Genotypes) -> Bool:

@@ -14,7 +14,7 @@ from csdtools.io.vcf.reader import VariantFile
 from csdtools.qc.study import store_genotypes
 from tests.vcf_text import DATA, Row, Vcf
 
-TYPES = {"String": "GT PSL HP PGT PID", "Integer": "PS FILLED DP MIN_DP AD GQ PL", "Float": "GL"}
+TYPES = {"String": "GT PSL HP PGT PID FT", "Integer": "PS FILLED DP MIN_DP AD GQ PL", "Float": "GL"}
 HEADER = [
     "##contig=<ID=1>",
     '##INFO=<ID=SVLEN,Number=.,Type=Integer,Description="">',
@@ -154,3 +154,9 @@ def test_a_panel_and_joined_chunks_keep_filled_calls(runner, reference, clean):
     assert runner.impute(DATA / "target.vcf.gz", reference=filled).rows == clean.rows
     assert runner.run("ligate", runner.folder / "reference.vcf", "-o", runner.folder / "joined.vcf").status == 0
     assert Vcf.read(runner.folder / "joined.vcf").rows == filled.rows
+
+
+def test_calls_that_fail_their_filter_are_missing_unless_all_of_a_sample_do(read):
+    genotypes, counts = read(rows_of("GT:FT", "0/1:LowGQ 1/1:ok 0/0:.", "0/1:PASS 0/0:ok 0/0:q10;dp"))
+    assert genotypes.calls.tolist() == [[-1, -1, 1, 1, 0, 0], [0, 1, 0, 0, -1, -1]]
+    assert counts["calls_that_fail_filter_set_missing"] == 2

@@ -71,6 +71,12 @@ def test_inbred_lines(haplotypes, lines):
     read(pairs)
 
 
+def test_hybrids_beside_their_inbred_parents(haplotypes):
+    parents = haplotypes[:, 0]
+    pairs = parents[:, [[0, 0], [1, 1], *[[0, 1]] * 40]]
+    read(pairs)
+
+
 def test_inbred_lines_from_another_population():
     history = msprime.Demography.isolated_model([3000, 10_000, 10_000])
     history.add_population_split(3000, derived=[0, 1], ancestral=2)

@@ -13,6 +13,7 @@ cdef enum:  # These are the bits of `Mark`, in data/sites.py.
     NO_QUALITY = 8
     IN_ORDER = 16
     REVERSED = 32
+    FAILS_FILTER = 64
 
 cdef enum Amount:
     UNSTATED, ZERO, POSITIVE
@@ -28,6 +29,7 @@ cdef struct Tags:  # A field that the record lacks is NULL.
     const bcf_fmt_t* pgt
     const bcf_fmt_t* pid
     const bcf_fmt_t* filled
+    const bcf_fmt_t* ft
     const bcf_fmt_t* dp
     const bcf_fmt_t* min_dp
     const bcf_fmt_t* ad
@@ -45,6 +47,7 @@ cdef inline Tags find_tags(bcf_hdr_t* header, bcf1_t* record) noexcept nogil:
     tags.pgt = bcf_get_fmt(header, record, b"PGT")
     tags.pid = bcf_get_fmt(header, record, b"PID")
     tags.filled = bcf_get_fmt(header, record, b"FILLED")
+    tags.ft = bcf_get_fmt(header, record, b"FT")
     tags.dp = bcf_get_fmt(header, record, b"DP")
     tags.min_dp = bcf_get_fmt(header, record, b"MIN_DP")
     tags.ad = bcf_get_fmt(header, record, b"AD")
@@ -60,7 +63,7 @@ cdef inline bint tells_of_phase(const Tags* tags) noexcept nogil:
 
 
 cdef inline bint tells_of_evidence(const Tags* tags) noexcept nogil:
-    return tags.filled or tags.dp or tags.min_dp or tags.ad or tags.gq or tags.rgq or tags.pl or tags.gl
+    return tags.filled or tags.ft or tags.dp or tags.min_dp or tags.ad or tags.gq or tags.rgq or tags.pl or tags.gl
 
 
 cdef inline uint8_t evidence_marks(const Tags* tags, Py_ssize_t sample) noexcept nogil:
@@ -72,7 +75,9 @@ cdef inline uint8_t evidence_marks(const Tags* tags, Py_ssize_t sample) noexcept
         amount_in(tags.gq, sample) or amount_in(tags.rgq, sample)
         or spread_in(tags.pl, sample) or spread_in(tags.gl, sample)
     )
-    return filled_bits(tags.filled, sample) | NO_DEPTH * (depth == ZERO) | NO_QUALITY * (quality == ZERO)
+    cdef Text status = text_in(tags.ft, sample)
+    cdef uint8_t marks = FAILS_FILTER * (is_stated(status) and compare(status, Text(b"PASS", 4)) != 0)
+    return marks | filled_bits(tags.filled, sample) | NO_DEPTH * (depth == ZERO) | NO_QUALITY * (quality == ZERO)
 
 
 cdef inline uint8_t filled_bits(const bcf_fmt_t* field, Py_ssize_t sample) noexcept nogil:
