@@ -1,6 +1,7 @@
 """How linkage between common variants decays with distance, and what its shape says beside a simulation's."""
 
 from collections.abc import Iterable
+from math import exp
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,7 +48,10 @@ class LinkageDecay(NamedTuple):
         ones = np.array([_as_word(units[..., side] == 1) & known for side in range(ploidy)])
         frequencies = _count(ones) / ploidy / _count(known[None]).clip(1)
         is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
-        positions, pieces, ones, known = (values[..., is_common] for values in (positions, pieces, ones, known))
+        positions = positions[is_common]
+        pieces = pieces[is_common]
+        ones = ones[..., is_common]
+        known = known[..., is_common]
         totals = np.zeros((2, len(DISTANCES) + 1))
         steps = np.log(max(len(positions) - 1, 1)) / np.log(_LAG_RATIO)
         for lag in np.unique((_LAG_RATIO ** np.arange(steps)).astype(int)).tolist():
@@ -149,7 +153,7 @@ class LinkageComparison:
             return None
         log_crossovers, error = _posterior(np.log(crossovers), misfits)
         log_conversions, log_tract = (_posterior(np.log(values), misfits)[0] for values in (conversions, tracts))
-        return Conversion(*np.exp([log_crossovers, log_conversions, log_tract]).tolist(), error)
+        return Conversion(exp(log_crossovers), exp(log_conversions), exp(log_tract), error)
 
     def _misfits(self, distances: Float64) -> Float64:
         residuals = self._real - _read(self._mean, distances[..., self._used])

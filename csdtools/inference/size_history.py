@@ -211,7 +211,10 @@ class _SpectrumFitter:
             ]
             scores = self._scores(filters).reshape(len(cohorts), -1)
             around = (scores.argmax(axis=1)[:, None] + [-1, 1]).clip(0, _FILTER_STEPS - 1)
-            grids = [np.geomspace(*grid[ends], _FILTER_STEPS) for grid, ends in zip(grids, around, strict=True)]
+            grids = [
+                np.geomspace(grid[low], grid[high], _FILTER_STEPS)
+                for grid, (low, high) in zip(grids, around, strict=True)
+            ]
         finalists = [filters[int(scores.argmax())], FrequencyFilter(self._rarest, self._size)]
         return finalists[int(self._scores(finalists).argmax())]
 

@@ -40,8 +40,9 @@ class TrackPlot:
         figure.set_size_inches(12, 0.6 + 2.4 * (len(shown) + 1.25 * bool(self.footer)))
         tracks: Figure | SubFigure = figure
         if self.footer:
-            tracks, below = figure.subfigures(2, height_ratios=[len(shown) + 0.25, 1.25])
-            self.footer(below)
+            rows = figure.add_gridspec(2, height_ratios=[len(shown) + 0.25, 1.25])
+            tracks = figure.add_subfigure(rows[0])
+            self.footer(figure.add_subfigure(rows[1]))
         panels = tracks.subplots(len(shown), squeeze=False)[:, 0]
         for axes, name in zip(panels, shown, strict=True):
             for edges, (line, lower, upper), marks in self._pieces[name]:

@@ -46,7 +46,9 @@ class SimulationRecord:
 
     def check(self, log_rate: float) -> FitCheck:
         """Check the simulations as if all had been made at this rate."""
-        simulated = [self._statistics(*sample, np.exp(log_rate - used)) for *sample, used in self._simulations]
+        simulated = [
+            self._statistics(segments, folded, np.exp(log_rate - used)) for segments, folded, used in self._simulations
+        ]
         return FitCheck.of(self._real, simulated, float(np.exp(log_rate)))
 
     def _statistics(self, segments: Sequence[Segment], spectra: FoldedSpectra, ratio: float = 1) -> SampleStatistics:

@@ -223,7 +223,11 @@ class _RunEstimator:
         ploidy = 2 if size > 1.5 * self.reader.distinct_samples else 1
         rivals = [replace(rival, missing=spectrum.missing(size), ploidy=ploidy) for rival in rivals]
         if (rephase := self.rephase) and self.reader.halved.mean() < 0.5:
-            return [replace(rival, rephase=lambda *sample: rephase(*sample, self.runtime)) for rival in rivals]
+
+            def phase_again(positions: Int64, alleles: Int8, contigs: Int64) -> Int8:
+                return rephase(positions, alleles, contigs, self.runtime)
+
+            return [replace(rival, rephase=phase_again) for rival in rivals]
         switches = switch_rate(Segment.joined([sample.segment for sample in samples], 1000)[0])
         return [replace(rival, switches=switches) for rival in rivals]
 
