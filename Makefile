@@ -29,12 +29,12 @@ example: install
 	$(BIN)/csd-impute data/target.vcf.gz --reference data/reference.vcf.gz --map data/chr1.map -o example.imputed.vcf.gz
 
 test: install $(VENV)/tools
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses auto --dist worksteal
 
 lint: install $(VENV)/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers auto
 	$(BIN)/lint-imports
 
 # Builds a copy with AddressSanitizer and UBSan. TESTS chooses what to run there.

@@ -62,7 +62,9 @@ class StructuredMarkov:
             entering.append(entering[-1] @ moved[panel, -1])
             following.append(absorbed[-1 - panel, -1] + moved[-1 - panel, -1] @ following[-1])
         residence = np.einsum("pi,pnij->pnj", entering, moved[:, :-1])  # [panel, node, deme]
-        fates = (absorbed + moved @ np.array(following[::-1])[:, None])[:, -2::-1]  # [panel, node, deme, state]
+        later = np.array(following[::-1])[:, None]
+        totals = absorbed + moved @ later
+        fates = totals[:, -2::-1]  # [panel, node, deme, state]
         self._meetings = (fates * residence[..., None]).swapaxes(2, 3) @ fates
 
         density = residence[..., inhabited] * (

@@ -44,7 +44,8 @@ class CallableSites:
         second = batch.calls[:, 1::2]
         doubled = (first == second) & (first >= 0) & ((first > 0) == (carriers == minor)[:, None])
         summary = cls._of(batch.sites, minor, called, np.asarray((batch.calls == MISSING).any(axis=1)))
-        r2 = _neighbours_r2(batch.calls[minor > np.maximum(called // 20, 1), : 2 * _SAMPLES_FOR_R2])
+        is_common = minor > (called // 20).clip(1)
+        r2 = _neighbours_r2(batch.calls[is_common, : 2 * _SAMPLES_FOR_R2])
         alike = int(np.sum(r2 > _ALIKE))
         return replace(summary, homozygous=2 * int(np.count_nonzero(doubled)), neighbours=len(r2), alike=alike)
 

@@ -26,7 +26,8 @@ _OF_CALLS = np.array(
 def called_from(sites: Sites, phreds: Float32) -> Genotypes:
     """Make records from Phred-scaled likelihoods, given as [allele, sample, copies]. Each gets its likeliest call."""
     none, one, two = np.moveaxis(phreds, 2, 0)
-    least = np.minimum(np.minimum(none, one), two)
+    least = np.minimum(none, one)
+    np.minimum(least, two, out=least)
     table = (np.minimum(phreds - least[..., None], IMPOSSIBLE) + 0.5).astype(np.uint8, order="C")
     is_unsure = np.count_nonzero(table < SURE_PHRED, axis=2) > 1
     copies = np.where(none == least, np.uint8(0), np.uint8(1) + (two < one))
@@ -136,7 +137,9 @@ def _rows_under(target: Sites, records: Int64, sites: Sites, panel: Haplotypes) 
     for place in np.flatnonzero(sites.num_alleles[under] > 2).tolist():
         is_snp[place] = all(variant.is_snp for variant in variants_in(sites, under[place]))
     told = np.where(target.spans[records] > 1, is_small, is_snp)
-    return panel.allele_rows(under[told]), np.repeat(records[told], sites.num_alleles[under[told]] - 1)
+    covered = under[told]
+    alts = sites.num_alleles[covered] - 1
+    return panel.allele_rows(covered), np.repeat(records[told], alts)
 
 
 def _fill(rows: UInt8, table: UInt8, destinations: Int64, sources: Int64) -> None:

@@ -132,7 +132,9 @@ def _haploid_in_males(store: GenotypeStore, x: str, males: Bool) -> Span:
         second = batch.calls[:, 1::2][:, males]
         homozygous = np.sum((first > 0) & (first == second), axis=1)
         haploid = np.sum((first >= 0) & (second == ABSENT), axis=1)
-        odds = heterozygous * np.log(if_diploid / _MISCALLED) + homozygous * np.log((1 - if_diploid) / (1 - _MISCALLED))
+        per_heterozygote = np.log(if_diploid / _MISCALLED)
+        per_homozygote = np.log1p(-if_diploid) - np.log1p(-_MISCALLED)
+        odds = heterozygous * per_heterozygote + homozygous * per_homozygote
         odds[batch.failed()] = 0
         parts.append(np.clip(odds - _MOST_PER_SITE * haploid, -_MOST_PER_SITE, _MOST_PER_SITE))
     log_odds = np.concatenate(parts)

@@ -101,7 +101,9 @@ class TagSurvey:
 
 
 def _highest_alleles(batch: Genotypes) -> Int16:
-    return np.asarray(np.maximum(batch.calls[:, ::2], batch.calls[:, 1::2]))
+    first = batch.calls[:, ::2]
+    second = batch.calls[:, 1::2]
+    return np.maximum(first, second)
 
 
 def _blank_records(is_zero: Bool, highest: Int16) -> Bool:
@@ -112,4 +114,7 @@ def _blank_records(is_zero: Bool, highest: Int16) -> Bool:
 def _are_placeholders(zeros: Int64, calls: Int64) -> Bool:
     """Each argument has a count of calls, and then a count of those with an ALT."""
     share_of_alts = calls[1] / np.maximum(calls[0], 1)
-    return np.asarray(zeros[1] >= np.maximum(zeros[0] * share_of_alts / 2, np.clip(calls[1], 1, _STRAY_ALTS)))
+    if_placeholders = zeros[0] * share_of_alts
+    strays = np.clip(calls[1], 1, _STRAY_ALTS)
+    least = np.maximum(if_placeholders / 2, strays)
+    return np.asarray(zeros[1] >= least)

@@ -155,7 +155,8 @@ class _DonorGroups:
         # The second rows of outer groups go with their first rows.
         counted = np.count_nonzero(rows.counts)
         standing = (values[:, :, :counted] @ prior).reshape(-1, counted)
-        grades = np.ceil(np.log(np.maximum(standing / _NEGLIGIBLE_VALUE, 1))).astype(np.int64)
+        ratios = np.maximum(standing / _NEGLIGIBLE_VALUE, 1)
+        grades = np.ceil(np.log(ratios)).astype(np.int64)
         hashes = 37 ** np.arange(len(grades)) @ grades  # A collision only makes a coarser group within one class.
         keys = rows.classes[:counted] << 40 | hashes % 2**40
         _, examples, group_of = np.unique(keys, return_index=True, return_inverse=True)

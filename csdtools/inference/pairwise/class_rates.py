@@ -51,7 +51,10 @@ def learnt_rates(sites: PairSites, pairs: Int32, model: PairModel, simulated: Fl
         for count in range(3):
             rows, columns = np.nonzero(in_class == count)
             step = len(rows) // _MOST_OF_A_KIND + 1
-            times = posteriors[rows[::step], places[members[columns[::step]]]]
+            sampled = columns[::step]
+            sites = members[sampled]
+            cells = places[sites]
+            times = posteriors[rows[::step], cells]
             # Differences have dated the pair already, so only their shares among the classes are left to learn.
             relative = simulated[number, count] / (simulated[:, 1].sum(axis=0) if count == 1 else 1)
             rates[number, count] *= _corrections(times, step, relative, simulated[number, count] * exposure * scale)

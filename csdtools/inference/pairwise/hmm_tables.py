@@ -126,7 +126,8 @@ def _levels(sites: PairSites, rho: float) -> Int64:
     places = rho * sites.distances(sites.region.positions)
     places += np.unique(sites.patterns, return_inverse=True)[1] * (places.max(initial=0) + 2 * _NEAR)
     near = np.diff(np.searchsorted(np.sort(places), [places - _NEAR, places + _NEAR]), axis=0)[0]
-    return np.asarray(np.minimum(np.round(np.log2(near)), _LEVELS - 1), np.int64)
+    levels = np.log2(near).round()
+    return np.asarray(levels.clip(max=_LEVELS - 1), np.int64)
 
 
 def _emissions(model: PairModel, classes: Int64, levels: Int64, bases: int) -> tuple[Float64, Float64, Float64]:

@@ -107,9 +107,14 @@ class RegionTimes:
             batches = [[np.concatenate(column) for column in zip(*batches, strict=True)]]
         for pairs, firsts, lasts, logs in batches:
             order = np.argsort(numbers[firsts], kind="stable")
-            bounds = np.searchsorted(numbers[firsts[order]], [numbers[rows.start] for _, rows, _ in parts[1:]])
+            ordered = firsts[order]
+            later_parts = numbers.take([rows.start for _, rows, _ in parts[1:]])
+            bounds = np.searchsorted(numbers.take(ordered), later_parts)
             for (run, _, _), rows in zip(parts, np.split(order, bounds), strict=True):
-                yield run.contig, starts[firsts[rows]], ends[lasts[rows] - 1], pairs[rows], logs[rows] + np.log(unit)
+                first_cells = firsts[rows]
+                last_cells = lasts[rows] - 1
+                times = logs[rows] + np.log(unit)
+                yield run.contig, starts[first_cells], ends[last_cells], pairs[rows], times
 
     def scan(self, younger_than: float | None) -> Iterator[tuple[str, Int64, Float64, Float64 | None]]:
         """Yield positions, the mean time over the pairs at each, and the share of them that are younger."""

@@ -20,7 +20,7 @@ _STIFFNESS = 20.0  # This many alleles' worth of evidence holds neighbouring kno
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
-    return np.asarray(np.maximum(np.searchsorted(_CLASS_STARTS, carriers, side="right") - 1, 0))
+    return np.searchsorted(_CLASS_STARTS[1:], carriers, side="right")
 
 
 def _is_rare(panel: Haplotypes) -> Bool:

@@ -109,7 +109,8 @@ class _PhasedRecords:
             theirs[:] = (read & conflicts | ours & ~conflicts) ^ inversion
 
     def _any_alt(self, site: int) -> UInt32:
-        return np.asarray(np.bitwise_or.reduce(self.carriers[self.markers(site)]))
+        by_alt = self.carriers[self.markers(site)]
+        return np.asarray(np.bitwise_or.reduce(by_alt))
 
     def _filled(self, site: int) -> UInt32:
         return np.asarray(_by_haplotype(self.missing[self.markers(site)[:1]], self.carriers.shape[1])[0])

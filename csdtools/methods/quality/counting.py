@@ -15,7 +15,8 @@ from csdtools.data.sites import Genotypes, Sites
 
 def share(part: ArrayLike, whole: ArrayLike) -> Float64:
     """Divide, and give NaN where the whole is zero."""
-    return np.asarray(np.divide(part, np.where(whole, whole, np.nan)))
+    divisor = np.where(whole, whole, np.nan)
+    return np.asarray(part / divisor)
 
 
 class CallCounts(NamedTuple):

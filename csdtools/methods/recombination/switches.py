@@ -36,7 +36,9 @@ def _contrary_links(alleles: UInt32, known: UInt32, first: int) -> tuple[int, in
     links = 0
     for haplotype in range(first, len(alleles) - 1, 2)[:_MOST_SAMPLES]:
         pair = slice(haplotype, haplotype + 2)
-        places = np.flatnonzero(unpack_words(np.bitwise_xor(*alleles[pair]) & np.bitwise_and(*known[pair]), sites))
+        differing = np.bitwise_xor(*alleles[pair])
+        called = np.bitwise_and(*known[pair])
+        places = np.flatnonzero(unpack_words(differing & called, sites))
         is_cis = np.diff(unpack_words(alleles[haplotype], sites)[places]) == 0
         both, neither, left, right = (
             count_by_row(before[places[:-1]] & after[places[1:]])

@@ -18,7 +18,7 @@ CLASS_STARTS = np.array([1, 2, 3, *(4 * 1.6 ** np.arange(30)).round()], np.int64
 
 
 def class_of(carriers: Int32 | Int64) -> Int64:
-    return np.asarray(np.maximum(np.searchsorted(CLASS_STARTS, carriers, side="right") - 1, 0))
+    return np.searchsorted(CLASS_STARTS[1:], carriers, side="right")
 
 
 @dataclass(frozen=True)
