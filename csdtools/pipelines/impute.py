@@ -22,7 +22,6 @@ from csdtools.methods.impute.study import Encode, impute_study
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
 from csdtools.pipelines.contig_lengths import contig_lengths
 from csdtools.pipelines.inputs import Alignments, Inputs, StudyFiles, note_map, phase_if_needed
-from csdtools.pipelines.qc import ReportFiles, ReportOutputs, survey_into_tables, write_page
 from csdtools.qc.reference_blocks import expand_reference_blocks
 from csdtools.qc.study import Study
 
@@ -50,7 +49,11 @@ class _EncodedRun(NamedTuple):
 def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     note_map(job.study, runtime, "1 cM/Mb was assumed")
     writer = ImputedWriter(runtime.keep(open_vcf(job.output, runtime.workers.count)), job.fields)
-    report = ReportOutputs(ReportFiles(job.report), runtime) if job.report else None
+    report = None
+    if job.report:
+        from csdtools.pipelines import qc  # A run without a report is spared the time to load this.
+
+        report = qc.ReportOutputs(qc.ReportFiles(job.report), runtime)
     sites = runtime.keep(open_table(job.sites)) if job.sites else None
     study, header = _read(job, runtime)
     assert study.panel
@@ -58,7 +61,7 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
     writer.write_header(header, study.panel.panel, lengths, study.target.samples)
     if not study.target.uses_likelihoods:
         expand_reference_blocks(study, runtime.summary.counts)
-    survey = survey_into_tables(study, report, runtime, None) if report else None
+    survey = qc.survey_into_tables(study, report, runtime, None) if report else None
     if sites:
         sites.write([imputed_sites.COLUMNS])
     qualities = []
@@ -70,7 +73,7 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
         if report and run.quality:
             qualities.append(run.quality)
     if report and survey:
-        write_page(survey, report, runtime, ImputationQuality.join(qualities))
+        qc.write_page(survey, report, runtime, ImputationQuality.join(qualities))
 
 
 def _read(job: ImputeJob, runtime: Runtime) -> tuple[Study, Header]:

@@ -29,6 +29,7 @@ _COMMON = 0.05  # Rarer SNPs predict little, and their own frequency leaves no d
 _SITES_AT_ONCE = 256
 _SNPS_IN_BATCH = 2000, 20_000  # A batch may end with its contig at the first size, and anywhere at the second.
 _CONTROLS = 1000
+_FEW_CONTROLS = 100  # These are enough where no SNP looks flipped.
 _LOG_ODDS_PER_CALL = 4  # One call can be an error, so it never counts for more than this.
 _PLAINLY_INVERTED = 25  # A frequency alone cannot give such log odds, but only linkage that runs the wrong way.
 _SURE = 0.99  # A SNP is flipped above this probability, and is set aside between the two.
@@ -137,22 +138,27 @@ class StrandEvidence:
         if not any(part.is_ambiguous.any() for _, part in waiting):
             return
         snps = SharedSnps(*map(np.concatenate, zip(*(part for _, part in waiting), strict=True)))
-        called = snps.target >= 0
-        controls = np.flatnonzero(_can_predict(snps) & called.any(axis=1))
-        controls = controls[:: len(controls) // _CONTROLS + 1]
-        is_tested = snps.is_ambiguous.copy()
-        is_tested[controls] = True
-        log_odds = np.zeros(len(is_tested))
         size = min(self.panel_haplotypes, _PANEL_HAPLOTYPES)
+        called = snps.target >= 0
+        groups = []
         for samples in group_by_calls(called):
             typed = np.flatnonzero(called[:, samples].any(axis=1))
             of_group = SharedSnps._make(column[typed] for column in snps._replace(target=snps.target[:, samples]))
-            drift = _drift(of_group) + 1 / size
-            chosen = np.flatnonzero(is_tested[typed])
-            for start in range(0, len(chosen), _SITES_AT_ONCE):
-                sites = chosen[start : start + _SITES_AT_ONCE]
-                log_odds[typed[sites]] += _log_odds(of_group.target[sites], _predict(of_group, sites, size), drift)
-        self._controls.append(log_odds[controls])
+            groups.append((typed, of_group, _drift(of_group) + 1 / size))
+
+        def test(is_tested: Bool) -> Float64:
+            total = np.zeros(len(is_tested))
+            for typed, of_group, drift in groups:
+                chosen = np.flatnonzero(is_tested[typed])
+                for start in range(0, len(chosen), _SITES_AT_ONCE):
+                    sites = chosen[start : start + _SITES_AT_ONCE]
+                    total[typed[sites]] += _log_odds(of_group.target[sites], _predict(of_group, sites, size), drift)
+            return total
+
+        log_odds = test(snps.is_ambiguous)
+        controls = np.flatnonzero(_can_predict(snps) & called.any(axis=1))
+        controls = controls[:: len(controls) // (_CONTROLS if log_odds.max() > 0 else _FEW_CONTROLS) + 1]
+        self._controls.append(test(np.isin(np.arange(len(log_odds)), controls))[controls])
         ends = np.cumsum([len(part.positions) for _, part in waiting])
         for (contig, part), odds in zip(waiting, np.split(log_odds, ends[:-1]), strict=True):
             if (ambiguous := part.is_ambiguous).any():

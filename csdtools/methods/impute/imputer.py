@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Self
 
 import numpy as np
@@ -23,6 +24,7 @@ _CALIBRATION_WINDOWS = 4  # The calibration learns from this many windows after 
 _LEAST_HELD_OUT = 96
 _MOST_HELD_OUT = 1024
 _CALIBRATION_STATES = 24_000_000  # A window spends this many haplotypes x markers x slots on calibration.
+_SUMMED_AT_ONCE = 16  # So few haplotypes can be summed in bytes and in float32.
 _MOMENTS = 5
 
 
@@ -106,13 +108,14 @@ class Imputer:
         def results_of(query: int, collector: EvidenceCollector) -> UInt32:
             return collector.probabilities(classes, factors)
 
-        for query, (entries, hidden) in zip(
-            queries, hmm.evidence_and_hidden(self.fits[-1], queries, results_of, self._leave_one_out), strict=True
-        ):
-            lists[query] = entries
-            if hidden is not None:
-                _add_moments(sums, markers.targets[query], hidden)
-            advance(1)
+        results = hmm.evidence_and_hidden(self.fits[-1], queries, results_of, self._leave_one_out)
+        for batch in batched(zip(queries, results, strict=True), _SUMMED_AT_ONCE, strict=False):
+            for query, (entries, _) in batch:
+                lists[query] = entries
+            if self._leave_one_out:
+                alleles = np.array([markers.targets[query] for query, _ in batch])
+                _add_moments(sums, alleles, np.array([hidden for _, (_, hidden) in batch]))
+            advance(len(batch))
         if not self._leave_one_out:
             return RowProbabilities.of(lists, None)
         by_row = np.zeros((len(panel.carrier_counts), _MOMENTS))
@@ -122,9 +125,11 @@ class Imputer:
 
 
 def _add_moments(sums: Float64, alleles: UInt8, hidden: Float32) -> None:
-    """Add one haplotype to the sums that RowProbabilities.leave_one_out describes."""
+    """Add some [haplotype, marker] to the sums that RowProbabilities.leave_one_out describes."""
     called = alleles != UNKNOWN
     carried = alleles == 1
-    dosages = np.multiply(hidden, called, dtype=np.float64)
-    for total, term in zip(sums, (called, carried, dosages, dosages**2, dosages * carried), strict=True):
-        total += term
+    dosages = hidden * called
+    sums[0] += called.sum(axis=0, dtype=np.uint8)
+    sums[1] += carried.sum(axis=0, dtype=np.uint8)
+    for total, term in zip(sums[2:], (dosages, dosages * dosages, dosages * carried), strict=True):
+        total += term.sum(axis=0)

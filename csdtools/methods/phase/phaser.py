@@ -10,6 +10,7 @@ from csdtools.base.choices import DEFAULT_PASSES
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import offsets
 from csdtools.data.bits import as_mask, transposed
+from csdtools.data.intervals import IntervalSet
 from csdtools.data.markers import MarkerMap, Packed
 from csdtools.data.panel import PanelChunk
 from csdtools.data.pedigree import Pedigree
@@ -31,6 +32,8 @@ from csdtools.qc.matching import MatchOutcome
 from csdtools.qc.study import Study
 
 _MOST_FITS = 30  # The summary has the fit of each contig's first window, up to this many.
+
+_FEW_PARALOGS = 0.002  # This is a share of a contig's records.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,13 +165,17 @@ class Phaser:
         sites_by_batch = []
         packed_by_batch = []
         failing = []
+        # A few sites at which everyone is heterozygous cannot disturb the phase, and are not worth a second round.
+        paralogs = target.paralogs.get(part.contig, IntervalSet())
+        has_many_paralogs = paralogs and paralogs.contains(target.contigs[part.contig].positions).mean() > _FEW_PARALOGS
         first_marker = 0
         for batch in target.batches(part.contig, part.window.reach):
             marker_map = MarkerMap(batch.sites)
             known.add(batch, marker_map, first_marker)
             sites_by_batch.append(batch.sites)
             packed_by_batch.append(marker_map.pack(batch.calls))
-            failing.append(batch.failed()[marker_map.sites])
+            judged = batch if has_many_paralogs else replace(batch, paralogs=IntervalSet())
+            failing.append(judged.failed()[marker_map.sites])
             first_marker += len(marker_map)
         sites = Sites.join(sites_by_batch)
         marker_map = MarkerMap(sites)
