@@ -1,6 +1,6 @@
 """Run the HMM for the haplotypes of one window: choose donors, decode, and gather the evidence at every row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 
@@ -89,13 +89,13 @@ class WindowHmm:
         rates: ImputationRates,
         queries: Sequence[int],
         use: Callable[[int, EvidenceCollector], Result],
-        leave_one_out: bool,
+        leave_one_out: Container[int],
     ) -> Iterator[tuple[Result, Float32 | None]]:
-        """With `leave_one_out`, also yield each marker's probability of allele 1 when that marker alone is hidden."""
+        """For the queries in `leave_one_out`, also yield each marker's chance of allele 1 when it alone is hidden."""
 
         def both(query: int, collector: EvidenceCollector, workspace: _Workspace) -> tuple[Result, Float32 | None]:
             hidden = None
-            if leave_one_out:
+            if query in leave_one_out:
                 hidden = workspace.decoder.leave_one_out(
                     self._queries[query], workspace.posterior, self.markers.frequencies
                 )

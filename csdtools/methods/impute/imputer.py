@@ -24,6 +24,7 @@ _CALIBRATION_WINDOWS = 4  # The calibration learns from this many windows after 
 _LEAST_HELD_OUT = 96
 _MOST_HELD_OUT = 1024
 _CALIBRATION_STATES = 24_000_000  # A window spends this many haplotypes x markers x slots on calibration.
+_MOST_FOR_ER2 = 512  # More haplotypes than about this would add time, and little precision.
 _SUMMED_AT_ONCE = 16  # So few haplotypes can be summed in bytes and in float32.
 _MOMENTS = 5
 
@@ -108,13 +109,15 @@ class Imputer:
         def results_of(query: int, collector: EvidenceCollector) -> UInt32:
             return collector.probabilities(classes, factors)
 
-        results = hmm.evidence_and_hidden(self.fits[-1], queries, results_of, self._leave_one_out)
+        step = len(queries) // _MOST_FOR_ER2 + 1
+        tested = {query for query in queries if self._leave_one_out and query // 2 % step == 0}
+        results = hmm.evidence_and_hidden(self.fits[-1], queries, results_of, tested)
         for batch in batched(zip(queries, results, strict=True), _SUMMED_AT_ONCE, strict=False):
             for query, (entries, _) in batch:
                 lists[query] = entries
-            if self._leave_one_out:
-                alleles = np.array([markers.targets[query] for query, _ in batch])
-                _add_moments(sums, alleles, np.array([hidden for _, (_, hidden) in batch]))
+            if hidden := {query: chances for query, (_, chances) in batch if chances is not None}:
+                alleles = np.array([markers.targets[query] for query in hidden])
+                _add_moments(sums, alleles, np.array(list(hidden.values())))
             advance(len(batch))
         if not self._leave_one_out:
             return RowProbabilities.of(lists, None)
