@@ -83,7 +83,7 @@ def _read(job: HistoryJob, runtime: Runtime) -> tuple[Alignment, Int8 | None]:
     if len(inputs.source.samples) > MOST_SEQUENCES:
         raise InputError(f"{inputs.source.name} has over {MOST_SEQUENCES:,} samples; choose some with --samples-file")
     notes = AncestralAlleles(inputs.source) if job.root == AA else None
-    alignment = alignment_of(inputs.read(notes), runtime.summary)
+    alignment = alignment_of(inputs.read_trusted_calls(notes), runtime.summary)
     if notes and notes.count() and alignment.contig:
         return alignment, notes.at(alignment.contig, alignment.positions)
     return alignment, None

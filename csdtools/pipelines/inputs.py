@@ -68,6 +68,11 @@ class Inputs:
         """A `source` that wraps our own can watch the records as they are read."""
         return read_study(source or self.source, self.scope, self._reference, self._runtime, self._keeping)
 
+    def read_trusted_calls(self, source: GenotypeSource | None = None) -> Study:
+        """Read for a method that takes every call as certain. Likelihoods serve only to show whether it may."""
+        self.source.read_likelihoods()
+        return read_study(source or self.source, self.scope, self._reference, self._runtime, trusting_calls=True)
+
 
 def note_map(files: StudyFiles, runtime: Runtime, otherwise: str = "ρ is even") -> None:
     runtime.summary.facts["map"] = str(files.genetic_map or f"none given, so {otherwise}")

@@ -54,7 +54,7 @@ def compute_likelihoods(job: LikelihoodJob, runtime: Runtime) -> None:
     note_map(job.files, runtime)
     table = runtime.keep(open_table(job.output))
     inputs = Inputs(job.files, runtime)
-    study = inputs.read(None if model.is_linear else _SmallSource(inputs, job.coverage, model))
+    study = inputs.read_trusted_calls(None if model.is_linear else _SmallSource(inputs, job.coverage, model))
     samples = study.target.samples
     everyone = [*(study.panel.panel.samples if study.panel else []), *samples]
     membership = job.demes.read(everyone, study.target.name, complete=True) if job.demes else None

@@ -82,7 +82,7 @@ def _read(job: MigrationJob, runtime: Runtime) -> StructuredStudy:
         )
     note_map(job.files, runtime)
     runtime.summary.counts.update(samples=len(demes), samples_with_no_deme=int(sum(demes == NO_DEME)), demes=len(names))
-    study = inputs.read()
+    study = inputs.read_trusted_calls()
     phase_if_needed(study, runtime)
     return StructuredStudy(LinkedStudy(study, job.coverage, runtime.summary), membership, job.theta, job.rho)
 

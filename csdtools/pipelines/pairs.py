@@ -28,7 +28,7 @@ class TimesJob:
     def read_pair_study(self, inputs: Inputs, runtime: Runtime, across_samples: bool) -> PairStudy:
         self.note_scales(runtime)
         alleles = AncestralAlleles(inputs.source) if self.ancestral else None
-        study = inputs.read(alleles)
+        study = inputs.read_trusted_calls(alleles)
         if alleles:
             runtime.summary.counts["records_with_ancestral_alleles"] = alleles.count()
         if across_samples:

@@ -35,7 +35,7 @@ def estimate_rho(
     plot = outputs.plot and runtime.keep(open_plot(outputs.plot, "95% interval", "estimate", "hotspot"))
     choice = replace(files.samples, most=most_samples or MOST_SAMPLES[settings.method], seed=runtime.seed)
     inputs = Inputs(replace(files, samples=choice), runtime)
-    study = inputs.read()
+    study = inputs.read_trusted_calls()
     if map_file and outputs.map_layout is MapOutput.SHAPEIT:
         require_one_contig(study, "a map for SHAPEIT")
     regions = estimate_rates(study, settings, runtime, phase=phase_if_needed, rephase=_rephase)

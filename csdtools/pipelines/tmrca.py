@@ -59,7 +59,7 @@ def write_pair_times(job: TmrcaJob, runtime: Runtime) -> None:
 def write_absorption_times(job: TimesJob, runtime: Runtime) -> None:
     job.note_scales(runtime)
     table = runtime.keep(open_table(job.output))
-    study = Inputs(job.files, runtime).read()
+    study = Inputs(job.files, runtime).read_trusted_calls()
     assert study.panel
     phase_if_needed(study, runtime)
     tables = TimeTables(table, study.target.samples, job.in_generations, study.panel.panel.samples)

@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from csdtools.base.errors import InputError
 from csdtools.base.runtime import Summary
+from csdtools.data.arrays import Bool
 from csdtools.data.contigs import name_some
 from csdtools.data.sites import PASSING
 from csdtools.data.spans import WHOLE_CONTIG
@@ -13,6 +15,7 @@ from csdtools.data.store import GenotypeStore
 from csdtools.qc.tagged_calls import NEARLY_ALL, TagSurvey
 
 _MANY_DOUBTS = 0.2  # A sample is shallow if this share of its calls is doubtful, as at a depth of about 12.
+_MOSTLY_DOUBTS = 0.75  # This is so below a depth of about 6, where a tenth of the heterozygotes are missed.
 _FEWEST_DOUBTS = 10
 # Minimac marks typed sites in FILTER, and DeepVariant marks those that it found to be 0/0.
 _KNOWN_LABELS = PASSING | {b"GENOTYPED", b"GENOTYPED_ONLY", b"RefCall"}
@@ -28,10 +31,24 @@ def heed_annotations(store: GenotypeStore, summary: Summary) -> None:
             store.rewrite(name, partial(survey.mend, counts=summary.counts))
 
 
-def _find_shallow_samples(store: GenotypeStore, summary: Summary) -> None:
+def require_trusted_calls(store: GenotypeStore) -> None:
+    """For a method that counts differences, refuse samples that have too few reads, and take the rest as called."""
+    if len(shallow := np.flatnonzero(_has_doubts(store, _MOSTLY_DOUBTS))):
+        raise InputError(
+            f"{store.name} has too few reads for the calls of {name_some([store.samples[i] for i in shallow])}, whose "
+            "heterozygotes would be missed; leave out those samples, or impute them with csd-impute first"
+        )
+    store.shallow[:] = False
+
+
+def _has_doubts(store: GenotypeStore, share: float) -> Bool:
     nothing = np.zeros((2, len(store.samples)), np.int64)
     sure, doubtful = sum((contig.sure_and_doubtful for contig in store.contigs.values()), nothing)
-    store.shallow = (doubtful >= _FEWEST_DOUBTS) & (doubtful > _MANY_DOUBTS * (sure + doubtful))
+    return np.asarray((doubtful >= _FEWEST_DOUBTS) & (doubtful > share * (sure + doubtful)))
+
+
+def _find_shallow_samples(store: GenotypeStore, summary: Summary) -> None:
+    store.shallow = _has_doubts(store, _MANY_DOUBTS)
     if store.uses_likelihoods:
         summary.counts["samples_with_shallow_reads"] += int(store.shallow.sum())
 

@@ -20,7 +20,7 @@ from csdtools.data.scope import Scope
 from csdtools.data.spans import WHOLE_CONTIG, Span, merge, overlapping
 from csdtools.data.store import GenotypeStore
 from csdtools.data.windows import with_flanks
-from csdtools.qc.annotations import heed_annotations
+from csdtools.qc.annotations import heed_annotations, require_trusted_calls
 from csdtools.qc.call_patterns import check_call_patterns
 from csdtools.qc.chip_strands import align_chips
 from csdtools.qc.chips import chip_groups, typed_positions
@@ -70,11 +70,17 @@ class Study:
 
 
 def read_study(
-    source: GenotypeSource, scope: Scope, reference: PanelSource | None, runtime: Runtime, keeping: bool = False
+    source: GenotypeSource,
+    scope: Scope,
+    reference: PanelSource | None,
+    runtime: Runtime,
+    keeping: bool = False,
+    trusting_calls: bool = False,
 ) -> Study:
     """Read the target and then the reference.
 
     A job that is `keeping` the target's records works on each contig as it stands, even if the reference lacks it.
+    One that is `trusting_calls` has no use for likelihoods, so it refuses samples that have too few reads.
     """
     met: list[str] = []
 
@@ -88,6 +94,8 @@ def read_study(
     study = Study(store_genotypes(source, runtime, is_wanted), scope)
     if not study.target.contigs:
         raise scope.regions.nothing_found(source.name, met)
+    if trusting_calls:
+        require_trusted_calls(study.target)
     check_call_patterns(study.target)
     positions = {name: contig.positions for name, contig in study.target.contigs.items()}
     if lacking := scope.regions.lacking(positions, scope.names):
