@@ -35,6 +35,9 @@ class IntervalSet:
         edges = np.concatenate([[-(2**62)], self.edges, [2**62]])
         return self.covering(edges[::2], edges[1::2])
 
+    def __sub__(self, other: Self) -> Self:
+        return ~self.union([~self, other])
+
     def contains(self, positions: Int64) -> Bool:
         return np.asarray(np.searchsorted(self.edges, positions, side="right") % 2 == 1)
 

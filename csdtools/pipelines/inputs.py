@@ -64,12 +64,14 @@ class Inputs:
         if len(wanted := list(filter(self.scope.spans, indexed))) == 1:
             self.source.keep_to(wanted[0])  # A job on a cluster then skips the other contigs.
 
-    def read(self, source: GenotypeSource | None = None) -> Study:
-        """A `source` that wraps our own can watch the records as they are read."""
-        return read_study(source or self.source, self.scope, self._reference, self._runtime, self._keeping)
+    def read(self) -> Study:
+        return read_study(self.source, self.scope, self._reference, self._runtime, self._keeping)
 
     def read_trusted_calls(self, source: GenotypeSource | None = None) -> Study:
-        """Read for a method that takes every call as certain. Likelihoods serve only to show whether it may."""
+        """Read for a method that takes every call as certain. Likelihoods serve only to show whether it may.
+
+        A `source` that wraps our own can watch the records as they are read.
+        """
         self.source.read_likelihoods()
         return read_study(source or self.source, self.scope, self._reference, self._runtime, trusting_calls=True)
 

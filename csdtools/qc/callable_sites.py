@@ -116,7 +116,7 @@ class CallableSites:
         if lists_every_base:
             return ~self.covered
         gaps = self.long_gaps() if hides_gaps else IntervalSet()
-        return IntervalSet.union([gaps, ~IntervalSet.union([~self.uncalled, self.covered])])
+        return IntervalSet.union([gaps, self.uncalled - self.covered])
 
 
 def _neighbours_r2(calls: Int16) -> Float32:

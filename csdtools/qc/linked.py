@@ -69,7 +69,7 @@ class _SpanSurvey:
         self._failed: list[IntervalSet] = []
         batches = target.batches(contig, _with_block_before(target, contig, span))
         self.callable = CallableSites.join(map(self._add, batches))
-        only_failed = ~IntervalSet.union([~IntervalSet.union(self._failed), self.callable.covered])
+        only_failed = IntervalSet.union(self._failed) - self.callable.covered
         self.failed = IntervalSet.union([only_failed, target.paralogs.get(contig, IntervalSet())])
 
     def _add(self, batch: Genotypes) -> CallableSites:
@@ -176,7 +176,7 @@ class LinkedStudy:
         variants, unobserved = self._variants_and_unobserved(contig, Span(first, last), files, survey.failed)
         chunks = self._study.panel.chunks(contig) if self._study.panel else []
         cuts = [*survey.ploidy_changes().tolist(), *(b.first for a, b in pairwise(chunks) if a.presence != b.presence)]
-        partial = ~IntervalSet.union([~survey.callable.partial, unobserved]) if self.is_sequence else IntervalSet()
+        partial = survey.callable.partial - unobserved if self.is_sequence else IntervalSet()
         regions: list[LinkedRegion] = []
         for start, end in pairwise(sorted({first, *(cut for cut in cuts if first < cut <= last), last + 1})):
             inside = variants[(variants >= start) & (variants < end)]
