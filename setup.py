@@ -20,21 +20,7 @@ INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() in ("x86_64", "AMD64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mpopcnt"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"]
-PER_INSTRUCTION_SET = {
-    "beam",
-    "coalescence",
-    "crossovers",
-    "forward",
-    "haploid",
-    "importance",
-    "pair",
-    "rate_hmm",
-    "reads",
-    "scanning",
-    "skipping",
-    "tracing",
-    "tree_sampling",
-}
+PER_INSTRUCTION_SET = "# This kernel is built once for each instruction set."  # A .pyx opens with this line.
 SHARED = "csdtools._core.cython_shared"  # Cython's memoryviews are compiled once here, and not in every module.
 DIRECTIVES = {
     "language_level": 3,
@@ -75,7 +61,8 @@ def extension(name, source, flags=(), depends=()):
 def builds(module):
     """Yield a module as it is, or once for each instruction set. Its Cython is translated to C only once."""
     kernel = module.name.rpartition(".")[2]
-    if kernel not in PER_INSTRUCTION_SET:
+    cython_source = Path(*module.name.split(".")).with_suffix(".pyx")
+    if module.name == SHARED or not cython_source.read_text(encoding="utf-8").startswith(PER_INSTRUCTION_SET):
         yield module
         return
     for variant, flags in INSTRUCTION_SETS.items():

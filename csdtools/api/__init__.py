@@ -5,10 +5,12 @@ from zero, and -1 is missing. Bad arguments raise ValueError. An input that is t
 TooLargeError.
 """
 
-from csdtools.api.demes import LocalAncestry, MigrationRates, ancestry, migration
-from csdtools.api.genealogy import AbsorptionTimes, CoalescenceTimes, LocalTrees, TimeScan, YoungSegments, tmrca, trees
+from csdtools.api.genealogy import AbsorptionTimes, CoalescenceTimes, TimeScan, YoungSegments, tmrca
 from csdtools.api.imputation import Imputation, impute
 from csdtools.api.likelihoods import Panel, likelihood
+from csdtools.api.local_ancestry import LocalAncestry, ancestry
+from csdtools.api.local_trees import LocalTrees, trees
+from csdtools.api.migration_rates import MigrationRates, migration
 from csdtools.api.phasing import PhasedVariants, phase
 from csdtools.api.readers import ChromosomeMaps, read_map, read_vcf
 from csdtools.api.recombination import Hotspots, RecombinationMap, recombination_map

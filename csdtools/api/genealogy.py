@@ -1,7 +1,7 @@
 """Coalescence times and local trees, as csd-tmrca and csd-trees give them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from csdtools.api.checks import as_alleles, whole_numbers
 from csdtools.api.study import Bases, DataName, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
-from csdtools.base.choices import TmrcaReport, TreeMethod
+from csdtools.base.choices import TmrcaReport
 from csdtools.data.arrays import Float32, Float64, Int8, Int32, Int64
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.regions import Regions
-from csdtools.data.trees import TreeBatch
 from csdtools.inference.pairwise.study import AncestralLookup, PairStudy, TimeSettings
 from csdtools.methods.coalescence.absorption import CLOSEST, AbsorptionBlock, absorption_times
 from csdtools.methods.coalescence.pair_times import (
@@ -28,11 +27,10 @@ from csdtools.methods.coalescence.pair_times import (
     region_times,
 )
 from csdtools.methods.phase.in_place import phase_study
-from csdtools.methods.trees.local_trees import check_tree_samples, local_trees
 from csdtools.qc.linked import Coverage
 
 if TYPE_CHECKING:
-    import tskit
+    pass
 
 
 @dataclass(frozen=True)
@@ -81,36 +79,6 @@ class AbsorptionTimes:
     probabilities: Float32
 
 
-@dataclass(frozen=True)
-class LocalTrees:
-    """Trees in order of position. With several draws, a position is listed once for each."""
-
-    chromosomes: NDArray[np.str_]
-    positions: Int64
-    samples: list[str]
-    in_generations: bool
-    _batches: list[TreeBatch] = field(repr=False)
-
-    def newick(self) -> list[str]:
-        """Return each tree as Newick, with the leaves SAMPLE.1 and SAMPLE.2, and a root named for its position."""
-        from csdtools.io.tables.trees import as_newick  # tskit is slow to load.
-
-        return [text for batch in self._batches for text in as_newick(batch, self.samples, self.in_generations)]
-
-    def tree_sequence(self, chromosome: str | None = None) -> tskit.TreeSequence:
-        """Return a tskit tree sequence, whose coordinates start from zero. Name a chromosome if there are several."""
-        from csdtools.io.tables.trees import as_tree_sequence
-
-        batches = [batch for batch in self._batches if chromosome in (None, batch.contig)]
-        if len({batch.contig for batch in batches}) != 1:
-            raise ValueError(
-                f"a tree sequence is of one chromosome; name one of {', '.join(np.unique(self.chromosomes))}"
-            )
-        if not np.diff(np.concatenate([batch.positions for batch in batches])).all():
-            raise ValueError("a tree sequence has one tree at each position; give draws=1, or use newick()")
-        return as_tree_sequence(batches, self.samples, self.in_generations)
-
-
 def tmrca(
     variants: Variants | ArrayLike,
     positions: ArrayLike | None = None,
@@ -149,8 +117,8 @@ def tmrca(
     choice = pairs if isinstance(pairs, str) else None
     if reference is not None and (choice != WITHIN or kind is not TmrcaReport.TIMES or ancestral is not None):
         raise ValueError("reference takes none of pairs, report, younger_than and ancestral")
-    settings = _settings(coverage_of(given, data, mask, callable_bases), mutation_rate, step)
-    lookup = _ancestral_lookup(given, ancestral)
+    settings = time_settings(coverage_of(given, data, mask, callable_bases), mutation_rate, step)
+    lookup = ancestral_lookup(given, ancestral)
     with running(threads, seed) as runtime:
         check_report(kind, younger_than)
         count = len(given.samples)
@@ -166,54 +134,13 @@ def tmrca(
             return _pair_times(regions, listed, choice == ALL)
         if kind is TmrcaReport.SEGMENTS and younger_than:
             batches = (batch for region in regions for batch in region.segments(younger_than))
-            chromosomes, starts, ends, segment_pairs, logs = _joined(batches)
+            chromosomes, starts, ends, segment_pairs, logs = joined(batches)
             return YoungSegments(chromosomes, starts, ends, segment_pairs, np.exp(logs))
         scans = (scan for region in regions for scan in region.scan(younger_than))
-        return TimeScan(*_joined(scan if younger_than else scan[:-1] for scan in scans))
+        return TimeScan(*joined(scan if younger_than else scan[:-1] for scan in scans))
 
 
-def trees(
-    variants: Variants | ArrayLike,
-    positions: ArrayLike | None = None,
-    *,
-    method: Literal["pairwise", "leave-one-out"] = "pairwise",
-    draws: int | None = None,
-    at: str | ArrayLike | None = None,
-    mutation_rate: float | None = None,
-    step: int = 10_000,
-    genetic_map: GeneticMaps | None = None,
-    centimorgans: ArrayLike | None = None,
-    ancestral: ArrayLike | None = None,
-    data: DataName | None = None,
-    mask: Bases | None = None,
-    callable_bases: Bases | None = None,
-    threads: int = 1,
-    seed: int = 1,
-) -> LocalTrees:
-    """Estimate the genealogy of all the haplotypes at the multiples of `step`, or draw so many `draws` of it at each.
-
-    `at` chooses other places. It is a list of positions if there is one chromosome, or else text such as
-    "chr1:250000,chr2:1-90000", in which a range stands for its steps. The "pairwise" `method` is nearer the truth, and
-    faster. Unphased samples are phased first. The other arguments are those of `tmrca`.
-    """
-    given = as_variants(variants, positions)
-    tree_method = TreeMethod(method)
-    if draws is not None and whole_numbers(draws, "draws") < 1:
-        raise ValueError("draws must be 1 or more, or None for an estimate")
-    settings = _settings(coverage_of(given, data, mask, callable_bases), mutation_rate, step)
-    lookup = _ancestral_lookup(given, ancestral)
-    with running(threads, seed) as runtime:
-        check_tree_samples(len(given.samples))
-        places = None if at is None else _as_regions(given, at)
-        study = study_of(given, runtime, maps=maps_of(given, genetic_map, centimorgans))
-        phase_study(study, runtime)
-        pair_study = PairStudy(study, settings, runtime, across_samples=True, ancestral=lookup)
-        batches = list(local_trees(pair_study, tree_method, draws and int(draws), places, runtime))
-    chromosomes, tree_positions = _joined((batch.contig, batch.positions) for batch in batches)
-    return LocalTrees(chromosomes, tree_positions, given.samples, bool(mutation_rate), batches)
-
-
-def _settings(coverage: Coverage, mutation_rate: float | None, step: int) -> TimeSettings:
+def time_settings(coverage: Coverage, mutation_rate: float | None, step: int) -> TimeSettings:
     if mutation_rate is not None and not 0 < mutation_rate < 1:
         raise ValueError("mutation_rate is per base and generation, so it must lie between 0 and 1")
     if whole_numbers(step, "step") < 1:
@@ -231,7 +158,7 @@ def _as_pairs(values: ArrayLike, samples: int) -> Int32:
     return np.ascontiguousarray(pairs, np.int32)
 
 
-def _as_regions(variants: Variants, at: str | ArrayLike) -> Regions:
+def as_regions(variants: Variants, at: str | ArrayLike) -> Regions:
     if not isinstance(at, str):
         contig, *others = variants.source.contigs
         if others:
@@ -242,7 +169,7 @@ def _as_regions(variants: Variants, at: str | ArrayLike) -> Regions:
     return Regions(at)
 
 
-def _ancestral_lookup(variants: Variants, ancestral: ArrayLike | None) -> AncestralLookup | None:
+def ancestral_lookup(variants: Variants, ancestral: ArrayLike | None) -> AncestralLookup | None:
     if ancestral is None:
         return None
     alleles = whole_numbers(as_alleles(ancestral), "ancestral")
@@ -260,7 +187,7 @@ def _ancestral_lookup(variants: Variants, ancestral: ArrayLike | None) -> Ancest
     return lookup
 
 
-def _joined(parts: Iterable[Sequence[Any]]) -> list[NDArray[Any]]:
+def joined(parts: Iterable[Sequence[Any]]) -> list[NDArray[Any]]:
     """Each part is a chromosome and then arrays. Join them, and give each row its chromosome."""
     contigs, *columns = zip(*parts, strict=True)
     return [np.repeat(contigs, [len(rows) for rows in columns[0]]), *map(np.concatenate, columns)]
@@ -273,7 +200,7 @@ def _pair_times(regions: Iterable[RegionTimes], pairs: Int32, are_all_pairs: boo
             times = np.full((3, len(positions), len(pairs)), np.nan, np.float32)
             times[..., region.exists] = np.exp(np.moveaxis(logs, 2, 0))
             parts.append((contig, positions, *times))
-    chromosomes, positions, estimates, lower, upper = _joined(parts)
+    chromosomes, positions, estimates, lower, upper = joined(parts)
     return CoalescenceTimes(chromosomes, positions, estimates, lower, upper, pairs)
 
 
@@ -287,4 +214,4 @@ def _absorptions(blocks: Iterable[AbsorptionBlock], haplotypes: int) -> Absorpti
         donors[:, block.haplotypes] = block.donors
         probabilities[:, block.haplotypes] = block.probabilities
         parts.append((block.contig, block.positions, *times, donors, probabilities))
-    return AbsorptionTimes(*_joined(parts))
+    return AbsorptionTimes(*joined(parts))

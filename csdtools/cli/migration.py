@@ -75,7 +75,9 @@ def run(
     """
     from csdtools.io.text.demes import DemeTable
     from csdtools.methods.migration.estimator import MigrationOptions
-    from csdtools.pipelines.migration import MigrationJob, write_ancestry, write_rates
+    from csdtools.pipelines.ancestry import write_ancestry
+    from csdtools.pipelines.demes import DemesJob
+    from csdtools.pipelines.migration import write_rates
 
     options.check_range("--theta", theta, LOWEST_THETA, 1)
     options.check_range("--rho", rho, 0, 10)
@@ -96,7 +98,7 @@ def run(
         sites=sites,
     )
     with execution.start() as runtime:
-        job = MigrationJob(selection.of(target, maps), coverage.read(), table, output, theta, rho)
+        job = DemesJob(selection.of(target, maps), coverage.read(), table, output, theta, rho)
         if is_ancestry:
             write_ancestry(job, step, runtime)
         else:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from csdtools.api.demes import ancestry, migration
+from csdtools.api import ancestry, migration
 from csdtools.api.variants import Variants
 from tests.cli.test_migration import NAMES, as_vcf, simulate, table
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tskit
 
-from csdtools.api.genealogy import tmrca, trees
+from csdtools.api import tmrca, trees
 from csdtools.api.readers import read_vcf
 from csdtools.api.variants import Variants
 from tests.running import Runner

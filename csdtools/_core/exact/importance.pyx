@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Sequential importance sampling of histories with coalescence, mutation and recombination (thesis, section 4.2).
 
 A step picks a lineage by its prior rate (thesis, equation 4.13), and then one of its events by that event's rate times

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """The posterior of a sample's phase, by a forward pass that keeps every phasing that is still plausible.
 
 A link says whether a heterozygote keeps its phase to the one before (0) or is switched (1). A path is a history of

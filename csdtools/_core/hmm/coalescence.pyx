@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """The posterior of the time at which two haplotypes coalesce. inference/pairwise/hmm_tables.py makes the tables.
 
 A step crosses a cell of some bases. Its emission is that of a pair with the major allele at every site, corrected at

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Expected crossovers of some haplotypes, one in each lane, that copy the same donors.
 
 methods/recombination/copying.py has the model, and model/copying_times.py its transitions.

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """The forward and backward algorithms over a partition: Algorithms 2 to 5 of the thesis (3.3), in float64.
 
 A value is a forward probability divided by the state's prior. The chain is reversible, so backward values obey the same

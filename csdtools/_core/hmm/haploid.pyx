@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Forward, backward and posterior decoding of the sequentially Markov CSD (thesis, algorithm 2 and section 3.2.3).
 
 A state is a slot, which holds a donor, and an interval of absorption time. A slot's value is kept divided by its

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """The two-haplotype CSD (thesis, section 2.3.4) over eight donors. model/pair.py derives its tables.
 
 The pair is either apart, each with its own donor and interval of absorption, or joined: it coalesces in one interval

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """A reversible Markov chain over the levels of a rate, seen through each cell's likelihoods."""
 
 from libc.stdint cimport int32_t

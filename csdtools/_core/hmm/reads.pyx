@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Decode a sample's two haplotypes from its genotype likelihoods, one haplotype at a time.
 
 Each haplotype copies donors, as in haploid.pyx. The likelihoods tie the two together. So each has a *belief* at every

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Choose a sample's donors from its reads, by a coarse forward and backward pass over the whole panel.
 
 Shallow reads leave most alleles unknown, so a sample cannot be sorted among the panel as donors.pyx does. This pass

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Cross many bases at once (thesis, 3.60 and 3.61).
 
 Where all donors are alike, a base takes each donor's values g, whose mean over the donors is q, to stay g + q jump.

@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Run forward-backward on a sample's two haplotypes as they are phased, to see whom they copy and how faithfully."""
 
 from libc.stdint cimport uint32_t

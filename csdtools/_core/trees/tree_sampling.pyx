@@ -1,3 +1,4 @@
+# This kernel is built once for each instruction set.
 """Draw trees from the pseudo-posteriors (thesis, section 4.4). Trees are laid out as in clades.pyx."""
 
 from libc.math cimport INFINITY, exp, expm1, ilogb, log, log1p
