@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int8
+from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.frequency_filter import FrequencyFilter
 from csdtools.inference.miscalls import MiscallEvidence
@@ -37,20 +37,31 @@ class CallFaults(NamedTuple):
         }
         return {name: float(f"{value:.2g}") for name, value in values.items() if value > 0}
 
-    def applied_to(
-        self, positions: Float64, alleles: Int8, bases: int, random: np.random.Generator
-    ) -> tuple[Float64, Int8]:
-        """Give these faults to simulated [site, haplotype] alleles, whose positions count from zero."""
+    def applied_to[Places: (Float64, Int64)](
+        self, positions: Places, alleles: Int8, bases: int, random: np.random.Generator
+    ) -> tuple[Places, Int8]:
+        """Give these faults to simulated [site, haplotype] alleles, whose positions count observed bases from zero.
+
+        Neighbouring haplotypes make a sample, so they are missing together.
+        """
         size = alleles.shape[1]
-        alleles = alleles ^ (random.random(alleles.shape) < self.miscalls)
-        count = random.poisson(self.false_singletons * size * bases)
-        false = np.setdiff1d(random.integers(bases, size=count), positions)
-        places = np.searchsorted(positions, false)
-        positions = np.insert(positions, places, false)
-        alleles = np.insert(alleles, places, np.arange(size) == random.integers(size, size=(len(false), 1)), axis=0)
-        is_kept = random.random(len(positions)) < self.frequency_filter.chances(size)[alleles.sum(axis=1)]
-        alleles[random.random(alleles.shape) < self.missing] = MISSING
-        return positions[is_kept], alleles[is_kept]
+        if self.miscalls:
+            alleles = alleles ^ (random.random(alleles.shape, np.float32) < self.miscalls)
+        if self.false_singletons:
+            count = random.poisson(self.false_singletons * size * bases)
+            false = np.setdiff1d(random.integers(bases, size=count), positions)
+            carriers = random.integers(size, size=(len(false), 1))
+            places = np.searchsorted(positions, false)
+            positions = np.insert(positions, places, false)
+            alleles = np.insert(alleles, places, np.arange(size) == carriers, axis=0)
+        if self.frequency_filter:
+            is_kept = random.random(len(positions)) < self.frequency_filter.chances(size)[alleles.sum(axis=1)]
+            positions = positions[is_kept]
+            alleles = alleles[is_kept]
+        if self.missing:
+            is_hidden = random.random((len(alleles), (size + 1) // 2), np.float32) < self.missing
+            alleles = np.where(np.repeat(is_hidden, 2, axis=1)[:, :size], np.int8(MISSING), alleles)
+        return positions, alleles
 
 
 class RareVariants(NamedTuple):

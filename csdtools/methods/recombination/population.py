@@ -8,8 +8,8 @@ import numpy as np
 
 from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
-from csdtools.data.haplotypes import MISSING
 from csdtools.data.intervals import IntervalSet
+from csdtools.inference.rare_variants import CallFaults
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import FoldedSpectra
 from csdtools.methods.recombination.segments import Segment
@@ -52,47 +52,29 @@ class Population:
         """Return positions and [site, haplotype] alleles, given ρ per base in each cell between the knots."""
         simulator = SmcSimulator(self.size, self.history.starts, self.history.sizes, int(random.integers(2**62)))
         rhos = rates * np.diff(knots) + _UNLINKED * np.diff(like.pieces_at(knots))
+        history = self.history
+        faults = CallFaults(history.frequency_filter, history.false_singletons, history.miscalls, self.missing)
+        bases = len(like.observed)
         if self.ascertainment is None:
-            positions, alleles = self._as_called(*self._sequence(simulator, like.observed, knots, rhos), like, random)
+            ranks, alleles = faults.applied_to(*self._sequence(simulator, like.observed, knots, rhos), bases, random)
+            positions = like.observed.at(ranks)
         else:
-            positions = like.positions
-            places = np.interp(positions, knots, np.append(0, np.cumsum(rhos)))
+            places = np.interp(like.positions, knots, np.append(0, np.cumsum(rhos)))
             alleles = simulator.markers(np.minimum(np.diff(places, prepend=0), _UNLINKED), self.ascertainment)
+            positions, alleles = faults.applied_to(like.positions, alleles, bases, random)
         if self.switches:
             paired = alleles[:, : self.size // 2 * 2]
             is_heterozygous = paired[:, ::2] != paired[:, 1::2]
             switching = is_heterozygous & (random.random(is_heterozygous.shape) < self.switches)
             paired ^= np.repeat(np.logical_xor.accumulate(switching) & is_heterozygous, 2, axis=1)
-        if self.missing:
-            hidden = random.random((len(alleles), (self.size + 1) // 2), np.float32) < self.missing
-            alleles[np.repeat(hidden, 2, axis=1)[:, : self.size]] = MISSING
         if self.rephase and len(positions):
             alleles = self.rephase(positions, alleles, like.pieces_at(positions))
-        return positions, alleles
-
-    def _as_called(
-        self, positions: Int64, alleles: Int8, like: Segment, random: np.random.Generator
-    ) -> tuple[Int64, Int8]:
-        """Add the file's miscalls, and pass the sites through its filter."""
-        if self.history.miscalls:
-            alleles ^= random.random(alleles.shape, np.float32) < self.history.miscalls
-        if self.history.false_singletons:
-            count = random.poisson(self.history.false_singletons * self.size * len(like.observed))
-            false = np.setdiff1d(like.observed.at(random.integers(len(like.observed), size=count)), positions)
-            carriers = random.integers(self.size, size=(len(false), 1))
-            places = np.searchsorted(positions, false)
-            positions = np.insert(positions, places, false)
-            alleles = np.insert(alleles, places, np.arange(self.size) == carriers, axis=0)
-        if self.history.frequency_filter:
-            chances = self.history.frequency_filter.chances(self.size)
-            is_kept = random.random(len(positions)) < chances[alleles.sum(axis=1)]
-            return positions[is_kept], alleles[is_kept]
         return positions, alleles
 
     def _sequence(
         self, simulator: SmcSimulator, observed: IntervalSet, knots: Int64, rhos: Float64
     ) -> tuple[Int64, Int8]:
-        """Only observed bases mutate, and a second mutation at a base undoes the first where they overlap."""
+        """Sites are placed by their ranks among the observed bases. A second mutation at a base undoes the first."""
         before = observed.count_before(knots)
         expected_sites = self.history.spectrum(self.size).sum() * (before[-1] - before[0])
         thetas = self.history.theta * np.diff(before)
@@ -102,4 +84,4 @@ class Population:
         is_first = np.diff(ranks, prepend=-1) > 0
         for repeat in np.flatnonzero(~is_first)[::-1].tolist():
             alleles[repeat - 1] ^= alleles[repeat]
-        return observed.at(ranks[is_first]), alleles[is_first]
+        return ranks[is_first], alleles[is_first]
