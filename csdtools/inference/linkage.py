@@ -6,9 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from csdtools._core.bits import site_pairs
 from csdtools.data.arrays import Bool, Float64, Int8, Int64, UInt64, pack_words
 
 DISTANCES = 12 * 2.0 ** np.arange(16)  # These are the middles of the bins, in bases.
+_ENDS = DISTANCES * np.sqrt(2)
 _COMMON = 0.1
 _MOST_UNITS = 64  # So many haplotypes or samples fill one word.
 _LAG_RATIO = 1.1
@@ -48,29 +50,12 @@ class LinkageDecay(NamedTuple):
         ones = np.array([_as_word(units[..., side] == 1) & known for side in range(ploidy)])
         frequencies = _count(ones) / ploidy / _count(known[None]).clip(1)
         is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
-        positions = positions[is_common]
-        pieces = pieces[is_common]
-        ones = ones[..., is_common]
-        known = known[..., is_common]
-        totals = np.zeros((2, len(DISTANCES) + 1))
-        steps = np.log(max(len(positions) - 1, 1)) / np.log(_LAG_RATIO)
-        for lag in np.unique((_LAG_RATIO ** np.arange(steps)).astype(int)).tolist():
-            octaves = np.log2((positions[lag:] - positions[:-lag]).clip(1) / DISTANCES[0])
-            bins = np.round(octaves).clip(0, len(DISTANCES)).astype(int)
-            bins[pieces[lag:] != pieces[:-lag]] = len(DISTANCES)
-            if bins.min() == len(DISTANCES):
-                break
-            shared = known[lag:] & known[:-lag]
-            called = _count(shared[None])
-            left = ones[:, :-lag] & shared
-            right = ones[:, lag:] & shared
-            left_sum, right_sum = map(_count, (left, right))
-            covariances = called * _products(left, right) - left_sum * right_sum
-            variances = called * _products(left, left) - left_sum**2
-            variances *= called * _products(right, right) - right_sum**2
-            squares = covariances**2 / variances.clip(1)
-            totals += [np.bincount(bins, weights, len(DISTANCES) + 1) for weights in (squares, variances > 0)]
-        return cls(*totals[:, :-1])
+        steps = np.log(max(np.count_nonzero(is_common) - 1, 1)) / np.log(_LAG_RATIO)
+        lags = np.unique((_LAG_RATIO ** np.arange(steps)).astype(np.int64))
+        carriers = np.ascontiguousarray(ones.T[is_common])
+        return cls(
+            *site_pairs.r_squared(positions[is_common], pieces[is_common], carriers, known[is_common], lags, _ENDS)
+        )
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
@@ -167,11 +152,6 @@ def _as_word(bits: Bool) -> UInt64:
 def _count(words: UInt64) -> Float64:
     """Count the bits of each site, in words that are [side of a sample, site]."""
     return np.asarray(np.bitwise_count(words).sum(axis=0, dtype=np.float64))
-
-
-def _products(left: UInt64, right: UInt64) -> Float64:
-    """Sum over the samples the products of their dosages at two sites."""
-    return _count((left[:, None] & right).reshape(-1, left.shape[1]))
 
 
 def _parting(distances: Float64, tract: Float64 | float) -> Float64:
