@@ -16,6 +16,7 @@ STANDARD_GRID = TimeGrid(  # This suits a population of constant size.
 _LAST_RATE = 4.5  # The rate of coalescence in the last interval is this over its start.
 _OLDEST_SHARE = 0.01  # The last interval of a fitted grid holds this share of the differences,
 _EARLIEST_LAST = 2  # and starts no earlier than this.
+_BLUR = 1.5  # Fitted times are spread by this factor either way.
 _GRID_POINTS = 64
 _POINTS = 12  # Each interval has this many points of quadrature, all with the same probability.
 _LEAST_PROBABILITY = 1e-6
@@ -64,6 +65,11 @@ class CoalescentPrior:
         below_barrier = np.cumsum(self.probabilities)[self.mixing.argmin()]
         mixing[np.abs(np.cumsum(weights)[:-1] - below_barrier).argmin()] = self.mixing.min()
         return CoalescentPrior(weights, grid, mixing)
+
+    def blurred(self) -> CoalescentPrior:
+        """Lineages share their trees, so EM finds sharper peaks than the data warrant, and intervals too narrow."""
+        stretched = [self.on(TimeGrid(self.grid.starts * _BLUR**power)).probabilities for power in (-1, 0, 1)]
+        return CoalescentPrior(np.mean(stretched, axis=0), self.grid, self.mixing)
 
     def suited_grid(self, intervals: int, youngest: float, oldest: float) -> TimeGrid:
         """Place intervals where this distribution needs them. None starts after `oldest`, or ends before `youngest`.

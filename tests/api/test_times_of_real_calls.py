@@ -74,6 +74,21 @@ def test_miscalls_do_not_make_an_autozygous_sample_old(plain):
     assert np.median(tmrca(target, reference=panel, mutation_rate=MU, data="sequence").tmrca[:, 0]) < 150
 
 
+def test_times_against_a_panel_follow_a_crash_and_a_split():
+    crash = msprime.Demography.isolated_model([200])
+    crash.add_population_parameters_change(60, initial_size=20_000)
+    split = msprime.Demography.isolated_model([10_000] * 3)
+    split.add_population_split(2000, derived=[0, 1], ancestral=2)
+    for samples, history, factor in (25, crash, 2), ({0: 20, 1: 5}, split, 1.2):
+        truth, alleles, positions = simulated(samples, demography=history)
+        target, panel = (Variants(part, positions) for part in (alleles[:, 40:], alleles[:, :40]))
+        result = tmrca(target, reference=panel, mutation_rate=MU, data="sequence", step=50_000)
+        at = (truth.at(position - 1) for position in result.positions.tolist())
+        times = [[min(tree.tmrca(node, donor) for donor in range(40)) for node in range(40, 50)] for tree in at]
+        assert abs(np.log(result.tmrca / times).mean()) < np.log(factor)
+        assert np.mean((result.lower <= times) & (times <= result.upper)) > 0.88
+
+
 def test_a_filter_on_frequency_does_not_make_times_younger(plain):
     truth, alleles, positions = plain
     is_common = np.abs(alleles.mean(axis=1) - 0.5) < 0.39

@@ -28,7 +28,6 @@ _GUESS_WEIGHT = 200  # The distribution that the frequency spectrum implies is w
 _LOG_RHO_SD = 1.5  # This is the standard deviation of log(ρ/θ) before any data are seen.
 _LONGEST_TRACT = 20_000_000  # A tract of more bases is a few generations old in any species.
 _FRESH = 0.25  # A new grid starts from this share of the guess, so that times which an early round lost can return.
-_BLUR = 1.5  # The fitted times are spread by this factor either way.
 _ROUNDS = 2
 _RECENT = 0.02  # A time below this may come from inbreeding.
 _INBRED = 0.3  # The pairs within inbred lines have a mean time below this.
@@ -86,12 +85,6 @@ def _median(prior: CoalescentPrior) -> float:
     return float(np.exp(np.interp(older.sum() / 2, np.cumsum(older), prior.log_edges[1:])))
 
 
-def _blurred(prior: CoalescentPrior) -> CoalescentPrior:
-    """Pairs share their trees, so EM finds sharper peaks than the data warrant, and intervals would be too narrow."""
-    stretched = [prior.on(TimeGrid(prior.grid.starts * _BLUR**power)).probabilities for power in (-1, 0, 1)]
-    return CoalescentPrior(np.mean(stretched, axis=0), prior.grid, prior.mixing)
-
-
 def _mixing(counts: Float64, prior: CoalescentPrior) -> Float64:
     """Update the one barrier that the moves of `count_moves` show most.
 
@@ -134,7 +127,7 @@ class _PairFitter:
         for _ in range(_ROUNDS):
             model = self.fit_rho(model)
             model = self.fit_times(self.fit_miscalls(model) if model.miscalls else model)
-        return replace(model, prior=_blurred(model.prior))
+        return replace(model, prior=model.prior.blurred())
 
     def first_prior(self) -> CoalescentPrior:
         """Cover every time that the data could show."""

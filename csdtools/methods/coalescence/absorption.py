@@ -16,26 +16,23 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Float32, Float64, Int32, Int64
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.csd.composite import HaplotypeRoles
-from csdtools.inference.csd.fitting import watterson_sum
-from csdtools.inference.csd.terms import Partitioner, SiteBlock, SiteBlockSpool
+from csdtools.inference.csd.terms import Partitioner, ScaledRates, SiteBlock, SiteBlockSpool, Term
 from csdtools.inference.pairwise.decoding import by_position
-from csdtools.inference.pairwise.fitting import stretch
 from csdtools.inference.pairwise.scaffolds import observed_bases
 from csdtools.inference.pairwise.study import TimeSettings
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
-from csdtools.methods.coalescence.panel_model import GRID, Miscalls, PanelModel, fit_pairs, fit_panel_model
-from csdtools.model.coalescent_prior import mean_waits
+from csdtools.methods.coalescence.panel_model import PanelFitter, PanelModel, joined_windows
+from csdtools.methods.coalescence.panel_pairs import QUERIES, absorption_prior, fit_pairs, spread
+from csdtools.model.absorption import AbsorptionChain, PanelVariation, by_frequency
 from csdtools.model.tables import ForwardTables
 from csdtools.qc.linked import LinkedRegion, LinkedStudy
 from csdtools.qc.study import Study
 
 CLOSEST = 3  # This many donors are named.
 _VALUES_AT_ONCE = 2**24  # No more values than this wait at the edges of windows.
-_BARRIER = 0.1  # Old and young times that mix less than this show introgression.
-_FITTED_SITES = 4000  # Short regions are added to the fit until they have this many sites.
-_LOG_EDGES = np.log([0.003, *GRID.starts[1:], GRID.starts[-1] + 4])
-_LOG_MEANS = np.log(GRID.starts + mean_waits(GRID))
+_PAIRED_SITES = 4000  # Short regions are added to the fit of pairs until they have this many sites.
+_FITTED_CALLS = 64_000  # The fit against the whole panel looks at about this many of the target's alleles.
 
 
 class AbsorptionBlock(NamedTuple):
@@ -53,9 +50,7 @@ class _PanelRegion(NamedTuple):
     windows: SiteBlockSpool
     wanted: list[Int64]  # These are the positions, as sites of each window.
     roles: HaplotypeRoles
-    watterson: float
-    spectrum: Spectrum  # This is the panel's,
-    alts: int  # which has so many ALT alleles in all.
+    spectrum: Spectrum  # This is the panel's.
 
 
 def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> Iterator[AbsorptionBlock]:
@@ -69,7 +64,7 @@ def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> 
     has_many = len(study.target.contigs) > 1
     every = (_read(linked, run, settings.positions_in(run.span, has_many), file, panel_size) for run in linked.runs)
     regions = [part for part in every if len(part.positions) and len(part.roles.queries) and len(part.roles.panel)]
-    if not any(region.watterson for region in regions):
+    if not any(region.spectrum.variants for region in regions):
         raise InputError(
             f"{linked.name} and the reference share no region that varies and has a multiple of {settings.step:,}; "
             "check both, or give a smaller --step"
@@ -93,34 +88,49 @@ def absorption_times(study: Study, settings: TimeSettings, runtime: Runtime) -> 
 
 
 def _fit(study: LinkedStudy, regions: list[_PanelRegion], runtime: Runtime) -> tuple[float, PanelModel]:
-    """Return Watterson's θ for the panel as it would be with no filter and no miscalls, and the model."""
+    """Return θ as it would be with no filter and no miscalls, and the model."""
     bases = sum(region.windows.loci for region in regions)
-    theta = sum(region.watterson for region in regions) / bases
     size = max(len(region.roles.panel) for region in regions)
-    spectra, called = Spectrum.join(region.spectrum for region in regions).folded(
-        size, np.random.default_rng(runtime.seed)
-    )
-    history = SizeHistory.fit(spectra, called, bases) if spectra.any() else SizeHistory.constant(theta)
-    theta *= history.spectrum(called).sum() / history.spectrum_in_file(called).sum()
+    spectrum = Spectrum.join(region.spectrum for region in regions)
+    spectra, called = spectrum.folded(size, np.random.default_rng(runtime.seed))
+    sites = spectra.sum(axis=0) + 1 / called  # No count is then without sites.
+    minors = float(sites @ np.arange(1, len(sites) + 1)) / called
+    variation = PanelVariation(spectrum.variants / bases, minors / bases, float(sites[0]) / called / bases)
+    history = SizeHistory.fit(spectra, called, bases) if spectra.any() else SizeHistory.constant(1 / bases)
     longest = sorted(regions, key=lambda region: -region.windows.sites)
-    count = np.searchsorted(np.cumsum([region.windows.sites for region in longest]), _FITTED_SITES) + 1
-    windows = [(region.windows[len(region.windows) // 2], region.roles) for region in longest[:count]]
-    pair_model = fit_pairs(study, [region.run for region in longest[:count]], longest[0].roles, history, runtime)
-    if pair_model.prior.mixing.min() < _BARRIER:  # Introgressed tracts hold much of the variation.
-        theta *= min(stretch(pair_model.prior, SizeHistory.constant(theta)), 1)
-    miscalls = Miscalls.of(pair_model.miscalls, sum(region.alts for region in regions) / size / bases)
-    model = fit_panel_model(windows, theta, miscalls, bool(history.frequency_filter), runtime.workers)
-    rates = {"theta": theta, "effective_rho": model.rates.rho, "false_differences": pair_model.miscalls}
+    run = longest[0].run
+    roles = longest[0].roles
+    count = np.searchsorted(np.cumsum([region.windows.sites for region in longest]), _PAIRED_SITES) + 1
+    pairs = fit_pairs(study, [region.run for region in longest[:count]], roles, history, runtime)
+    times = absorption_prior(pairs, history, len(roles.panel), len(observed_bases(run)) + 1)
+    # Both a haplotype's branch and its donor's recombine, and the CSD has only the first.
+    first = PanelModel(ScaledRates(pairs.theta, 2 * pairs.rho), AbsorptionChain(times, variation))
+    terms = [Term(query, roles.panel) for query in spread(roles.queries, QUERIES).tolist()]
+    window = _pilot(longest, min(_FITTED_CALLS // len(terms), _VALUES_AT_ONCE // size), runtime.seed)
+    model = PanelFitter(window, terms, runtime.workers).fit(first, bool(history.frequency_filter))
+    chain = model.chain
+    false_differences = 2 * (chain.miscalls * variation.variants + chain.false_singletons)
+    rates = {"theta": pairs.theta, "effective_rho": model.rates.rho, "false_differences": false_differences}
     runtime.summary.fits.append({name: float(f"{rate:.3g}") for name, rate in rates.items()} | history.departures())
-    return theta, model
+    return pairs.theta, model
+
+
+def _pilot(regions: list[_PanelRegion], sites: int, seed: int) -> SiteBlock:
+    """Join windows, which are drawn at random, until they have so many sites."""
+    choices = [(region.windows, number) for region in regions for number in range(len(region.windows))]
+    chosen = []
+    for choice in np.random.default_rng(seed).permutation(len(choices)).tolist():
+        windows, number = choices[choice]
+        chosen.append(windows[number])
+        if (sites := sites - len(chosen[-1].gaps)) <= 0:
+            break
+    return joined_windows(chosen)
 
 
 def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[bytes], panel_size: int) -> _PanelRegion:
     """Cut a region into windows, in which the positions to report are sites too."""
     windows = SiteBlockSpool(file)
     wanted = []
-    watterson = 0.0
-    alts = 0
     spectrum = Spectrum()
     partitioner = Partitioner(study.layout(run), coalescence.INTERVALS)
     unphased = np.zeros_like(study.unphased)
@@ -128,19 +138,16 @@ def _read(study: LinkedStudy, run: LinkedRegion, positions: Int64, file: IO[byte
     in_target = np.zeros(0, bool)
     most = partitioner.most_sites(panel_size + 2 * len(unphased))
     for piece in study.pieces(replace(run, variants=np.union1d(run.variants, positions)), most, unphased):
-        hidden = run.unobserved.contains(piece.positions)
-        piece.target[hidden] = MISSING
-        counted = piece.panel[observed_bases(run).contains(piece.positions)]
-        watterson += watterson_sum(counted)
-        spectrum.add(counted)
-        alts += int(np.count_nonzero(counted == 1))
-        windows.add(partitioner.block(piece.positions, piece.panel, piece.target))
+        is_observed = observed_bases(run).contains(piece.positions)
+        piece.target[~is_observed] = MISSING
+        spectrum.add(piece.panel[is_observed])
+        windows.add(partitioner.block(piece.positions, *by_frequency(piece.panel, piece.target)))
         wanted.append(np.flatnonzero(np.isin(piece.positions, positions)))
         in_panel |= piece.panel.max(axis=0) >= 0
         in_target = piece.exists
     queries, donors = (np.flatnonzero(exists).astype(np.int32) for exists in (in_target, in_panel))
     roles = HaplotypeRoles(queries, donors, panel_size, unphased.repeat(2))
-    return _PanelRegion(run, positions, windows, wanted, roles, watterson, spectrum, alts)
+    return _PanelRegion(run, positions, windows, wanted, roles, spectrum)
 
 
 def absorptions(
@@ -180,6 +187,7 @@ class _WindowPasses:
         self._shares = np.full(len(donors), 1 / len(donors))
         self._ahead = model.csd.tables(window, len(donors), model.rates)
         self._behind = self._ahead.reversed()
+        self._times = model.chain.times
         self._sites = len(window.gaps)
 
     def back(self, task: tuple[int, Float64 | None]) -> Float64:
@@ -200,7 +208,9 @@ class _WindowPasses:
         for row in rows:
             joint = next(forwards) * afters.pop() * self._ahead.prior
             joint /= joint.sum()
-            row[:3] = coalescence.describe(joint.sum(axis=0)[None].astype(np.float32), _LOG_MEANS, _LOG_EDGES)
+            row[:3] = coalescence.describe(
+                joint.sum(axis=0)[None].astype(np.float32), self._times.log_means, self._times.log_edges
+            )
             shares = np.append(joint.sum(axis=1).round(6), np.full(CLOSEST, -1))
             closest = np.flatnonzero(shares >= np.partition(shares, -CLOSEST)[-CLOSEST])
             closest = closest[np.argsort(-shares[closest], kind="stable")[:CLOSEST]]

@@ -1,125 +1,127 @@
-"""The SMC of a haplotype against a panel, fitted to calls that may have errors or lack their rare variants."""
+"""Fit the SMC of a haplotype against a panel: its times, its miscalls, and the mutations that a filter leaves."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from csdtools._core.hmm import coalescence
-from csdtools.base.runtime import Runtime
+from csdtools._core.hmm.coalescence import INTERVALS
 from csdtools.base.threads import Workers
-from csdtools.data.arrays import Float64, Int8, Int32, Int64
-from csdtools.data.haplotypes import MISSING
+from csdtools.data.arrays import Float64
 from csdtools.inference.csd.chains import ChainCsd
-from csdtools.inference.csd.composite import HaplotypeRoles
-from csdtools.inference.csd.fitting import likeliest_rho
+from csdtools.inference.csd.decoding import Posterior
 from csdtools.inference.csd.terms import CsdJob, ScaledRates, SiteBlock, Term
-from csdtools.inference.pairwise.checking import require_fit
-from csdtools.inference.pairwise.fitting import fit_differences, pilot_pairs
-from csdtools.inference.pairwise.hmm_tables import PairModel
-from csdtools.inference.pairwise.scaffolds import JoinedRegions
-from csdtools.inference.pairwise.sites import PairSites
-from csdtools.inference.size_history import SizeHistory
-from csdtools.model.family import SequentiallyMarkov
-from csdtools.model.mutation import Mutation
-from csdtools.model.times import TimeGrid
-from csdtools.qc.linked import LinkedRegion, LinkedStudy
+from csdtools.inference.peaks import peak_of
+from csdtools.model.absorption import ALLELES, AbsorptionChain
+from csdtools.model.coalescent_prior import CoalescentPrior
+from csdtools.model.loci import Gaps
+from csdtools.model.partition import Partition, best_limits
 
-GRID = TimeGrid(np.append(0, np.geomspace(0.03, 100, coalescence.INTERVALS - 1)))
-_QUERIES = 16  # The fit looks at this many haplotypes of the target,
-_PAIRED_DONORS = 200  # and pairs them with this many of the panel.
-_MOST_FALSE_ALTS = 0.1
-_CALLS_AT_ONCE = 2**22
-_SHOWN_SHARES = np.array([0.01, 0.1, 0.3, 1])  # Filtered files may show these shares of a haplotype's own mutations.
-
-
-class Miscalls(NamedTuple):
-    """The chances that a haplotype differs from its donor by error. A donor has few ALTs, so more of them are false."""
-
-    at_ref: float = 0
-    at_alt: float = 0
-
-    @classmethod
-    def of(cls, differences: float, alts: float) -> Self:
-        """A pair has so many false `differences` per base, and a donor so many `alts`."""
-        return cls(differences / 2, min(differences / 2 / alts, _MOST_FALSE_ALTS))
-
-
-@dataclass(frozen=True)
-class MiscalledSmc(SequentiallyMarkov):
-    miscalls: Miscalls
-
-    def emissions(self, mutation: Mutation, rate: float) -> Float64:
-        at_ref, at_alt = self.miscalls
-        true_alleles = np.array([[1 - at_ref, at_ref], [at_alt, 1 - at_alt]])  # [the donor's call, its allele]
-        return np.asarray(true_alleles @ super().emissions(mutation, rate))
+_ROUNDS = 3
+_STEPS_OF_EM = 2
+_HASTE = 1.5  # EM is slow where times are uncertain, so its steps in their log-probabilities are this much longer.
+_FIRST_GUESS = 0.1  # This share of the first times is kept, for haplotypes that are unlike those of the fit.
+_STEP = 0.9  # The search for a rate moves its log by this much.
+_MISCALL_LIMITS = 1e-4, 0.05
+_FALSE_SINGLETON_LIMITS = 1e-3, 1  # These are shares of θ,
+_SHOWN_LIMITS = 0.01, 1  # and so are these.
+_EVIDENCE = 2  # A kind of error must add this much to the log-likelihood.
+_UNLINKED = 1e12  # Windows are this many bases apart on the genetic map.
 
 
 class PanelModel(NamedTuple):
     rates: ScaledRates  # This θ is that of the mutations which the files show.
-    miscalls: Miscalls = Miscalls()
+    chain: AbsorptionChain
 
     @property
     def csd(self) -> ChainCsd:
-        return ChainCsd(MiscalledSmc(GRID, self.miscalls), Mutation())
+        return ChainCsd(self.chain, ALLELES)
 
 
-def fit_pairs(
-    study: LinkedStudy, runs: list[LinkedRegion], roles: HaplotypeRoles, history: SizeHistory, runtime: Runtime
-) -> PairModel:
-    """Fit and check the model of pairs that join the target to the panel. Its true likelihood shows the miscalls."""
-    queries = _some(roles.queries, _QUERIES)
-    donors = _some(roles.panel, _PAIRED_DONORS)
-    width = len(queries) + len(donors)
-    joined = JoinedRegions(runs, history.theta)
-    most = max(_CALLS_AT_ONCE // (len(roles.panel) + 2 * len(study.unphased)), 1)
-
-    def blocks() -> Iterator[tuple[Int64, Int8]]:
-        for run, offset in zip(runs, joined.offsets, strict=True):
-            for block in study.pieces(run, most, np.zeros_like(study.unphased), counting=False):
-                inner = slice(*np.searchsorted(block.positions, [run.span.first + 1, run.span.last]))
-                alleles = np.hstack([block.target[inner, queries], block.panel[inner, donors]])
-                yield (
-                    block.positions[inner] + offset,
-                    np.pad(alleles, [(0, 0), (0, width % 2)], constant_values=MISSING),
-                )
-
-    knots = joined.knots(map(study.layout, runs))
-    exists = np.arange(width + width % 2) < width
-    sites = PairSites.gather(joined.start, joined.end, joined.observed(), knots, blocks(), exists)
-    every = np.array(list(product(range(len(queries)), range(len(queries), width))), np.int32)
-    pairs = pilot_pairs(sites, every, history.theta, runtime.seed)
-    model = fit_differences(sites, pairs, history, width, runtime)
-    require_fit(sites, pairs, model, study.name)
-    return model
+def joined_windows(windows: Sequence[SiteBlock]) -> SiteBlock:
+    """Put windows end to end, with rounded gaps, so that the fit builds few tables however many they are."""
+    loci, distances = np.hstack([window.gaps.totals() for window in windows])
+    distances[np.cumsum([0, *(len(window.gaps) for window in windows[:-1])])] = _UNLINKED
+    donors = np.array([window.donors.column(site) for window in windows for site in range(len(window.gaps))])
+    partition = Partition.build(donors, best_limits(donors, INTERVALS))
+    return SiteBlock(Gaps.rounded(loci, distances), partition, np.hstack([window.queries for window in windows]))
 
 
-def fit_panel_model(
-    windows: Sequence[tuple[SiteBlock, HaplotypeRoles]],
-    theta: float,
-    miscalls: Miscalls,
-    is_filtered: bool,
-    workers: Workers,
-) -> PanelModel:
-    """If the panel `is_filtered`, the θ that shows is fitted, since the target may or may not have rare variants."""
+class PanelFitter:
+    """ρ stays near that of the pairs, so that the lengths of tracts tell young times with errors from older ones."""
 
-    def with_rho(shown: float) -> PanelModel:
-        rho, _ = likeliest_rho(csd, windows, shown, workers)
-        return PanelModel(ScaledRates(shown, rho), miscalls)
+    def __init__(self, window: SiteBlock, terms: Sequence[Term], workers: Workers) -> None:
+        self._window = window
+        self._terms = terms
+        self._workers = workers
 
-    csd = PanelModel(ScaledRates(theta, theta), miscalls).csd
-    model = with_rho(theta)
-    if not is_filtered:
-        return model
-    grid = [ScaledRates(theta * share, model.rates.rho) for share in _SHOWN_SHARES.tolist()]
-    sums = np.zeros(len(grid))
-    for window, roles in windows:
-        terms = [Term(query, roles.panel) for query in _some(roles.queries, -(-_QUERIES // len(windows))).tolist()]
-        sums += sum(csd.log_probabilities(CsdJob([window], grid, workers), terms))
-    return with_rho(grid[sums.argmax()].theta)
+    def fit(self, model: PanelModel, is_filtered: bool) -> PanelModel:
+        """If the panel `is_filtered`, the θ that shows is fitted, since the target may still have rare variants."""
+        theta = model.rates.theta
+        first = model.chain.times
+        for done in range(_ROUNDS):
+            model = self._fit_miscalls(model)
+            if is_filtered:
+                model = self._fit_shown_theta(model, theta)
+            elif done == 1:
+                model = self._fit_rho(model)
+            model = self._fit_false_singletons(model, theta)
+            for _ in range(_STEPS_OF_EM):
+                model = self._fit_times(model)
+        weights = (1 - _FIRST_GUESS) * model.chain.times.blurred().probabilities + _FIRST_GUESS * first.probabilities
+        return PanelModel(model.rates, replace(model.chain, times=CoalescentPrior(weights, first.grid)))
 
+    def _fit_miscalls(self, model: PanelModel) -> PanelModel:
+        def model_at(rate: float) -> PanelModel:
+            return PanelModel(model.rates, replace(model.chain, miscalls=rate))
 
-def _some(haplotypes: Int32, count: int) -> Int32:
-    return haplotypes[np.unique(np.linspace(0, len(haplotypes) - 1, count).astype(int))]
+        return self._with_errors(model_at, model.chain.miscalls, np.array(_MISCALL_LIMITS))
+
+    def _fit_false_singletons(self, model: PanelModel, theta: float) -> PanelModel:
+        def model_at(rate: float) -> PanelModel:
+            return PanelModel(model.rates, replace(model.chain, false_singletons=rate))
+
+        return self._with_errors(model_at, model.chain.false_singletons, theta * np.array(_FALSE_SINGLETON_LIMITS))
+
+    def _fit_shown_theta(self, model: PanelModel, theta: float) -> PanelModel:
+        def model_at(shown: float) -> PanelModel:
+            return PanelModel(ScaledRates(shown, model.rates.rho), model.chain)
+
+        return self._likeliest(model_at, model.rates.theta, theta * np.array(_SHOWN_LIMITS))
+
+    def _fit_rho(self, model: PanelModel) -> PanelModel:
+        """Meet the pairs' ρ halfway. Theirs is noisy, and the CSD's is too high, since mutations pass for switches."""
+        theta, rho = model.rates
+
+        def model_at(rate: float) -> PanelModel:
+            return PanelModel(ScaledRates(theta, rate), model.chain)
+
+        return model_at(float(np.sqrt(rho * self._likeliest(model_at, rho, rho * np.array([0.1, 10])).rates.rho)))
+
+    def _fit_times(self, model: PanelModel) -> PanelModel:
+        tables = model.csd.tables(self._window, self._terms[0].size, model.rates)
+        loci, _ = self._window.gaps.totals()
+        counts = self._workers.map(lambda term: loci @ Posterior(tables, self._window, term).intervals, self._terms)
+        times = model.chain.times
+        weights = times.probabilities * (np.sum(list(counts), axis=0) / times.probabilities) ** _HASTE
+        return PanelModel(model.rates, replace(model.chain, times=CoalescentPrior(weights / weights.sum(), times.grid)))
+
+    def _with_errors(self, model_at: Callable[[float], PanelModel], rate: float, limits: Float64) -> PanelModel:
+        """Return the likeliest rate of some errors, or none if the data do not need them."""
+        without = self._log_likelihood(model_at(0))
+        if not rate and self._log_likelihood(model_at(limits[0])) < without:
+            return model_at(0)
+        best = self._likeliest(model_at, max(rate, limits[0]), limits)
+        return best if self._log_likelihood(best) > without + _EVIDENCE else model_at(0)
+
+    def _likeliest(self, model_at: Callable[[float], PanelModel], start: float, limits: Float64) -> PanelModel:
+        def likelihoods(logs: Float64) -> Float64:
+            return np.array([self._log_likelihood(model_at(value)) for value in np.exp(logs).tolist()])
+
+        least, most = np.log(limits)
+        return model_at(float(np.exp(min(peak_of(likelihoods, float(np.log(start)), _STEP, least, most), most))))
+
+    def _log_likelihood(self, model: PanelModel) -> float:
+        logs = list(model.csd.log_probabilities(CsdJob([self._window], [model.rates], self._workers), self._terms))
+        return float(np.sum(logs)) + model.chain.log_offset * self._window.gaps.loci * len(self._terms)
