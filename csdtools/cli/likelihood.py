@@ -106,6 +106,7 @@ def run(
         method=model.method or (Method.CONDITIONAL if reference else Method.PAC),
         csd=model.csd,
         intervals=model.intervals,
+        has_demes=bool(structure.demes),
         thetas=options.numbers("--theta", model.theta, choices.LOWEST_THETA),
         rhos=options.numbers("--rho", model.rho, 0),
         orderings=model.orderings,

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64
+from csdtools.data.comparison import Comparison
 from csdtools.data.sites import Sites
 
 LOW_SAMPLE_CALL_RATE = 0.95
@@ -140,6 +141,7 @@ class SequenceQuality:
     theta_in_file: float = 0  # This does not allow for the faults.
     faults: dict[str, float] = field(default_factory=dict)
     spectra: Float64 | None = None  # The rows count rare variants as they are, as fitted, and fitted without faults.
+    comparisons: list[Comparison] = field(default_factory=list)  # These check the fit of a population's history.
 
 
 @dataclass(frozen=True)

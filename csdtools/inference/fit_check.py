@@ -6,11 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int64
+from csdtools.data.arrays import Float64, Int8, Int64
+from csdtools.data.comparison import Comparison
 from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.linkage import DISTANCES, Conversion, LinkageComparison, LinkageDecay
 from csdtools.inference.spectrum import FoldedSpectra
 
+INBRED = 0.6  # Inbred samples have under this share of the heterozygotes of random mating.
 _COUNTS = 2.0 ** np.arange(12)  # Each bin of minor counts starts at one of these.
 _GAPS = 2.0 ** np.arange(-6, 4)  # These are multiples of the mean gap between sites.
 _SAMPLE_QUANTILES = np.linspace(0.05, 0.95, 10)
@@ -20,6 +22,15 @@ _SPECTRUM_TOLERANCE = 0.25  # This share of the sites would have to move to othe
 _SPACING_TOLERANCE = 0.3  # The shares of the gaps that are under some length differ by this.
 _HETEROZYGOSITY_TOLERANCE = 0.4
 _LINKAGE_TOLERANCE = 3  # Linkage decays this many times too fast or too slowly.
+
+
+def heterozygotes(alleles: Int8) -> Float64:
+    """From [site, haplotype], give two rows: each sample's heterozygous calls, and those of random mating."""
+    ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
+    chances = 2 * ones * zeros / ((ones + zeros) * (ones + zeros - 1)).clip(1)
+    first, second = (alleles[:, side : alleles.shape[1] // 2 * 2 : 2] for side in range(2))
+    is_called = (first | second) >= 0
+    return np.array([np.count_nonzero(is_called & (first != second), axis=0), chances @ is_called])
 
 
 class SampleStatistics(NamedTuple):
@@ -42,34 +53,19 @@ class SampleStatistics(NamedTuple):
         """
         gaps = []
         decays = []
-        heterozygotes = np.zeros((2, regions[0][0].size // 2))  # The rows are those seen and those expected.
+        counts = np.zeros((2, regions[0][0].size // 2))
         for region, pieces in regions:
             alleles = region.matrix()
             gaps.append(np.diff(region.observed.count_before(region.positions))[np.diff(pieces) == 0])
             decays.append(LinkageDecay.of(region.positions, alleles, pieces, ploidy))
-            ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
-            chances = 2 * ones * zeros / ((ones + zeros) * (ones + zeros - 1)).clip(1)
-            first, second = (alleles[:, side : region.size // 2 * 2 : 2] for side in range(2))
-            is_called = (first >= 0) & (second >= 0)
-            heterozygotes += [np.count_nonzero(is_called & (first != second), axis=0), chances @ is_called]
+            counts += heterozygotes(alleles)
         sites = spectra.sites.sum(axis=0)
         spectrum = np.bincount(np.log2(np.arange(len(sites)) + 1).astype(int), sites, len(_COUNTS))[: len(_COUNTS)]
         lengths = np.sort(np.concatenate(gaps))
         spacing = np.searchsorted(lengths, _GAPS * lengths.sum() / max(len(lengths), 1)) / max(len(lengths), 1)
-        heterozygosity = np.quantile((heterozygotes[0] + 1) / (heterozygotes[1] + 1), _SAMPLE_QUANTILES)
+        heterozygosity = np.quantile((counts[0] + 1) / (counts[1] + 1), _SAMPLE_QUANTILES)
         linkage = LinkageDecay.join(decays).at_rate(rate_ratio)
         return cls(spectrum / max(spectrum.sum(), 1), spacing, heterozygosity, linkage)
-
-
-class Comparison(NamedTuple):
-    """One statistic, as a curve. `disagreement` is empty unless the difference would change the answer."""
-
-    name: str
-    axes: tuple[str, str]  # These say what the places and the values are.
-    places: Float64
-    real: Float64
-    simulated: Float64  # [simulation, place]
-    disagreement: str
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from csdtools.base.choices import TmrcaReport
 from csdtools.base.runtime import Runtime
-from csdtools.inference.fit_check import FitCheck
-from csdtools.io.plots.fit_check import draw_fit_check
+from csdtools.io.plots.fit_check import draw_comparisons
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.haplotypes import TimeTables
 from csdtools.io.tables.table import open_table
@@ -53,7 +52,7 @@ def write_pair_times(job: TmrcaJob, runtime: Runtime) -> None:
             for contig, edges, curves in region.curves():
                 plot.add(contig, edges, curves, [], quantity)
     if plot:
-        plot.footer = partial(draw_fit_check, check=FitCheck(study.comparisons, None, 1, 0))
+        plot.footer = partial(draw_comparisons, comparisons=study.comparisons)
 
 
 def write_absorption_times(job: TimesJob, runtime: Runtime) -> None:

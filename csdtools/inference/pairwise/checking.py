@@ -4,7 +4,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.data.arrays import Int32, unpack_words
-from csdtools.inference.fit_check import Comparison
+from csdtools.data.comparison import Comparison
 from csdtools.inference.pairwise.hmm_tables import PairModel
 from csdtools.inference.pairwise.sites import PairSites
 

@@ -11,8 +11,9 @@ import numpy as np
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Float64, Int8, Int32, Int64
+from csdtools.data.comparison import Comparison
 from csdtools.data.spans import Span
-from csdtools.inference.fit_check import Comparison
+from csdtools.inference.fit_check import INBRED, heterozygotes
 from csdtools.inference.pairwise.checking import require_fit
 from csdtools.inference.pairwise.decoding import all_pairs
 from csdtools.inference.pairwise.fitting import fit_model, pilot_pairs
@@ -26,7 +27,6 @@ from csdtools.qc.loci import LocusBlock
 from csdtools.qc.study import Study
 
 _LEAST_VARIANTS = 20
-_INBRED = 0.6  # Inbred samples have under this share of the heterozygotes of random mating.
 _PILOT_HAPLOTYPES = 100
 _PILOT_VARIANTS = 20_000  # Regions are added to the fit until they have this many variants.
 _VARIANTS_AT_ONCE = 10_000  # Short regions are decoded together until they have this many.
@@ -150,14 +150,14 @@ class PairStudy:
     def _survey(self, run: LinkedRegion) -> _SurveyedRegion:
         spectrum = Spectrum()
         first_spectrum = Spectrum()
-        heterozygotes = np.zeros(2)
+        counts = np.zeros(2)
         exists = np.zeros(0, bool)
         for block in self._blocks(run, counting=True):
             spectrum.add(block.target)
             first_spectrum.add(block.target[:, ::2])
-            heterozygotes += _heterozygotes(block.target)
+            counts += heterozygotes(block.target).sum(axis=1)
             exists = block.exists
-        return _SurveyedRegion(run, exists, spectrum, first_spectrum, heterozygotes)
+        return _SurveyedRegion(run, exists, spectrum, first_spectrum, counts)
 
     def _fit_group(self, group: list[_SurveyedRegion]) -> PairModel | None:
         summary = self._runtime.summary
@@ -170,7 +170,7 @@ class PairStudy:
         seen, expected = np.sum([region.heterozygotes for region in group], axis=0)
         firsts = Spectrum.join(region.first_spectrum for region in group)
         # Inbred lines have two copies of each rare allele, and their lack of singletons would pass for a filter.
-        is_inbred = seen < _INBRED * expected and firsts.variants >= _LEAST_VARIANTS
+        is_inbred = seen < INBRED * expected and firsts.variants >= _LEAST_VARIANTS
         folded, called = (firsts if is_inbred else spectrum).folded(size, np.random.default_rng(seed))
         history = SizeHistory.fit(folded, called, sum(len(observed_bases(region.run)) for region in group))
         longest_first = sorted(group, key=lambda region: region.run.span.first - region.run.span.last)
@@ -210,16 +210,6 @@ class PairStudy:
             return within
         haplotypes = np.random.default_rng(self._runtime.seed).permutation(np.flatnonzero(exists))
         return np.unique(np.vstack([within, np.sort(all_pairs(haplotypes[:_PILOT_HAPLOTYPES]))]), axis=0)
-
-
-def _heterozygotes(alleles: Int8) -> tuple[float, float]:
-    """Count the heterozygous calls in [site, haplotype], and those that random mating would give."""
-    first = alleles[:, ::2]
-    second = alleles[:, 1::2]
-    is_called = (first | second) >= 0
-    ones, zeros = (np.count_nonzero(alleles == allele, axis=1) for allele in (1, 0))
-    chances = 2 * ones * zeros / ((ones + zeros) * (ones + zeros - 1)).clip(1)
-    return float(np.count_nonzero(is_called & (first != second))), float(chances @ is_called.sum(axis=1))
 
 
 def _kinds_of_ploidy(existing: list[Bool]) -> list[int]:

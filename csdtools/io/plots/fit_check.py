@@ -1,7 +1,9 @@
 """Draw statistics of a real sample over those of samples that were simulated from the fitted model."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from csdtools.data.comparison import Comparison
 from csdtools.inference.fit_check import FitCheck
 
 if TYPE_CHECKING:
@@ -9,8 +11,12 @@ if TYPE_CHECKING:
 
 
 def draw_fit_check(figure: Figure | SubFigure, check: FitCheck) -> None:
-    panels = figure.subplots(1, len(check.comparisons), squeeze=False)[0]
-    for axes, comparison in zip(panels, check.comparisons, strict=True):
+    draw_comparisons(figure, check.comparisons)
+
+
+def draw_comparisons(figure: Figure | SubFigure, comparisons: Sequence[Comparison]) -> None:
+    panels = figure.subplots(1, len(comparisons), squeeze=False)[0]
+    for axes, comparison in zip(panels, comparisons, strict=True):
         simulated, *_ = axes.plot(comparison.places, comparison.simulated.T, color="#9ecae1", linewidth=1)
         (real,) = axes.plot(comparison.places, comparison.real, "o-", color="#d94801", linewidth=1, ms=3)
         x_label, y_label = comparison.axes

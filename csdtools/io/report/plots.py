@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from csdtools.data.arrays import Bool, Float64, Int64
+from csdtools.data.comparison import Comparison
 from csdtools.data.quality import (
     FREQUENCY_STEPS,
     LOW_SAMPLE_CALL_RATE,
@@ -21,6 +22,7 @@ from csdtools.data.quality import (
     SampleQuality,
     SampleWarning,
 )
+from csdtools.io.plots.fit_check import draw_comparisons
 
 _BLUE = "#2b6cb0"
 _ORANGE = "#e69f00"
@@ -150,6 +152,12 @@ def rare_variants(spectra: Float64, has_faults: bool) -> str:
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
     axes.legend(frameon=False)
+    return _as_url(figure)
+
+
+def fit_check(comparisons: Sequence[Comparison]) -> str:
+    figure = Figure((10, 3), layout="constrained")
+    draw_comparisons(figure, comparisons)
     return _as_url(figure)
 
 

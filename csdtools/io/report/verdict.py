@@ -48,6 +48,10 @@ def _of_sequence(quality: StudyQuality) -> Iterator[Finding]:
     }
     for fault, level in quality.sequence.faults.items() if quality.sequence else []:
         yield Finding("handled", "sequence", facts[fault].format(level), "csd-rho and csd-migration allow for this.")
+    for comparison in quality.sequence.comparisons if quality.sequence else []:
+        if comparison.disagreement:
+            fact = f"The study does not fit one population in its {comparison.name}: {comparison.disagreement}."
+            yield Finding("check", "sequence", fact, "This matters for maps and histories, not for imputation.")
 
 
 def _of_samples(quality: StudyQuality) -> Iterator[Finding]:

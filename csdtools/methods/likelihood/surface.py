@@ -18,6 +18,7 @@ from csdtools.inference.csd.family import make_csd
 from csdtools.inference.csd.fitting import likeliest_rho
 from csdtools.inference.csd.terms import CsdJob, DemeLabels, Partitioner, ScaledRates, SiteBlockSpool
 from csdtools.inference.importance_sampling import Estimates, Stopping
+from csdtools.inference.sample_check import check_sample
 from csdtools.inference.watterson import ThetaCounter, population_of
 from csdtools.methods.likelihood import importance, scaffolds
 from csdtools.methods.likelihood.scaffolds import ScaffoldJoiner
@@ -40,6 +41,7 @@ class LikelihoodSettings:
     thetas: Sequence[float]
     rhos: Sequence[float]
     orderings: int
+    has_demes: bool = False
 
     @property
     def model(self) -> CsdName:
@@ -87,7 +89,10 @@ class LikelihoodSurface:
             sites=sum(region.blocks.sites for region in self._regions),
             loci=loci,
         )
-        self.grid = self._settle_rates(loci, study.panel.panel.name if study.panel else study.target.name)
+        donors_name = study.panel.panel.name if study.panel else study.target.name
+        if not settings.has_demes and (len(settings.thetas) != 1 or len(settings.rhos) != 1):
+            self._check(donors_name)
+        self.grid = self._settle_rates(loci, donors_name)
 
     def log_likelihoods(self, structure: DemeLabels | None = None) -> Float64:
         """Give a value for each pair of rates. The conditional method gives [haplotype, rates]."""
@@ -196,6 +201,16 @@ class LikelihoodSurface:
         paired[::2] = self._unphased & in_target[::2] & in_target[1::2]
         queries, panel = (np.flatnonzero(present).astype(np.int32) for present in (in_target, in_panel))
         return HaplotypeRoles(queries, panel, self._panel_size, paired)
+
+    def _check(self, donors_name: str) -> None:
+        """Fit no rates to sequences that no population could have. For given rates, only say so."""
+        check = check_sample(self._study, self._runtime.seed)
+        if not check or not check.disagreements:
+            return
+        words = f"one population does not describe {donors_name}: {'; and '.join(check.disagreements)}"
+        if not self._settings.thetas or not (self._settings.rhos or self._settings.model is CsdName.SD):
+            raise InputError(f"{words}. For likelihoods of the calls as they stand, give --theta and --rho")
+        self._runtime.summary.facts["check of fit"] = words
 
     def _settle_rates(self, loci: int, donors_name: str) -> list[ScaledRates]:
         thetas = self._settings.thetas

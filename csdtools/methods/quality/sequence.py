@@ -7,6 +7,7 @@ import numpy as np
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Summary
 from csdtools.data.quality import SequenceQuality
+from csdtools.inference.sample_check import check_sample
 from csdtools.inference.watterson import ThetaCounter
 from csdtools.qc.linked import Coverage, LinkedStudy
 from csdtools.qc.study import Study
@@ -39,4 +40,6 @@ def judge_sequence(study: Study, seed: int) -> SequenceQuality | None:
         if sites >= _ENOUGH_SITES:
             break
     theta, in_file, rare = counter.estimate(max(loci, 1))
-    return SequenceQuality(linked.data_kind, theta, in_file, rare.faults.described(), rare.spectra)
+    check = check_sample(linked, seed)
+    comparisons = check.comparisons if check else []
+    return SequenceQuality(linked.data_kind, theta, in_file, rare.faults.described(), rare.spectra, comparisons)
