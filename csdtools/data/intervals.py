@@ -20,6 +20,8 @@ class IntervalSet:
     def covering(cls, starts: Int64, ends: Int64) -> Self:
         """Make the union of intervals, which may overlap and be in any order."""
         is_filled = starts < ends
+        if len(starts) <= 1:  # Each of thousands of scaffolds has a few sets like this.
+            return cls(np.concatenate([starts[is_filled], ends[is_filled]], dtype=np.int64))
         starts = np.sort(starts[is_filled])
         ends = np.sort(ends[is_filled])
         apart = starts[1:] > ends[:-1]
@@ -28,7 +30,10 @@ class IntervalSet:
 
     @classmethod
     def union(cls, parts: Iterable[Self]) -> Self:
-        edges = np.concatenate([np.empty(0, np.int64), *(part.edges for part in parts)])
+        filled = [part.edges for part in parts if len(part.edges)]
+        if not filled:
+            return cls()
+        edges = np.concatenate(filled)
         return cls.covering(edges[::2], edges[1::2])
 
     def __invert__(self) -> Self:
@@ -43,6 +48,8 @@ class IntervalSet:
 
     def within(self, start: int, end: int) -> Self:
         """Keep the positions from `start` up to `end`."""
+        if not len(self.edges):
+            return self
         first, last = np.searchsorted(self.edges, [start, end])
         edges = self.edges[first - first % 2 : last + last % 2].clip(start, end)
         return self.covering(edges[::2], edges[1::2])
