@@ -8,11 +8,11 @@ import pytest
 
 from csdtools.api import Demes, Loci, Model, likelihood
 from csdtools.inference.rare_variants import miscall_rate
+from csdtools.inference.structured.differences import expected_differences, mean_differences
+from csdtools.inference.structured.excerpt import Excerpt
+from csdtools.inference.structured.simulation import cut_like
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites
-from csdtools.methods.migration.differences import expected_differences, match_differences, mean_differences
-from csdtools.methods.migration.excerpt import Excerpt
-from csdtools.methods.migration.parameters import FreeParameters
-from csdtools.methods.migration.simulation import cut_like
+from csdtools.methods.migration.parameters import FreeParameters, match_differences
 from tests.running import Runner
 from tests.vcf_text import Row, Vcf
 

@@ -19,6 +19,9 @@ from csdtools.inference.csd.terms import ScaledRates, SiteBlock
 from csdtools.inference.peaks import bootstrap_shifts, bootstrap_weights, joint_peak
 from csdtools.inference.rare_variants import CallFaults, RareVariants
 from csdtools.inference.spectrum import Spectrum
+from csdtools.inference.structured.differences import diversity_influences
+from csdtools.inference.structured.excerpt import ChosenSites, choose_haplotypes, choose_sites, measure_miscalls
+from csdtools.inference.structured.simulation import FASTEST_SIMULATED, cut_like, simulate_islands
 from csdtools.inference.structured.sites import StructuredStudy
 from csdtools.inference.structured.surface import (
     BLOCKS,
@@ -27,10 +30,14 @@ from csdtools.inference.structured.surface import (
     composite_terms,
     pair_terms,
 )
-from csdtools.methods.migration.differences import diversity_influences, match_differences
-from csdtools.methods.migration.excerpt import ChosenSites, choose_haplotypes, choose_sites, measure_miscalls
-from csdtools.methods.migration.parameters import FASTEST, SLOWEST, FreeParameters, from_rates, to_rates
-from csdtools.methods.migration.simulation import FASTEST_SIMULATED, cut_like, simulate_islands
+from csdtools.methods.migration.parameters import (
+    FASTEST,
+    SLOWEST,
+    FreeParameters,
+    from_rates,
+    match_differences,
+    to_rates,
+)
 
 _PAIRS_FOR_RHO = 60
 _BLOCK_RHO = 200  # Bootstrap blocks with less ρ than this share too much of their genealogy.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csdtools.data.arrays import Float64, Int64
+from csdtools.inference.structured.differences import expected_differences
 from csdtools.model.demes import Demes
 
 SLOWEST = 1e-4  # Rates of migration are sought from this to the next.
@@ -56,3 +57,19 @@ class FreeParameters:
         """Return [source, destination], in which a rate at an end of the search is zero or infinite."""
         rates = self.demes(values).migration
         return np.select([rates < 1.001 * SLOWEST, rates > 0.999 * FASTEST], [0, np.inf], rates)
+
+
+def match_differences(differences: Float64, parameters: FreeParameters, theta: float | None) -> tuple[Float64, float]:
+    """Fit the parameters to the differences per locus, and return them with θ, which is fitted unless it is given."""
+    from scipy.optimize import least_squares
+
+    diversity = float(np.diag(differences).mean())
+
+    def misfit(values: Float64) -> Float64:
+        expected = expected_differences(parameters.demes(values[1:]), theta or diversity * np.exp(values[0]))
+        # Without the offset, one deme whose haplotypes are all but identical would outweigh the rest.
+        return np.append(np.log((expected + diversity) / (differences + diversity)), 1e-4 * values[0])
+
+    bounds = np.insert(parameters.bounds, 0, [-9, 9], axis=1)
+    fitted = least_squares(misfit, np.append(0, parameters.vector(3, 0)), bounds=tuple(bounds)).x
+    return fitted[1:], theta or diversity * float(np.exp(fitted[0]))

@@ -5,10 +5,10 @@ import numpy as np
 from csdtools.base.threads import Workers
 from csdtools.data.arrays import Int8
 from csdtools.inference.rare_variants import CallFaults
+from csdtools.inference.structured.differences import expected_differences
+from csdtools.inference.structured.excerpt import is_variable
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites
 from csdtools.inference.structured.surface import BLOCKS, IslandParameters
-from csdtools.methods.migration.differences import expected_differences
-from csdtools.methods.migration.excerpt import is_variable
 from csdtools.model.loci import LocusLayout
 
 FASTEST_SIMULATED = 300  # Faster migration takes long to simulate, and looks much the same.

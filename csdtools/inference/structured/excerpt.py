@@ -11,8 +11,8 @@ from csdtools.data.arrays import Bool, Float64, Int8, Int64
 from csdtools.data.demes import NO_DEME
 from csdtools.inference.rare_variants import SAMPLES_FOR_MISCALLS, miscall_rate
 from csdtools.inference.spectrum import Spectrum
+from csdtools.inference.structured.differences import mean_differences
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
-from csdtools.methods.migration.differences import mean_differences
 from csdtools.qc.duplicates import inbred_and_duplicates
 
 _FEWEST_VARIANTS = 50

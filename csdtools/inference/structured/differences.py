@@ -1,10 +1,9 @@
-"""A first estimate of migration, from how often two haplotypes differ. The coalescent predicts that exactly."""
+"""How often two haplotypes differ, within demes and between them. The coalescent predicts that exactly."""
 
 import numpy as np
 
 from csdtools.data.arrays import Float64, Int8
 from csdtools.inference.structured.sites import SpacedSites
-from csdtools.methods.migration.parameters import FreeParameters
 from csdtools.model.demes import Demes
 
 
@@ -31,19 +30,3 @@ def expected_differences(demes: Demes, theta: float) -> Float64:
     leaving = np.diag(demes.migration.sum(axis=1)) - demes.migration
     events = np.kron(leaving, same) + np.kron(same, leaving) + np.diag(np.diag(2 / demes.sizes).ravel() + 4 * theta)
     return np.linalg.solve(events, np.full(same.size, 2 * theta)).astype(np.float64).reshape(same.shape)
-
-
-def match_differences(differences: Float64, parameters: FreeParameters, theta: float | None) -> tuple[Float64, float]:
-    """Fit the parameters to the differences per locus, and return them with θ, which is fitted unless it is given."""
-    from scipy.optimize import least_squares
-
-    diversity = float(np.diag(differences).mean())
-
-    def misfit(values: Float64) -> Float64:
-        expected = expected_differences(parameters.demes(values[1:]), theta or diversity * np.exp(values[0]))
-        # Without the offset, one deme whose haplotypes are all but identical would outweigh the rest.
-        return np.append(np.log((expected + diversity) / (differences + diversity)), 1e-4 * values[0])
-
-    bounds = np.insert(parameters.bounds, 0, [-9, 9], axis=1)
-    fitted = least_squares(misfit, np.append(0, parameters.vector(3, 0)), bounds=tuple(bounds)).x
-    return fitted[1:], theta or diversity * float(np.exp(fitted[0]))
