@@ -48,9 +48,11 @@ def structured_study(
     theta: float | None,
     rho: float | None,
     runtime: Runtime,
+    phasing: bool = True,
 ) -> StructuredStudy:
     if not (theta is None or LOWEST_THETA <= theta <= 1) or not (rho is None or 0 <= rho <= 10):
         raise ValueError(f"theta must lie from {LOWEST_THETA:g} to 1, and rho from 0 to 10")
     study = study_of(variants, runtime, maps=maps)
-    phase_study(study, runtime)
+    if phasing:
+        phase_study(study, runtime)
     return StructuredStudy(LinkedStudy(study, coverage, runtime.summary), membership, theta, rho)

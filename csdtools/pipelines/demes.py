@@ -1,5 +1,6 @@
 """Open a study whose samples have demes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +25,8 @@ class DemesJob:
     rho: float | None
 
 
-def read_demes(job: DemesJob, runtime: Runtime) -> StructuredStudy:
+def read_demes(job: DemesJob, runtime: Runtime, phasing: bool | Callable[[int], bool] = True) -> StructuredStudy:
+    """Whether the study needs `phasing` may depend on its number of demes."""
     inputs = Inputs(job.files, runtime)
     membership = job.demes.read(inputs.source.samples, inputs.source.name)
     names, demes, _ = membership
@@ -36,5 +38,6 @@ def read_demes(job: DemesJob, runtime: Runtime) -> StructuredStudy:
     note_map(job.files, runtime)
     runtime.summary.counts.update(samples=len(demes), samples_with_no_deme=int(sum(demes == NO_DEME)), demes=len(names))
     study = inputs.read_trusted_calls()
-    phase_if_needed(study, runtime)
+    if phasing(len(names)) if callable(phasing) else phasing:
+        phase_if_needed(study, runtime)
     return StructuredStudy(LinkedStudy(study, job.coverage, runtime.summary), membership, job.theta, job.rho)

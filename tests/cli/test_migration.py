@@ -18,7 +18,8 @@ from tests.vcf_text import Row, Vcf
 
 V = 2.0
 SIZE = 10_000
-QUICK = "--haplotypes", 6, "--sites", 20_000
+PAC = "--method", "pac"
+QUICK = *PAC, "--haplotypes", 6, "--sites", 20_000
 NAMES = ["north, upper", "south"]
 
 
@@ -94,13 +95,13 @@ def long_islands():
 
 def test_duplicates_are_left_out(runner, long_islands):
     doubled = long_islands.with_haplotypes(long_islands.haplotypes()[:, [0, 1, 2, 3, 6, 7, 8, 9, 0, 0, 7]])
-    rows, summary = table(runner, doubled, demes=[0] * 4 + [1] * 4 + [0, 0, 1])
+    rows, summary = table(runner, doubled, *PAC, demes=[0] * 4 + [1] * 4 + [0, 0, 1])
     assert summary["counts"].items() >= {"duplicate_samples_left_out": 3, "haplotypes_used": 16}.items()
     assert_right(rows, factor=1.3)
 
 
 def test_unphased_samples_give_the_right_rate(runner, long_islands):
-    rows, _ = table(runner, long_islands.unphased(), "--haplotypes", 8, demes=[0] * 6 + [1] * 6)
+    rows, _ = table(runner, long_islands.unphased(), *PAC, "--haplotypes", 8, demes=[0] * 6 + [1] * 6)
     assert_right(rows, factor=1.3)
 
 
@@ -117,7 +118,7 @@ def test_faults_of_the_file_are_found_and_allowed_for(runner, long_islands, faul
         haplotypes = np.vstack([haplotypes, np.eye(24, dtype=int)[random.integers(24, size=len(false))]])
         order = np.argsort(positions := np.append(positions, false))
         vcf = as_vcf(haplotypes[order], positions[order])
-    rows, summary = table(runner, vcf, "--sites", 20_000, demes=[0] * 6 + [1] * 6)
+    rows, summary = table(runner, vcf, *PAC, "--sites", 20_000, demes=[0] * 6 + [1] * 6)
     assert_right(rows, factor=1.3)
     level = pytest.approx({"frequency_filter": 2 / 24, "false_singletons": 5e-5}[fault], rel=0.15)
     rates = {"theta": pytest.approx(5e-4, rel=0.1), "rho": pytest.approx(4e-4, rel=0.3)}

@@ -12,29 +12,49 @@ from csdtools.data.demes import NO_DEME
 from csdtools.inference.rare_variants import SAMPLES_FOR_MISCALLS, miscall_rate
 from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.differences import mean_differences
+from csdtools.inference.structured.joint_counts import JointTally
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
 from csdtools.qc.duplicates import inbred_and_duplicates
 
 _FEWEST_VARIANTS = 50
-_PIECES_FOR_DUPLICATES = 4
+_FIRST_SITES = 25_000
+_MOST_FIRST_PIECES = 100
+_MOST_INBREEDING = 0.2  # Less is like a brief crash, which a history of sizes allows for.
+_FEWEST_FOR_INBREEDING = 4
 _SAMPLES_PER_HAPLOTYPE = 3  # This many samples are examined for each haplotype that is needed.
 _STRETCHES = 32  # An excerpt has this many, spread over the genome.
 
 
-def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime) -> Int64:
-    """Draw up to `most` distinct and well called haplotypes of each deme, and list them in order of deme."""
+def first_alleles(study: StructuredStudy, haplotypes: Int64) -> Int8:
+    """Read these haplotypes at some thousands of sites, from the start of the longest regions."""
+    runs = sorted(study.linked.runs, key=lambda run: -len(run.variants))
+    pieces = (piece for run in runs for piece in study.pieces(run, counting=False))
+    parts = []
+    for piece in islice(pieces, _MOST_FIRST_PIECES):
+        parts.append(piece.target[:, haplotypes])
+        if sum(map(len, parts)) >= _FIRST_SITES:
+            break
+    return np.concatenate(parts)
+
+
+def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime, needs_random_mating: bool = False) -> Int64:
+    """Draw up to `most` distinct and well called haplotypes of each deme, and list them in order of deme.
+
+    For a fit that `needs_random_mating`, each sample of a partly inbred deme gives one haplotype.
+    """
     names, demes, _ = study.membership
     shuffled = np.random.default_rng(runtime.seed).permutation(np.flatnonzero(demes != NO_DEME))
     samples = [shuffled[demes[shuffled] == deme][: _SAMPLES_PER_HAPLOTYPE * most] for deme in range(len(names))]
     haplotypes = np.ravel(2 * np.concatenate(samples)[:, None] + [0, 1])
-    pieces = islice(study.pieces(study.longest_run, counting=False), _PIECES_FOR_DUPLICATES)
-    alleles = np.concatenate([piece.target[:, haplotypes] for piece in pieces])
+    alleles = first_alleles(study, haplotypes)
     call_rates = np.mean(alleles >= 0, axis=0)
     chosen = []
     for deme, name in enumerate(names):
         # Each deme is examined alone, or its differences from the others would pass for inbreeding.
         members = demes[haplotypes // 2] == deme
         inbred, duplicates = inbred_and_duplicates(alleles[:, members])
+        if needs_random_mating and _inbreeding(alleles[:, members]) > _MOST_INBREEDING:
+            inbred[:] = True
         runtime.summary.counts["duplicate_samples_left_out"] += int(duplicates.sum())
         runtime.summary.counts["inbred_samples_taken_as_haploid"] += int(inbred.sum())
         is_distinct = np.column_stack([~duplicates, ~duplicates & ~inbred]).ravel()
@@ -45,6 +65,19 @@ def choose_haplotypes(study: StructuredStudy, most: int, runtime: Runtime) -> In
             )
     runtime.summary.counts["haplotypes_used"] = sum(map(len, chosen))
     return np.concatenate(chosen)
+
+
+def _inbreeding(alleles: Int8) -> float:
+    """Return the shortfall of heterozygotes, or zero if there are too few diploid samples to tell."""
+    calls = alleles.reshape(len(alleles), -1, 2)
+    is_diploid = (calls >= 0).all(axis=2)
+    if np.count_nonzero(is_diploid.any(axis=0)) < _FEWEST_FOR_INBREEDING:
+        return 0
+    dosages = calls.sum(axis=2) * is_diploid
+    called = 2 * is_diploid.sum(axis=1)
+    ones = dosages.sum(axis=1)
+    expected = np.sum(ones * (called - ones) / (called - 1).clip(1))
+    return float((expected - np.count_nonzero(dosages == 1)) / max(expected, _FEWEST_VARIANTS))
 
 
 def measure_miscalls(study: StructuredStudy, runtime: Runtime) -> float:
@@ -65,17 +98,26 @@ class ChosenSites(NamedTuple):
     loci: int
 
 
-def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: Runtime) -> ChosenSites:
+def choose_sites(
+    study: StructuredStudy, haplotypes: Int64, most: int, runtime: Runtime, tally: JointTally | None = None
+) -> ChosenSites:
+    """Keep about `most` sites. Any `tally` is given them all."""
     excerpt = Excerpt(most)
     spectrum = Spectrum()
     labels = study.membership.demes[haplotypes // 2]
     differences = np.full(1, 1 / len(haplotypes) ** 2)  # Their logs are taken, so they start a little above zero.
     loci = 0
+    # The alleles of an unphased call are sorted, so a sample that gives one haplotype gives either at random.
+    is_drawn = study.linked.unphased[haplotypes // 2] & ~np.isin(haplotypes ^ 1, haplotypes)
+    random = np.random.default_rng(runtime.seed)
     for run in study.linked.runs:
         layout = study.linked.layout(run)
         previous = None
         for piece in study.pieces(run):
             alleles = piece.target[:, haplotypes]
+            partners = piece.target[:, haplotypes[is_drawn] ^ 1]
+            is_swapped = (random.random(partners.shape) < 0.5) & (partners >= 0)
+            alleles[:, is_drawn] = np.where(is_swapped, partners, alleles[:, is_drawn])
             if not piece.exists[haplotypes].all():
                 runtime.summary.counts["sites_of_other_ploidy_left_out"] += len(piece.positions)
             elif (kept := is_variable(alleles)).any():
@@ -85,6 +127,8 @@ def choose_sites(study: StructuredStudy, haplotypes: Int64, most: int, runtime: 
                 # A variant at either end set the region's bounds, so it would make short scaffolds too diverse.
                 is_inner = ~np.isin(piece.positions[kept], run.span)
                 differences = differences + mean_differences(sites.take(is_inner), labels)
+                if tally:
+                    tally.add(sites.alleles * is_inner[:, None], sites.loci)
                 loci += int(sites.loci.sum())
                 previous = int(piece.positions[kept][-1])
     if excerpt.offered < _FEWEST_VARIANTS:

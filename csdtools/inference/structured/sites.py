@@ -22,7 +22,7 @@ _SITES_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class StructuredStudy:
-    """A phased study with the deme of each sample. θ and ρ are per base, and are fitted where they are None."""
+    """A study with the deme of each sample. θ and ρ are per base, and are fitted where they are None."""
 
     linked: LinkedStudy
     membership: DemeMembership
@@ -33,10 +33,14 @@ class StructuredStudy:
     def longest_run(self) -> LinkedRegion:
         return max(self.linked.runs, key=lambda run: len(run.variants))
 
+    @property
+    def observed_bases(self) -> int:
+        return sum(len((~run.unobserved).within(run.span.first, run.span.last + 1)) for run in self.linked.runs)
+
     def pieces(self, run: LinkedRegion, counting: bool = True) -> Iterator[LocusBlock]:
         samples = len(self.linked.samples)
         most_sites = int(np.clip(_CALLS_AT_ONCE // (2 * samples), 1, _SITES_AT_ONCE))
-        return self.linked.pieces(run, most_sites, np.zeros(samples, bool), counting)
+        return self.linked.pieces(run, most_sites, self.linked.unphased, counting)
 
 
 class SpacedSites(NamedTuple):

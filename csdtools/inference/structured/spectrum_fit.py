@@ -16,7 +16,7 @@ _DAMPINGS = np.geomspace(1e-5, 10, 8)  # All of these are tried at once, since t
 _LONGEST_STEP = 2
 _MOST_ITERATIONS = 60
 _SETTLED = 0.005  # A smaller gain in log-likelihood ends a search.
-_PROFILE_POINTS = 7
+_PROFILE_POINTS = 10
 
 
 class SpectrumLikelihood:
@@ -26,7 +26,7 @@ class SpectrumLikelihood:
         self.counts = counts
         self.parameters = parameters
         self.weights = is_trusted / _dispersions(counts) / (parameters.num_demes - 1)
-        self._diversity = diversity
+        self.diversity = diversity
         pair = counts.cells.pair
         self._strays = _STRAYS * (np.bincount(pair, counts.total).clip(1) / np.bincount(pair))[pair]
 
@@ -38,7 +38,7 @@ class SpectrumLikelihood:
         recurrence = points[:, self.parameters.is_recurrence, None]
         spectra = []
         for spectrum in lengths:
-            spectrum = spectrum * self._diversity / 2
+            spectrum = spectrum * self.diversity / 2
             spectrum += recurrence * _double_hits(spectrum)
             rows, columns = (_miscalling(size - 1, miscalls) for size in spectrum.shape[1:])
             spectra.append((rows @ spectrum @ columns.mT).clip(0))
@@ -49,9 +49,7 @@ class SpectrumLikelihood:
         seen = self.counts.total
         misfits = expected - seen - seen * np.log(expected / seen.clip(1e-9))
         deviations = (points - self.parameters.prior_mean) / self.parameters.prior_sd
-        # A rate of zero and an endless past are no less likely than their neighbours, so those priors are left out.
-        is_counted = ~(self.parameters.is_rate | self.parameters.is_split)
-        return np.asarray(misfits @ self.weights + deviations**2 @ is_counted / 2)
+        return np.asarray(misfits @ self.weights + np.sum(deviations**2, axis=1) / 2)
 
     def climb(self, start: Float64, is_free: Bool, settled: float = _SETTLED) -> SpectrumPeak:
         """Maximise by damped Fisher scoring, within the bounds."""
@@ -128,7 +126,6 @@ class SpectrumPeak:
         """Return a step for each damping. A parameter that a step would take past a bound goes just to that bound."""
         parameters = self.likelihood.parameters
         pull = (parameters.prior_mean - self.values) / parameters.prior_sd**2
-        pull[parameters.is_rate | parameters.is_split] = 0
         score = self._slopes @ (self.likelihood.weights * (self.likelihood.counts.total - self.expected)) + pull
         least = parameters.lowest - self.values
         most = parameters.highest - self.values
@@ -169,7 +166,9 @@ class SpectrumPeak:
                 inner = trial
                 inside = distance, reached
             if outside:
-                distance = float(np.interp(target, (inside[1], outside[1]), (inside[0], outside[0])))
+                share = np.clip((target - inside[1]) / (outside[1] - inside[1]), 0.05, 0.95)
+                share = share if inside[1] > 0.3 or not inside[0] else 0.5  # A plateau says nothing of where it ends.
+                distance = inside[0] + float(share) * (outside[0] - inside[0])
             else:
                 distance *= min(1.1 * target / max(reached, 1e-9), 2.5)
             if abs(reached - target) < 0.1:
@@ -178,7 +177,7 @@ class SpectrumPeak:
 
 
 def _dispersions(counts: JointCounts) -> Float64:
-    """Return each cell's variance over its mean. A long branch puts many sites in one cell, so common alleles vary most.
+    """Return each cell's variance over its mean, which is high where long branches put many sites in one cell.
 
     Cells are pooled by the octave of their minor count, and by whether both demes have the allele.
     """

@@ -12,10 +12,12 @@ EPOCHS = np.array([0, 0.015, 0.06, 0.25, 1])
 FASTEST = 1000  # Faster migration cannot be told from random mating.
 _SLOW = 0.05  # A rate's scale is its log above this, and linear below, so that it can reach zero.
 _RECENT = 0.002  # The same holds for the time of a split.
+_INSTANT = 1e-6  # Every population lasts at least this long.
 _OLDEST = 30  # No trace is left of a split that is this many times as old as the mean pair from two demes.
 _STEP_SD = 1.0  # These are the priors' standard deviations: of a step in the log of a size,
 _SIZE_SD = 2.5  # of that log itself,
-_VAGUE_SD = 8  # and of the rest.
+_MISCALL_SD = 8  # of the miscalls,
+_VAGUE_SD = 1000  # and of rates and times, which they only keep from being singular.
 _MISCALL_UNIT = 1e-3
 _MOST_MISCALLS = 0.02
 
@@ -50,7 +52,7 @@ class SplitParameters:
         self.lowest: Float64 = np.array([0.0, 0, -8, -7, 0, 0])[kinds]
         self.highest: Float64 = np.array(highest)[kinds]
         self.prior_mean: Float64 = np.array([3, 5, -np.log(self.num_demes) / 2, 0, 0, 1])[kinds]
-        self.prior_sd: Float64 = np.array([_VAGUE_SD, _VAGUE_SD, _SIZE_SD, _STEP_SD, _VAGUE_SD, 1])[kinds]
+        self.prior_sd: Float64 = np.array([_VAGUE_SD, _VAGUE_SD, _SIZE_SD, _STEP_SD, _MISCALL_SD, 1])[kinds]
 
     def start(self, rate: float | None, has_split: bool) -> Float64:
         """Guess constant sizes. Without a `rate`, guess it from the differences as if the demes had never split."""
@@ -71,7 +73,15 @@ class SplitParameters:
     def free(self, has_flow: bool, has_split: bool, is_flexible: bool) -> Bool:
         """Say which parameters a kind of model may vary. Only a flexible one has changes of size, and miscalls."""
         optional = (self.is_rate & has_flow) | (self.is_split & has_split)
-        return np.asarray(self.is_size | optional | ((self.is_step | self.is_miscall | self.is_recurrence) & is_flexible))
+        return np.asarray(
+            self.is_size | optional | ((self.is_step | self.is_miscall | self.is_recurrence) & is_flexible)
+        )
+
+    def rates_of(self, first: int, second: int) -> Bool:
+        """Mark the two rates between these demes."""
+        is_marked = self.is_rate.copy()
+        is_marked[self.is_rate] = np.isin(np.argwhere(self._is_between), [first, second]).all(axis=1)
+        return is_marked
 
     def rates(self, points: Float64) -> Float64:
         """Return 4Ne·m as [point, source, destination]."""
@@ -81,10 +91,19 @@ class SplitParameters:
 
     def splits(self, points: Float64) -> Float64:
         """Return the time at which each population split in two, which is zero for a deme."""
-        times = np.pad(_RECENT * np.expm1(points[:, self.is_split]), ((0, 0), (self.num_demes, 0)))
+        times = np.pad(_RECENT * np.expm1(points[:, self.is_split]) + _INSTANT, ((0, 0), (self.num_demes, 0)))
         for ancestor, children in enumerate(self.children, self.num_demes):
             times[:, ancestor] += times[:, children].max(axis=1)
         return times
+
+    def pair_splits(self, points: Float64) -> Float64:
+        """Return the time at which two demes split, as [point, deme, deme]."""
+        common_ancestors = np.argmax(self.lineage[:, :, None] & self.lineage[:, None], axis=0)
+        return self.splits(points)[:, common_ancestors]
+
+    def endless(self, times: Float64) -> Float64:
+        """Make infinite the times of splits that are too old to leave a trace."""
+        return np.where(times > 0.99 * self.oldest, np.inf, times)
 
     def sizes(self, points: Float64) -> Float64:
         """Return [point, population, epoch]. A deme's steps lead from the present, and an ancestor's from the past."""

@@ -1,4 +1,4 @@
-"""Estimate rates of migration by composite likelihood (thesis, section 4.3.2), and remove their bias.
+"""Fit an island model by composite likelihood (thesis, section 4.3.2), and remove the bias of its rates.
 
 θ comes from the differences between haplotypes, and ρ from pairs within demes, for which the CSD is nearly exact. PAC
 would make both far too high, and the rates with them. The bias that is left is measured on a simulated sample,
@@ -16,13 +16,14 @@ from csdtools.base.choices import MOST_DEMES_IN_PAIRS, Method
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int8
 from csdtools.inference.csd.terms import ScaledRates, SiteBlock
+from csdtools.inference.fit_check import FitCheck
 from csdtools.inference.peaks import bootstrap_shifts, bootstrap_weights, joint_peak
 from csdtools.inference.rare_variants import CallFaults, RareVariants
 from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.differences import diversity_influences
 from csdtools.inference.structured.excerpt import ChosenSites, choose_haplotypes, choose_sites, measure_miscalls
 from csdtools.inference.structured.simulation import FASTEST_SIMULATED, cut_like, simulate_islands
-from csdtools.inference.structured.sites import StructuredStudy
+from csdtools.inference.structured.sites import SpacedSites, StructuredStudy
 from csdtools.inference.structured.surface import (
     BLOCKS,
     IslandParameters,
@@ -30,6 +31,8 @@ from csdtools.inference.structured.surface import (
     composite_terms,
     pair_terms,
 )
+from csdtools.methods.migration.checking import check_islands
+from csdtools.methods.migration.options import MigrationOptions
 from csdtools.methods.migration.parameters import (
     FASTEST,
     SLOWEST,
@@ -51,16 +54,6 @@ _CONTROL_THETA = 60  # Each stretch of a faultless simulation has this θ in all
 _SIMULATED_SHARE = 0.5  # The simulated sample has up to this share of the most sites that may be used.
 
 
-@dataclass(frozen=True, kw_only=True)
-class MigrationOptions:
-    method: Method
-    fits_sizes: bool
-    one_rate: bool
-    calibrating: bool
-    haplotypes: int | None  # This many are used of each deme. By default, the more demes there are, the fewer.
-    sites: int | None
-
-
 class LikelihoodPeak(NamedTuple):
     values: Float64
     shifts: Float64  # The bootstrap moves the peak by [resample, parameter].
@@ -73,6 +66,12 @@ class MigrationFit(NamedTuple):
     rates: ScaledRates
     faults: CallFaults
     uncalibrated: LikelihoodPeak
+    check: FitCheck
+
+    @property
+    def shares_rate(self) -> bool:
+        """Whether several pairs of demes have one rate."""
+        return self.parameters.num_rates == 1 and len(self.parameters.rate_index) > 2
 
     def along_rate(self, index: int) -> tuple[Float64, Float64, Float64]:
         """Return a grid of one rate, its log-likelihoods with the others at their peak, and the rate's `estimates`."""
@@ -94,9 +93,9 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
     one_rate = options.one_rate or len(names) > MOST_DEMES_IN_PAIRS
     parameters = FreeParameters.symmetric(len(names), None if options.fits_sizes else sizes, one_rate)
 
-    runtime.stage(f"fitting migration by {options.method}")
+    runtime.stage(f"fitting migration by {options.likelihood}")
     random = np.random.default_rng(runtime.seed)
-    fitter = _IslandFitter(options.method, labels, parameters, runtime, random)
+    fitter = _IslandFitter(options.likelihood, labels, parameters, runtime, random)
     rare = _rare_variants(chosen, measure_miscalls(study, runtime), labels, parameters, runtime)
     faults = rare.faults._replace(missing=chosen.spectrum.missing(len(labels)))
     # A rare variant parts two haplotypes of one deme about as often as two of different demes.
@@ -113,20 +112,23 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
         response = (match_differences(differences, parameters, 1.01 * theta)[0] - start) / 0.01
         theta_shifts = weights @ diversity_influences(sites, labels, weights.shape[1])
         shifts = shifts + np.outer(theta_shifts, response.clip(-1, 1))
+    runtime.stage("simulating a sample from the fitted model")
+    truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(FASTEST_SIMULATED, -np.inf))
+    loci = min(loci, int(loci / len(sites.loci) * most_sites * _SIMULATED_SHARE / BLOCKS))
+
+    def simulate(rho: float) -> list[SpacedSites]:
+        point = IslandParameters(parameters.demes(truth), ScaledRates(theta, rho))
+        return simulate_islands(point, labels, loci, faults, runtime.workers, random)
+
+    stretches = simulate(mean_rho)
+    check = check_islands(study, sites, stretches, labels, max(mean_rho, 1e-12), np.random.default_rng(runtime.seed))
     if options.calibrating:
-        runtime.stage("measuring the bias on a simulated sample")
-        truth = np.maximum(start.clip(values - 1, values + 1), parameters.vector(FASTEST_SIMULATED, -np.inf))
-        loci = min(loci, int(loci / len(sites.loci) * most_sites * _SIMULATED_SHARE / BLOCKS))
-
-        def simulate(rho: float) -> SiteBlock:
-            point = IslandParameters(parameters.demes(truth), ScaledRates(theta, rho))
-            return cut_like(simulate_islands(point, labels, loci, faults, runtime.workers, random), sites).block()
-
-        block = simulate(mean_rho)
+        runtime.stage("measuring the bias on that sample")
+        block = cut_like(SpacedSites.join(stretches), sites).block()
         if faults.described() and study.rho is None:  # The faults bias ρ too, and the simulation needs the true one.
             correction = float(np.clip(mean_rho / fitter.rho(block, truth, theta), 1 / 3, 3))
             rates = ScaledRates(theta, rates.rho * correction)
-            block = simulate(mean_rho * correction)
+            block = cut_like(SpacedSites.join(simulate(mean_rho * correction)), sites).block()
         rho = fitter.rho(block, truth, theta) if study.rho is None else mean_rho
         simulated = fitter.peak(block, ScaledRates(theta, rho), values, bootstrap_weights(BLOCKS, random))
         shrinkage = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + simulated.shifts.var(axis=0))
@@ -134,7 +136,7 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
         shifts = shifts - shrinkage * simulated.shifts
     ends = np.clip([values, *np.quantile(values + shifts, [0.025, 0.975], axis=0)], *parameters.bounds)
     # A rate falls as its parameter rises.
-    return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, faults, peak)
+    return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, faults, peak, check)
 
 
 def _rare_variants(
@@ -154,7 +156,8 @@ def _rare_variants(
     values, theta = match_differences(chosen.differences, parameters, None)
     demes = parameters.demes(np.maximum(values, parameters.vector(FASTEST_SIMULATED, -np.inf)))
     point = IslandParameters(demes, ScaledRates(theta, theta / 2))
-    simulated = simulate_islands(point, labels, int(_CONTROL_THETA / theta), CallFaults(), runtime.workers, random)
+    stretches = simulate_islands(point, labels, int(_CONTROL_THETA / theta), CallFaults(), runtime.workers, random)
+    simulated = SpacedSites.join(stretches)
     spectrum = Spectrum()
     spectrum.add(simulated.alleles)
     control = RareVariants.fit(spectrum, len(labels), int(simulated.loci.sum()), 0, random)
