@@ -4,6 +4,7 @@ On the clock by which a pair coalesces at rate one, the expected spectrum is lin
 been filtered out of the file, or added to it by miscalls. Both are fitted too, so that neither passes for history.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -30,7 +31,7 @@ _COHORT_RATIOS = 1, 1.25, 2, 4, 30  # A filter is looked for in cohorts of these
 _HIGHEST_FILTER = 0.25
 _FILTER_STEPS = 12
 _SHARP = 0.01  # A sharp filter keeps under this share of the singletons, which no history can imitate.
-_LEAST_FOR_FILTER = 4  # Fewer haplotypes have only one minor count, which cannot show a filter.
+LEAST_FOR_FILTER = 4  # Fewer haplotypes have only one minor count, which cannot show a filter.
 
 
 def branch_lengths(size: int, starts: Float64) -> Float64:
@@ -82,7 +83,7 @@ class SizeHistory:
         singletons just as miscalls do. `miscalls` is a rate that is known already.
         """
         starts = np.append(0, np.geomspace(0.3 / size, 3, _EPOCHS - 1))
-        fitter = _SpectrumFitter(spectra, size, _miscalled(branch_lengths(size, starts), size, miscalls))
+        fitter = _SpectrumFitter(spectra, size, miscalled(branch_lengths(size, starts), size, miscalls))
         histories = []
         explanations = fitter.choose()
         crash = _Explanation(_STIFF, free_step=int(np.abs(np.log(starts[1:] / _CRASH_DEPTH)).argmin()))
@@ -105,7 +106,7 @@ class SizeHistory:
 
     def spectrum_in_file(self, size: int) -> Float64:
         """Return the spectrum as the filter and the miscalls leave it."""
-        spectrum = _miscalled(self.spectrum(size)[:, None], size, self.miscalls)[:, 0]
+        spectrum = miscalled(self.spectrum(size)[:, None], size, self.miscalls)[:, 0]
         spectrum *= self.frequency_filter.chances(size)[1 : size // 2 + 1]
         spectrum[0] += self.false_singletons * size
         return spectrum
@@ -140,13 +141,13 @@ class _SpectrumFitter:
         """Return the simplest explanation that no other clearly beats, and then any rival."""
         plain = _Explanation(_STIFF)
         loose = _Explanation(_LOOSE)
-        if self._size < _LEAST_FOR_FILTER:
+        if self._size < LEAST_FOR_FILTER:
             return [plain]
         singletons, doubletons = self._whole[:2]
         if singletons > 2 * doubletons and singletons > _SHARP * self._whole.sum():
             mended = _Explanation(_STIFF, has_miscalls=True)
         else:
-            mended = _Explanation(_STIFF, self._likeliest_filter())
+            mended = _Explanation(_STIFF, likeliest_filter(self._size, self._rarest, self._scores))
         if len(self._folds) <= 2:  # Nothing can be held out, so only the lack of all singletons counts.
             return [plain if singletons else mended]
         history = loose if self._beats(loose, plain) else plain
@@ -199,25 +200,6 @@ class _SpectrumFitter:
         _, expected = self._fit(explanation, self._whole - self._folds)
         return np.asarray(np.sum(self._folds * np.log(expected / expected.sum(axis=1, keepdims=True)), axis=1))
 
-    def _likeliest_filter(self) -> FrequencyFilter:
-        """Try a grid of thresholds in cohorts of several sizes, and then a finer grid around each cohort's best."""
-        cohorts = [round(ratio * self._size) for ratio in _COHORT_RATIOS]
-        grids = [np.geomspace(1, _HIGHEST_FILTER * cohort, _FILTER_STEPS) for cohort in cohorts]
-        for _ in range(2):
-            filters = [
-                FrequencyFilter(round(too_low) + 1, cohort)
-                for cohort, grid in zip(cohorts, grids, strict=True)
-                for too_low in grid.tolist()
-            ]
-            scores = self._scores(filters).reshape(len(cohorts), -1)
-            around = (scores.argmax(axis=1)[:, None] + [-1, 1]).clip(0, _FILTER_STEPS - 1)
-            grids = [
-                np.geomspace(grid[low], grid[high], _FILTER_STEPS)
-                for grid, (low, high) in zip(grids, around, strict=True)
-            ]
-        finalists = [filters[int(scores.argmax())], FrequencyFilter(self._rarest, self._size)]
-        return finalists[int(self._scores(finalists).argmax())]
-
     def _scores(self, filters: list[FrequencyFilter]) -> Float64:
         """Return the penalised log-likelihood of the best stiff history with each filter."""
         lengths = np.array([self._binned(frequency_filter) for frequency_filter in filters])
@@ -228,7 +210,29 @@ class _SpectrumFitter:
         return np.asarray(np.log(expected) @ spectrum - expected.sum(axis=1) - _STIFF * roughness)
 
 
-def _miscalled(lengths: Float64, size: int, miscalls: float) -> Float64:
+def likeliest_filter(
+    size: int, rarest: int, scores_of: Callable[[list[FrequencyFilter]], Float64], steps: int = _FILTER_STEPS
+) -> FrequencyFilter:
+    """Try a grid of thresholds in cohorts of several sizes, and then a finer grid around each cohort's best.
+
+    `rarest` is the lowest minor count that the `size` haplotypes have.
+    """
+    cohorts = [round(ratio * size) for ratio in _COHORT_RATIOS]
+    grids = [np.geomspace(1, _HIGHEST_FILTER * cohort, steps) for cohort in cohorts]
+    for _ in range(2):
+        filters = [
+            FrequencyFilter(round(too_low) + 1, cohort)
+            for cohort, grid in zip(cohorts, grids, strict=True)
+            for too_low in grid.tolist()
+        ]
+        scores = scores_of(filters).reshape(len(cohorts), -1)
+        around = (scores.argmax(axis=1)[:, None] + [-1, 1]).clip(0, steps - 1)
+        grids = [np.geomspace(grid[low], grid[high], steps) for grid, (low, high) in zip(grids, around, strict=True)]
+    finalists = [filters[int(scores.argmax())], FrequencyFilter(rarest, size)]
+    return finalists[int(scores_of(finalists).argmax())]
+
+
+def miscalled(lengths: Float64, size: int, miscalls: float) -> Float64:
     """Move lengths [minor count - 1, epoch] to the counts that miscalls give, in steps of one allele at most."""
     steps = int(np.ceil(20 * size * miscalls))
     counts = np.arange(1, size // 2 + 1)[:, None]
