@@ -1,0 +1,1 @@
+"""The size of one population through time, from its frequency spectrum, its pairs' times and its linkage."""

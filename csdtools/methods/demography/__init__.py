@@ -1,0 +1,1 @@
+"""Effective sizes through time."""

@@ -1,0 +1,84 @@
+"""Estimate the effective size of a population through time, in generations and diploid individuals."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from csdtools.base.errors import InputError
+from csdtools.base.runtime import Runtime
+from csdtools.data.arrays import Int64
+from csdtools.data.sizes import PopulationSizes
+from csdtools.inference.sizes.expectations import Nuisance
+from csdtools.inference.sizes.fitting import SizePosterior, fit_sizes
+from csdtools.inference.sizes.sample import PopulationSample
+from csdtools.methods.demography.checking import require_fit, require_random_mating
+from csdtools.qc.linked import Coverage, LinkedStudy
+from csdtools.qc.study import Study
+
+_LAST_CLOCK = 5  # The history ends where all but exp(-5) of the pairs have coalesced.
+_LEAST_ERROR = 0.05  # An epoch has one size, which is no nearer than this to the sizes within it.
+
+
+class SizeSettings(NamedTuple):
+    mutation_rate: float
+    has_map: bool
+
+
+def sequenced(study: Study, coverage: Coverage, runtime: Runtime) -> LinkedStudy:
+    """Refuse a study in which it is not known which bases were observed."""
+    is_alone = len(study.target.samples) == 1
+    hides_gaps = not (is_alone and (coverage.kind or coverage.mask or coverage.callable))
+    linked = LinkedStudy(study, replace(coverage, hides_gaps=hides_gaps), runtime.summary)
+    linked.require_sequence("sizes")
+    if is_alone and hides_gaps and linked.has_long_gaps:
+        raise InputError(
+            f"{linked.name} has one sample, and long stretches with no record, which may be runs of homozygosity "
+            "or not sequenced; give --mask or --callable, or --data sequence if every base was seen"
+        )
+    runtime.summary.counts["samples"] = len(linked.samples)
+    return linked
+
+
+def estimate_sizes(
+    linked: LinkedStudy, settings: SizeSettings, runtime: Runtime, deme: tuple[str, Int64] | None = None
+) -> PopulationSizes:
+    """A `deme` is a name and the numbers of its samples. Without one, all the samples are one population."""
+    name, members = deme or ("all", np.arange(len(linked.samples)))
+    described = f"deme {name} of {linked.name}" if deme else linked.name
+    runtime.stage(f"surveying {described}")
+    sample = PopulationSample(linked, members, described, runtime, counting=not deme)
+    require_random_mating(sample)
+    unit = sample.diversity / (2 * settings.mutation_rate)  # This is the fit's unit of time, in generations.
+    map_rho = linked._mean_centimorgans / 100 / settings.mutation_rate if settings.has_map else None
+    posterior = fit_sizes(sample, 1 / unit, map_rho, runtime)
+    comparisons = require_fit(sample, posterior)
+    expectations = posterior.evidence.expectations
+    sizes = expectations.sizes(posterior.parameters)
+    is_seen = np.median(expectations.clocks(sizes), axis=0) < _LAST_CLOCK
+    logs = np.log(sizes[:, is_seen] * unit / 2)
+    middle = logs.mean(axis=0)
+    lower, upper = np.quantile(logs, [0.025, 0.975], axis=0)
+    lower = middle - np.hypot(middle - lower, _LEAST_ERROR)
+    upper = middle + np.hypot(upper - middle, _LEAST_ERROR)
+    fitted = _described(sample, posterior)
+    sites = int(posterior.tallies.whole_spectrum.sum())
+    runtime.summary.fits.append({"deme": name, "samples": sample.samples, "sites": sites, **fitted})
+    starts = expectations.starts[is_seen] * unit
+    return PopulationSizes(name, starts, np.exp(middle), np.exp(lower), np.exp(upper), fitted, comparisons)
+
+
+def _described(sample: PopulationSample, posterior: SizePosterior) -> dict[str, float]:
+    """List θ and ρ, and those faults of the file that are beyond doubt."""
+    expectations = posterior.evidence.expectations
+    false_singletons = expectations.false_singletons(posterior.parameters) * sample.diversity / 2
+    is_certain = np.prod(np.quantile(false_singletons, [0.025, 0.975])) > 0
+    values = {
+        "theta": sample.diversity,
+        "rho": sample.diversity * np.exp(np.median(posterior.parameters[:, Nuisance.LOG_RHO])),
+        "inbreeding": sample.inbreeding * (sample.is_inbred and sample.is_diploid),
+        "frequency_filter": expectations.frequency_filter.frequency,
+        "false_singletons": np.median(false_singletons) * is_certain,
+        "miscalls": sample.miscalls,
+    }
+    return {name: float(f"{value:.3g}") for name, value in values.items() if value}
