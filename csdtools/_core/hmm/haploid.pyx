@@ -8,12 +8,13 @@ share of the panel, so a step in either direction is
 
 and differs only in whether the matrix that gives the inflow is transposed. A locus is a run of markers with no
 recombination between them, usually just one. Slots may change donor between blocks of 32 markers, and no locus crosses
-such a boundary; a new donor starts with nothing but the inflow. One slot may hold REST, which stands for all the
+such a boundary; a new donor starts with nothing but the inflow. The last slot may hold REST, which stands for all the
 haplotypes that have no slot. Two bits pick a slot's emission: 0 and 1 are alleles, 2 is an unknown one, 3 is REST.
 """
 
+cimport cython
 from libc.math cimport log
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -25,9 +26,17 @@ from csdtools._core.simd.machine cimport *
 cdef enum:
     MAX_INTERVALS = 64
 
+# The usual chain has three intervals, and emissions that do not depend on time. The passes are compiled apart for it,
+# so that they keep their sums in registers.
+ctypedef int8_t Usual
+ctypedef fused Shape:
+    Usual
+    int16_t
+
 cdef float LEAST_EMISSION = 1e-18  # This keeps a locus of many mismatches from underflowing.
 
 
+@cython.final
 cdef class Decoder:
     """Working memory for one haplotype at a time. Each thread needs its own."""
 
@@ -41,7 +50,7 @@ cdef class Decoder:
     cdef float[:, ::1] state, share
     cdef float[::1] kept
     cdef uint32_t[:, ::1] slot_alleles, slot_unknown
-    cdef int32_t[::1] known_vectors
+    cdef uint32_t[::1] varying  # [block] marks the markers at which some donor has allele 1, or none.
     cdef Py_ssize_t loci, blocks, intervals, slots
     cdef bint complete
 
@@ -65,7 +74,7 @@ cdef class Decoder:
         self.kept = aligned(slots)
         self.share = aligned((self.blocks, slots))
         self.slot_alleles, self.slot_unknown = aligned((2, self.blocks, slots)).view(np.uint32)
-        self.known_vectors = np.empty(self.blocks, np.int32)
+        self.varying = np.empty(self.blocks, np.uint32)
 
     def log_likelihood(self, const uint8_t[::1] haplotype, const int32_t[:, ::1] donors, const int32_t[::1] sizes):
         """Run the forward pass alone. In each block, a donor's share of the panel is 1 / sizes[block]."""
@@ -95,31 +104,41 @@ cdef class Decoder:
             raise ValueError("the arrays must fit the chain, whose emissions must not depend on time")
         result = np.empty(markers, np.float32)
         cdef float[::1] dosages = result
-        cdef Py_ssize_t locus, marker, v
+        cdef Py_ssize_t locus, block, marker, v
         cdef const words* alleles
         cdef const words* unknown
+        cdef const floats* weights
         cdef const float* table
-        cdef floats weights, dosage, carried, total
+        cdef floats ones, unknowns
+        cdef float zero, one, unseen, with_rest
         cdef int bit
         with nogil:
             for locus in range(self.loci):
-                alleles = <const words*>&self.slot_alleles[self.first_marker[locus] // BLOCK, 0]
-                unknown = <const words*>&self.slot_unknown[self.first_marker[locus] // BLOCK, 0]
+                block = self.first_marker[locus] // BLOCK
+                alleles = <const words*>&self.slot_alleles[block, 0]
+                unknown = <const words*>&self.slot_unknown[block, 0]
+                weights = <const floats*>&posterior[locus, 0, 0]
+                with_rest = 0
+                if self.slot_alleles[block, self.slots - 1] & self.slot_unknown[block, self.slots - 1]:
+                    with_rest = posterior[locus, 0, self.slots - 1]
                 for marker in range(self.first_marker[locus], self.first_marker[locus + 1]):
-                    table = &self.emission[marker, haplotype[marker], 0, 0]
                     bit = marker % BLOCK
-                    carried = splat(0)
-                    total = splat(0)
-                    for v in range(self.slots // LANES):
-                        weights = (<const floats*>&posterior[locus, 0, 0])[v] * by_bit(
-                            unknown[v], bit,
-                            by_bit(alleles[v], bit, splat(1 / table[0]), splat(1 / table[1])),
-                            by_bit(alleles[v], bit, splat(1 / table[2]), splat(1 / table[3])),
-                        )
-                        dosage = by_bit(alleles[v], bit, splat(0), splat(1))
-                        carried += weights * by_bit(unknown[v], bit, dosage, splat(frequencies[marker]))
-                        total += weights
-                    dosages[marker] = lane_sum(carried) / lane_sum(total)
+                    one = 0
+                    unseen = 0
+                    if self.varying[block] >> bit & 1:
+                        ones = splat(0)
+                        unknowns = splat(0)
+                        for v in range(self.slots // LANES):
+                            ones += by_bit(alleles[v] & ~unknown[v], bit, splat(0), weights[v])
+                        for v in range(0 if self.complete else self.slots // LANES):
+                            unknowns += by_bit(unknown[v] & ~alleles[v], bit, splat(0), weights[v])
+                        one = lane_sum(ones)
+                        unseen = lane_sum(unknowns)
+                    table = &self.emission[marker, haplotype[marker], 0, 0]
+                    zero = max(1 - one - unseen - with_rest, <float>0) / table[0]
+                    one /= table[1]
+                    unseen = unseen / table[2] + with_rest / table[3]
+                    dosages[marker] = (one + unseen * <float>frequencies[marker]) / (zero + one + unseen)
         return result
 
     cdef run(
@@ -133,135 +152,234 @@ cdef class Decoder:
         with nogil:
             mode = flush_denormals()
             self.load_donors(donors, sizes)
-            log_likelihood = self.forward(&haplotype[0], &donors[0, 0])
-            if posterior:
-                self.backward(&donors[0, 0], interval_values, posterior)
+            self.emit(&haplotype[0])
+            if self.intervals == 3 and self.emitted.shape[1] == 1:
+                log_likelihood = self.passes(<Usual>0, &donors[0, 0], interval_values, posterior)
+            else:
+                log_likelihood = self.passes(<int16_t>0, &donors[0, 0], interval_values, posterior)
             restore_denormals(mode)
         return log_likelihood
 
     cdef void load_donors(self, const int32_t[:, ::1] donors, const int32_t[::1] sizes) noexcept nogil:
-        cdef Py_ssize_t block, slot, first_unknown, named
+        cdef Py_ssize_t slots = self.slots
+        cdef Py_ssize_t blocks = self.blocks
+        cdef Py_ssize_t block, slot
         cdef const int32_t* held
+        cdef const uint32_t* panel
         cdef float* share
         cdef uint32_t* alleles
         cdef uint32_t* unknown
-        cdef float each
-        for block in range(self.blocks):
+        cdef uint32_t varying
+        cdef int32_t named
+        cdef float each, rest
+        for block in range(blocks):
+            panel = &self.alleles[0, block]
+            held = &donors[block, 0]
+            alleles = &self.slot_alleles[block, 0]
+            for slot in range(slots):
+                alleles[slot] = panel[max(held[slot], 0) * blocks]
+        for block in range(blocks):
             held = &donors[block, 0]
             share = &self.share[block, 0]
             alleles = &self.slot_alleles[block, 0]
             unknown = &self.slot_unknown[block, 0]
-            first_unknown = self.slots
+            memset(unknown, 0, slots * sizeof(uint32_t))
+            for slot in range(0 if self.complete else slots):
+                unknown[slot] = self.unknown[max(held[slot], 0), block]
             named = 0
-            each = 1.0 / sizes[block]
-            for slot in range(self.slots):
+            varying = 0
+            for slot in range(slots):
                 named += held[slot] >= 0
-            for slot in range(self.slots - 1, -1, -1):
-                if held[slot] >= 0:
-                    share[slot] = each
-                    alleles[slot] = self.alleles[held[slot], block]
-                    unknown[slot] = 0 if self.complete else self.unknown[held[slot], block]
-                    alleles[slot] &= ~unknown[slot]
-                else:
-                    share[slot] = (sizes[block] - named) * each if held[slot] == REST else 0
-                    unknown[slot] = <uint32_t>-1 if held[slot] == REST else 0
-                    alleles[slot] = unknown[slot]
-                if unknown[slot]:
-                    first_unknown = slot
-            self.known_vectors[block] = first_unknown // LANES
+                unknown[slot] &= -<uint32_t>(held[slot] >= 0)
+                alleles[slot] &= -<uint32_t>(held[slot] >= 0) & ~unknown[slot]
+                varying |= alleles[slot] | unknown[slot]
+            self.varying[block] = varying
+            each = 1.0 / sizes[block]
+            rest = (sizes[block] - named) * each
+            for slot in range(slots):
+                share[slot] = each * (held[slot] >= 0) + rest * (held[slot] == REST)
+                unknown[slot] |= -<uint32_t>(held[slot] == REST)
+                alleles[slot] |= -<uint32_t>(held[slot] == REST)
 
-    cdef double forward(self, const uint8_t* haplotype, const int32_t* donors) noexcept nogil:
+    cdef void emit(self, const uint8_t* haplotype) noexcept nogil:
+        """Multiply the emissions of each locus's markers, for each interval or, if time does not matter, for all."""
+        cdef Py_ssize_t kinds = self.emission.shape[3]
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t block = -1
+        cdef Py_ssize_t known = 0
+        cdef Py_ssize_t locus, first, end, marker, m, v
+        cdef const words* alleles = NULL
+        cdef const words* unknown = NULL
+        cdef const float* table
+        cdef floats* emitted
+        cdef floats if_zero, if_one, if_unknown, if_rest, value
+        cdef float common, common_rest
+        cdef uint32_t pending, inside
+        cdef bint is_first
+        cdef int bit
+        for locus in range(self.loci):
+            first = self.first_marker[locus]
+            end = self.first_marker[locus + 1]
+            if first // BLOCK != block:
+                block = first // BLOCK
+                alleles = <const words*>&self.slot_alleles[block, 0]
+                unknown = <const words*>&self.slot_unknown[block, 0]
+                known = 0
+                while known < self.slots and not self.slot_unknown[block, known]:
+                    known += 1
+                known //= LANES
+            inside = between(block, first, end)
+            for m in range(kinds):
+                # Markers at which the donors all have allele 0 are folded into the first of the others.
+                common = 1
+                common_rest = 1
+                pending = inside & ~self.varying[block]
+                pending &= pending - 1 if pending == inside else pending
+                inside ^= pending
+                while pending:
+                    marker = BLOCK * block + lowest_bit(pending)
+                    pending &= pending - 1
+                    table = &self.emission[marker, haplotype[marker], 0, m]
+                    common = common * table[0] + LEAST_EMISSION
+                    common_rest = common_rest * table[3 * kinds] + LEAST_EMISSION
+                emitted = <floats*>&self.emitted[locus, m, 0]
+                pending = inside
+                inside = between(block, first, end)
+                is_first = True
+                while pending:
+                    bit = lowest_bit(pending)
+                    pending &= pending - 1
+                    marker = BLOCK * block + bit
+                    table = &self.emission[marker, haplotype[marker], 0, m]
+                    if_zero = splat(table[0] * common)
+                    if_one = splat(table[kinds] * common)
+                    if_unknown = splat(table[2 * kinds] * common)
+                    if_rest = splat(table[3 * kinds] * common_rest)
+                    for v in range(known):
+                        value = by_bit(alleles[v], bit, if_zero, if_one)
+                        emitted[v] = value if is_first else value * emitted[v] + splat(LEAST_EMISSION)
+                    for v in range(known, vectors):
+                        value = by_bit(alleles[v], bit, if_zero, if_one)
+                        value = by_bit(unknown[v], bit, value, by_bit(alleles[v], bit, if_unknown, if_rest))
+                        emitted[v] = value if is_first else value * emitted[v] + splat(LEAST_EMISSION)
+                    common = 1
+                    common_rest = 1
+                    is_first = False
+
+    cdef double passes(
+        self, Shape shape, const int32_t* donors, const float* interval_values, float* posterior
+    ) noexcept nogil:
+        cdef double log_likelihood = self.forward(shape, donors)
+        if posterior:
+            self.backward(shape, donors, interval_values, posterior)
+        return log_likelihood
+
+    cdef double forward(self, Shape shape, const int32_t* donors) noexcept nogil:
+        cdef Py_ssize_t intervals = 3 if Shape is Usual else self.intervals
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t stride = 0 if Shape is Usual or self.emitted.shape[1] == 1 else vectors
+        cdef floats kept[MAX_INTERVALS]
+        cdef floats gained[MAX_INTERVALS]
+        cdef floats partial[MAX_INTERVALS]
         cdef float sums[MAX_INTERVALS]
-        cdef float inflow[MAX_INTERVALS]
-        cdef float* previous = &self.state[0, 0]
+        cdef const floats* previous = <const floats*>&self.state[0, 0]
+        cdef const floats* share
+        cdef const floats* emitted
+        cdef floats* state
+        cdef floats value
         cdef float total = 1
+        cdef float scale
         cdef double product = 1
         cdef double log_likelihood = 0
-        cdef Py_ssize_t locus
-        memset(previous, 0, self.intervals * self.slots * sizeof(float))
-        memcpy(inflow, &self.prior[0], self.intervals * sizeof(float))
+        cdef Py_ssize_t locus, m, v
+        memset(&self.state[0, 0], 0, intervals * self.slots * sizeof(float))
         for locus in range(self.loci):
-            self.emit(locus, haplotype)
-            if locus:
-                previous = &self.table[locus - 1, 0, 0]
-                self.mix(locus, sums, 1 / total, False, inflow)
-                if self.first_marker[locus] % BLOCK == 0:
-                    previous = self.carry_over(previous, donors, self.first_marker[locus] // BLOCK - 1, True)
-            total = self.step(
-                locus, &self.stay[locus, 0], 1 / total, inflow, previous, &self.table[locus, 0, 0], NULL, sums
-            )
+            if locus and self.first_marker[locus] % BLOCK == 0:
+                previous = <const floats*>self.carry_over(
+                    <const float*>previous, donors, self.first_marker[locus] // BLOCK - 1, True
+                )
+            scale = 1 / total
+            for m in range(intervals):
+                kept[m] = splat(self.stay[locus, m] * scale)
+                gained[m] = splat(
+                    dot(sums, &self.jump[locus, 0, m], intervals, intervals) * scale if locus else self.prior[m]
+                )
+                partial[m] = splat(0)
+            share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
+            emitted = <const floats*>&self.emitted[locus, 0, 0]
+            state = <floats*>&self.table[locus, 0, 0]
+            for v in range(vectors):
+                for m in range(intervals):
+                    value = (kept[m] * previous[m * vectors + v] + gained[m]) * emitted[m * stride + v]
+                    partial[m] += value * share[v]
+                    state[m * vectors + v] = value
+            previous = state
+            total = 0
+            for m in range(intervals):
+                sums[m] = lane_sum(partial[m])
+                total += sums[m]
             product *= total
             if product < 1e-200:
                 log_likelihood += log(product)
                 product = 1
         return log_likelihood + log(product)
 
-    cdef void backward(self, const int32_t* donors, const float* interval_values, float* posterior) noexcept nogil:
-        cdef float sums[MAX_INTERVALS]
-        cdef float inflow[MAX_INTERVALS]
-        cdef float* state = &self.state[0, 0]
-        cdef const float* stay = &self.stay[0, 0]
-        cdef float total = 1
-        cdef Py_ssize_t locus, m
-        memset(state, 0, self.intervals * self.slots * sizeof(float))
-        for m in range(self.intervals):
-            inflow[m] = 1
-        for locus in range(self.loci - 1, -1, -1):
-            if locus + 1 < self.loci:
-                stay = &self.stay[locus + 1, 0]
-                self.mix(locus + 1, sums, 1 / total, True, inflow)
-                if self.first_marker[locus + 1] % BLOCK == 0:
-                    self.carry_over(state, donors, self.first_marker[locus] // BLOCK, False)
-            if locus >= 2:  # The processor does not foresee rows that are each read forwards, but last row first.
-                prefetch_range(&self.table[locus - 2, 0, 0], self.intervals * self.slots)
-                prefetch_range(&self.emitted[locus - 2, 0, 0], self.emitted.shape[1] * self.slots)
-                prefetch_range(posterior + 2 * (locus - 2) * self.slots, 2 * self.slots)
-            total = self.step(locus, stay, 1 / total, inflow, state, state, &self.table[locus, 0, 0], sums)
-            self.project(locus, interval_values, posterior + 2 * locus * self.slots)
-
-    cdef inline void emit(self, Py_ssize_t locus, const uint8_t* haplotype) noexcept nogil:
-        """Multiply the emissions of a locus's markers, for each interval or, if time does not matter, for all."""
-        cdef Py_ssize_t block = self.first_marker[locus] // BLOCK
-        cdef Py_ssize_t kinds = self.emission.shape[3]
-        cdef Py_ssize_t marker, m, v
-        cdef Py_ssize_t vectors = self.slots // LANES
-        cdef Py_ssize_t known = self.known_vectors[block]
-        cdef const words* alleles = <const words*>&self.slot_alleles[block, 0]
-        cdef const words* unknown = <const words*>&self.slot_unknown[block, 0]
-        cdef const float* table
-        cdef floats* emitted
-        cdef floats if_zero, if_one, if_unknown, if_rest, value
-        cdef int bit
-        for m in range(kinds):
-            emitted = <floats*>&self.emitted[locus, m, 0]
-            for marker in range(self.first_marker[locus], self.first_marker[locus + 1]):
-                table = &self.emission[marker, haplotype[marker], 0, m]
-                bit = marker % BLOCK
-                if_zero = splat(table[0])
-                if_one = splat(table[kinds])
-                if_unknown = splat(table[2 * kinds])
-                if_rest = splat(table[3 * kinds])
-                for v in range(vectors):
-                    value = by_bit(alleles[v], bit, if_zero, if_one)
-                    if v >= known:
-                        value = by_bit(unknown[v], bit, value, by_bit(alleles[v], bit, if_unknown, if_rest))
-                    if marker > self.first_marker[locus]:
-                        value = value * emitted[v] + splat(LEAST_EMISSION)
-                    emitted[v] = value
-
-    cdef inline void mix(
-        self, Py_ssize_t locus, const float* sums, float scale, bint transposed, float* inflow
+    cdef void backward(
+        self, Shape shape, const int32_t* donors, const float* interval_values, float* posterior
     ) noexcept nogil:
-        """Compute what recombination before this locus brings to each interval."""
-        cdef const float* jump = &self.jump[locus, 0, 0]
-        cdef Py_ssize_t count = self.intervals
-        cdef Py_ssize_t source, m
-        cdef float total
-        for m in range(count):
+        cdef Py_ssize_t intervals = 3 if Shape is Usual else self.intervals
+        cdef Py_ssize_t vectors = self.slots // LANES
+        cdef Py_ssize_t stride = 0 if Shape is Usual or self.emitted.shape[1] == 1 else vectors
+        cdef Py_ssize_t last = self.loci - 1
+        cdef floats kept[MAX_INTERVALS]
+        cdef floats gained[MAX_INTERVALS]
+        cdef floats partial[MAX_INTERVALS]
+        cdef float sums[MAX_INTERVALS]
+        cdef floats* state = <floats*>&self.state[0, 0]
+        cdef const floats* forwards
+        cdef const floats* share
+        cdef const floats* emitted
+        cdef floats* out
+        cdef floats value, joint, plain, weighted, mass
+        cdef float total = 1
+        cdef float scale
+        cdef Py_ssize_t locus, m, v
+        memset(state, 0, intervals * self.slots * sizeof(float))
+        for locus in range(last, -1, -1):
+            if locus < last and self.first_marker[locus + 1] % BLOCK == 0:
+                self.carry_over(<const float*>state, donors, self.first_marker[locus] // BLOCK, False)
+            scale = 1 / total
+            for m in range(intervals):
+                kept[m] = splat(self.stay[min(locus + 1, last), m] * scale)
+                gained[m] = splat(dot(sums, &self.jump[locus + 1, m, 0], 1, intervals) * scale if locus < last else 1)
+                partial[m] = splat(0)
+            share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
+            emitted = <const floats*>&self.emitted[locus, 0, 0]
+            forwards = <const floats*>&self.table[locus, 0, 0]
+            out = <floats*>(posterior + 2 * locus * self.slots)
+            mass = splat(0)
+            for v in range(vectors - 1, -1, -1):  # The processor foresees the reads only if they keep one direction.
+                plain = splat(0)
+                weighted = splat(0)
+                for m in range(intervals):
+                    value = kept[m] * state[m * vectors + v] + gained[m]
+                    joint = value * forwards[m * vectors + v]
+                    plain += joint
+                    weighted += joint * splat(interval_values[m])
+                    value *= emitted[m * stride + v]
+                    partial[m] += value * share[v]
+                    state[m * vectors + v] = value
+                plain *= share[v]
+                mass += plain
+                out[vectors + v] = weighted * share[v]
+                out[v] = plain
             total = 0
-            for source in range(count):
-                total += sums[source] * jump[m * count + source if transposed else source * count + m]
-            inflow[m] = total * scale
+            for m in range(intervals):
+                sums[m] = lane_sum(partial[m])
+                total += sums[m]
+            mass = splat(1 / lane_sum(mass))
+            for v in range(2 * vectors):
+                out[v] *= mass
 
     cdef float* carry_over(
         self, const float* values, const int32_t* donors, Py_ssize_t left, bint forwards
@@ -283,60 +401,10 @@ cdef class Decoder:
                 state[m * slots + slot] = values[m * slots + slot] * kept[slot]
         return state
 
-    cdef inline float step(
-        self, Py_ssize_t locus, const float* stay, float scale, const float* inflow,
-        const float* previous, float* state, float* times_predicted, float* sums,
-    ) noexcept nogil:
-        """Move to a locus and emit. Return the total, and leave each interval's part of it in `sums`."""
-        cdef Py_ssize_t vectors = self.slots // LANES
-        cdef Py_ssize_t m, v, at
-        cdef const floats* share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
-        cdef const floats* emitted
-        cdef floats kept, gained, value, interval_sum
-        cdef float total = 0
-        for m in range(self.intervals):
-            kept = splat(stay[m] * scale)
-            gained = splat(inflow[m])
-            interval_sum = splat(0)
-            emitted = <const floats*>&self.emitted[locus, min(m, self.emitted.shape[1] - 1), 0]
-            at = m * vectors
-            for v in range(vectors):
-                value = kept * (<const floats*>previous)[at + v] + gained
-                if times_predicted:
-                    (<floats*>times_predicted)[at + v] *= value
-                value *= emitted[v]
-                (<floats*>state)[at + v] = value
-                interval_sum += value * share[v]
-            sums[m] = lane_sum(interval_sum)
-            total += sums[m]
-        return total
 
-    cdef inline void project(self, Py_ssize_t locus, const float* interval_values, float* posterior) noexcept nogil:
-        """Sum the joint probabilities over intervals, and normalise."""
-        cdef Py_ssize_t vectors = self.slots // LANES
-        cdef Py_ssize_t intervals = self.intervals
-        cdef Py_ssize_t m, v
-        cdef const floats* joint = <const floats*>&self.table[locus, 0, 0]
-        cdef const floats* share = <const floats*>&self.share[self.first_marker[locus] // BLOCK, 0]
-        cdef floats* out = <floats*>posterior
-        cdef floats total = splat(0)
-        cdef floats plain, weighted
-        for v in range(vectors):
-            plain = splat(0)
-            weighted = splat(0)
-            for m in range(intervals):
-                plain += joint[m * vectors + v]
-                weighted += joint[m * vectors + v] * splat(interval_values[m])
-            plain *= share[v]
-            out[v] = plain
-            out[vectors + v] = weighted * share[v]
-            total += plain
-        total = splat(1 / lane_sum(total))
-        for v in range(2 * vectors):
-            out[v] *= total
-
-
-cdef inline void prefetch_range(const float* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t at
-    for at in range(0, count, 16):
-        prefetch(values + at)
+cdef inline float dot(const float* values, const float* weights, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
+    cdef float total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        total += values[i] * weights[i * stride]
+    return total

@@ -1,8 +1,14 @@
-from csdtools.data.arrays import Int32, UInt32
+from csdtools.data.arrays import Int32, Int64, UInt32
 
 class MatchIndex:
     def __init__(
-        self, panel: UInt32, panel_unknown: UInt32 | None, members: Int32, queries: UInt32, query_unknown: UInt32
+        self,
+        panel: UInt32,
+        panel_unknown: UInt32 | None,
+        members: Int32,
+        queries: UInt32,
+        query_unknown: UInt32,
+        stops: Int64 | None = None,
     ) -> None: ...
 
 class DonorChooser:

@@ -15,7 +15,8 @@ cdef class PbwtSweep:
     cdef int32_t* order
     cdef int32_t* next_order
     cdef int32_t* lengths
-    cdef Py_ssize_t count, first_block
+    cdef int32_t* run_ends  # Before the last sort, the runs of members with one symbol ended at these places.
+    cdef Py_ssize_t count, runs, first_block
     cdef bint from_right
 
     cdef uint8_t* read(self, Py_ssize_t step, uint8_t mask) noexcept nogil

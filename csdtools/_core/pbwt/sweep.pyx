@@ -37,6 +37,7 @@ cdef class PbwtSweep:
         self.buffers = buffers
         self.order = &self.buffers[ORDER, 0]
         self.next_order = &self.buffers[NEXT_ORDER, 0]
+        self.run_ends = &self.buffers[RUN_ENDS, 0]
         self.lengths = &self.buffers[LENGTHS, 0] if with_lengths else NULL
 
     def advance(self, Py_ssize_t step, uint8_t mask=255):
@@ -77,7 +78,7 @@ cdef class PbwtSweep:
         """This is a stable counting sort. Neighbours mostly share their symbol, so it moves whole runs."""
         cdef const int32_t* order = self.order
         cdef const uint8_t* symbols = &self.symbols[0]
-        cdef int32_t* run_ends = &self.buffers[RUN_ENDS, 0]
+        cdef int32_t* run_ends = self.run_ends
         cdef int32_t next_place[257]
         cdef Py_ssize_t count = self.count
         cdef Py_ssize_t runs = 0
@@ -102,6 +103,7 @@ cdef class PbwtSweep:
             memcpy(self.next_order + next_place[symbol], order + start, (run_ends[i] - start) * sizeof(int32_t))
             next_place[symbol] += run_ends[i] - start
             start = run_ends[i]
+        self.runs = runs
         if self.lengths:
             self.extend_matches()
         self.order, self.next_order = self.next_order, self.order

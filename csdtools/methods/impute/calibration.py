@@ -3,20 +3,28 @@
 A donor's allele is the target's only if the mutation is older than their common ancestor. That is likelier when
 absorption is recent and when the allele has more carriers. Panel haplotypes are imputed from the rest of the panel,
 and a smooth factor on the posterior is fitted to what they carry.
+
+Some copies of a rare allele show in no likely donor, or in too few to round to a hundredth. The dosages would then sum
+to too little, so what is lacking is shared among all the haplotypes that have some sign of the allele, as a lift.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from csdtools._core.hmm.dosages import CELLS, EvidenceCollector
+from csdtools._core.hmm import dosages
 from csdtools.data.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from csdtools.data.haplotypes import MISSING, Haplotypes
+from csdtools.data.records import CERTAIN
 from csdtools.methods.impute.copying import ImputationRates, WindowHmm
 
 _CLASS_STARTS = np.array([1, 2, 3, 4, 6, 9, 16, 32, 64, 128, 512])  # Rows are classed by their carriers.
 _UNCHANGED = len(_CLASS_STARTS)  # This is the class of common rows, whose factor is one.
 _KNOTS = 5, 3  # The factor has this many knots along the weight and along the age.
-_CELL_COUNT = CELLS[0] * CELLS[1]
+_CELL_COUNT = dosages.CELLS[0] * dosages.CELLS[1]
 _STIFFNESS = 20.0  # This many alleles' worth of evidence holds neighbouring knots together.
+_LIFT_STEPS = 32  # A lift is found to so small a part of a hundredth.
+_HIGHEST_LIFT = 2  # This is in hundredths. More would blur the dosages.
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
@@ -36,34 +44,72 @@ class RareAlleleCalibration:
 
     def __init__(self) -> None:
         self.factors: Float32 = np.ones((_UNCHANGED + 1, _CELL_COUNT), np.float32)  # [class, cell of weight by age]
+        self.lifts: Float32 = np.zeros(_UNCHANGED + 1, np.float32)
         self._expected, self._carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
+        self._lacking = np.zeros(_UNCHANGED)  # The dosages of each class fall short by so many hundredths.
+        self._gaps = np.zeros((_UNCHANGED, _LIFT_STEPS))  # So many of them would round upwards after each step of lift.
 
     def learn(self, hmm: WindowHmm, rates: ImputationRates, count: int, untyped_rows: Bool) -> None:
         """Add what the first `count` held-out haplotypes of a window show."""
-        panel = hmm.panel
-        usable = untyped_rows & _is_rare(panel)
+        usable = untyped_rows & _is_rare(hmm.panel)
 
-        def cases(query: int, collector: EvidenceCollector) -> tuple[Int64, Float32, Float32]:
-            rows, weights, backgrounds, cells = collector.evidence()
-            kept = np.flatnonzero(usable[rows])
-            rows = rows[kept]
-            haplotype = hmm.haplotype_of(query)
-            is_carried = panel.is_among(rows, panel.listed_for(haplotype))
-            partner_carries = panel.is_among(rows, panel.listed_for(haplotype ^ 1))
-            classes = _class_of(panel.carrier_counts[rows] - is_carried - partner_carries)
-            outcomes = np.asarray(is_carried - backgrounds[kept])
-            return np.asarray(classes * _CELL_COUNT + cells[kept]), weights[kept], outcomes
+        def cases_of(query: int, collector: dosages.EvidenceCollector) -> _Cases:
+            return _Cases.of(hmm.panel, hmm.haplotype_of(query), collector, usable)
 
-        for cells, weights, outcomes in hmm.evidence(rates, hmm.held_out_queries(count), cases):
-            self._expected += np.bincount(cells, weights, len(self._expected))
-            self._carried += np.bincount(cells, outcomes, len(self._expected))
+        if not (by_haplotype := list(hmm.evidence(rates, hmm.held_out_queries(count), cases_of))):
+            return
+        cases = _Cases(*map(np.concatenate, zip(*by_haplotype, strict=True)))
+        self._expected += np.bincount(cases.cells, cases.weights, len(self._expected))
+        self._carried += np.bincount(cases.cells, cases.is_carried - cases.backgrounds, len(self._expected))
         by_class = _UNCHANGED, _CELL_COUNT
         self.factors[:_UNCHANGED] = smooth_ratio(self._carried.reshape(by_class), self._expected.reshape(by_class))
+
+        classes = cases.cells // _CELL_COUNT
+        probabilities = np.minimum(cases.weights * self.factors.ravel()[cases.cells] + cases.backgrounds, 1)
+        hundredths, steps = np.divmod(((CERTAIN * probabilities + 0.5) * _LIFT_STEPS).astype(np.int32), _LIFT_STEPS)
+        self._lacking += CERTAIN * np.bincount(cases.true_classes, minlength=_UNCHANGED)
+        self._lacking -= np.bincount(classes, hundredths, _UNCHANGED)
+        gaps = classes * _LIFT_STEPS + _LIFT_STEPS - 1 - steps
+        self._gaps += np.bincount(gaps, hundredths < CERTAIN, self._gaps.size).reshape(self._gaps.shape)
+        self.lifts[:_UNCHANGED] = lifts_to_fill(self._lacking, self._gaps) / CERTAIN
+
+
+class _Cases(NamedTuple):
+    """The rare rows for which held-out haplotypes have evidence. Rows are classed without the haplotype's sample."""
+
+    cells: Int64  # These count through all the classes.
+    weights: Float32
+    backgrounds: Float32
+    is_carried: Bool
+    true_classes: Int64  # These are the classes of all the rows that are carried, with evidence or without.
+
+    @classmethod
+    def of(cls, panel: Haplotypes, haplotype: int, collector: dosages.EvidenceCollector, usable: Bool) -> Self:
+        rows, weights, backgrounds, cells = collector.evidence()
+        kept = np.flatnonzero(usable[rows])
+        rows = rows[kept]
+        carried = panel.listed_for(haplotype)
+        carried = carried[usable[carried]]
+        partners = panel.listed_for(haplotype ^ 1)
+        is_carried = panel.is_among(rows, carried)
+        classes = _class_of(panel.carrier_counts[rows] - is_carried - panel.is_among(rows, partners))
+        others = panel.carrier_counts[carried] - 1 - panel.is_among(carried, partners)
+        cells = classes * _CELL_COUNT + cells[kept]
+        return cls(cells, weights[kept], backgrounds[kept], is_carried, _class_of(others[others > 0]))
+
+
+def lifts_to_fill(lacking: Float64, gaps: Float64) -> Float64:
+    """Find the lift, in hundredths, that makes up what each class lacks once its dosages are rounded.
+
+    gaps[class, i] dosages round up by one more hundredth at the ith step of lift, and again a hundredth later.
+    """
+    gains = np.cumsum(np.tile(gaps, _HIGHEST_LIFT), axis=1)
+    return np.asarray(np.count_nonzero((gains < lacking[:, None]) & (gains[:, -1:] > 0), axis=1) / gaps.shape[1])
 
 
 def smooth_ratio(carried: Float64, expected: Float64) -> Float64:
     """Fit carried / expected as a surface over [class, cell] that is linear between knots, and one without data."""
-    by_weight, by_age = (_tents(cells, knots) for cells, knots in zip(CELLS, _KNOTS, strict=True))
+    by_weight, by_age = (_tents(cells, knots) for cells, knots in zip(dosages.CELLS, _KNOTS, strict=True))
     basis = np.kron(by_weight, by_age)
     knots = np.arange(len(carried) * basis.shape[1]).reshape(len(carried), *_KNOTS)
     system = np.zeros((knots.size, knots.size))

@@ -6,8 +6,7 @@ from itertools import batched
 
 import numpy as np
 
-from csdtools._core.hmm import haploid
-from csdtools._core.hmm.dosages import EvidenceCollector, RowPlaces
+from csdtools._core.hmm import dosages, haploid
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.base.threads import Workers, per_thread
 from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64, pack_words
@@ -22,6 +21,8 @@ _AGES = np.linspace(0, 1, len(GRID.starts), dtype=np.float32)
 _LEAST_RECOMBINATION = 1e-7  # A path must exist even when donors change between markers at one position.
 _PASSED_OVER = 0.5  # Haplotypes without a slot were passed over for matching badly, so they fit worse than chance.
 _BATCH = 3
+_STEP = 8  # The PBWT sorts this many markers at once.
+_DIFFERENCES_PER_STOP = 1.5
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ class WindowHmm:
         self._observed_blocks = observed > 0
         self.observed_counts = np.bitwise_count(observed).sum(axis=1, dtype=np.int64)
         self._site_cms = site_cms
-        self._row_places = dict[float, RowPlaces]()
+        self._row_places = dict[float, dosages.RowPlaces]()
         self._index = MatchIndex(
-            markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed
+            markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed, _stops(markers)
         )
         self._kept_donors: dict[tuple[int, int], Int32] = {}
 
@@ -78,7 +79,7 @@ class WindowHmm:
         self,
         rates: ImputationRates,
         queries: Sequence[int],
-        use: Callable[[int, EvidenceCollector], Result],
+        use: Callable[[int, dosages.EvidenceCollector], Result],
         keep_donors: bool = False,
     ) -> Iterator[Result]:
         """Yield what `use` makes of each query's evidence. Say `keep_donors` if the queries will come again."""
@@ -88,12 +89,12 @@ class WindowHmm:
         self,
         rates: ImputationRates,
         queries: Sequence[int],
-        use: Callable[[int, EvidenceCollector], Result],
+        use: Callable[[int, dosages.EvidenceCollector], Result],
         leave_one_out: Container[int],
     ) -> Iterator[tuple[Result, Float32 | None]]:
         """For the queries in `leave_one_out`, also yield each marker's chance of allele 1 when it alone is hidden."""
 
-        def both(query: int, collector: EvidenceCollector, workspace: _Workspace) -> tuple[Result, Float32 | None]:
+        def both(query: int, collector: dosages.EvidenceCollector, workspace: _Workspace) -> tuple[Result, Float32 | None]:
             hidden = None
             if query in leave_one_out:
                 hidden = workspace.decoder.leave_one_out(
@@ -107,15 +108,15 @@ class WindowHmm:
         self,
         rates: ImputationRates,
         queries: Sequence[int],
-        use: Callable[[int, EvidenceCollector, _Workspace], Result],
+        use: Callable[[int, dosages.EvidenceCollector, _Workspace], Result],
         keep_donors: bool,
     ) -> Iterator[Result]:
         chain = self._chain(rates)
         if rates.locus_cm not in self._row_places:
-            self._row_places[rates.locus_cm] = RowPlaces(
+            self._row_places[rates.locus_cm] = dosages.RowPlaces(
                 self.panel, self._site_cms, self.markers.centimorgans, chain.first_marker
             )
-        collector = per_thread(lambda: EvidenceCollector(self._row_places[rates.locus_cm], rates.slots))
+        collector = per_thread(lambda: dosages.EvidenceCollector(self._row_places[rates.locus_cm], rates.slots))
 
         def gather(workspace: _Workspace, query: int) -> Result:
             donors = self._donors(workspace, query, keep_donors)
@@ -169,3 +170,12 @@ class _Workspace:
         self.chooser = DonorChooser(index, slots)
         self.decoder = haploid.Decoder(markers.panel, markers.panel_unknown, chain, slots)
         self.posterior = np.empty((len(chain.stay), 2, slots), np.float32)
+
+
+def _stops(markers: WindowMarkers) -> Int64:
+    """Choose the steps of the PBWT at which donors are sought. Rare alleles change few neighbours, so need few."""
+    differences = 2 * markers.frequencies * (1 - markers.frequencies)
+    steps = np.pad(differences, (0, -len(markers) % WORD)).reshape(-1, _STEP).sum(axis=1)
+    is_stop = np.diff(np.cumsum(steps) // _DIFFERENCES_PER_STOP, prepend=0) > 0
+    is_stop[-1] = True
+    return is_stop

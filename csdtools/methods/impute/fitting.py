@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from csdtools._core.hmm.dosages import EvidenceCollector
+from csdtools._core.hmm import dosages
 from csdtools.data.arrays import Bool, Float64
 from csdtools.methods.impute.copying import ImputationRates, WindowHmm
 
@@ -89,7 +89,7 @@ def _most_accurate(
     weights = np.where(judged, 1 / np.sqrt(panel.frequencies + 1 / hmm.size), 0)
     truths = {query: panel.carried_by(hmm.haplotype_of(query)) for query in queries}
 
-    def merit(query: int, collector: EvidenceCollector) -> float:
+    def merit(query: int, collector: dosages.EvidenceCollector) -> float:
         """Return the squared error of guessing zero everywhere, less that of the imputation."""
         rows, weight, background, _ = collector.evidence()
         guess = weight + background

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from csdtools._core.hmm.dosages import EvidenceCollector
+from csdtools._core.hmm import dosages
 from csdtools.base.runtime import Advance, Runtime
 from csdtools.data.arrays import Bool, Float32, Float64, Int64, UInt8, UInt32, offsets
 from csdtools.data.haplotypes import MISSING, Haplotypes
@@ -23,7 +23,7 @@ _FEW_SITES = 200
 _CALIBRATION_WINDOWS = 4  # The calibration learns from this many windows after each fit.
 _LEAST_HELD_OUT = 96
 _MOST_HELD_OUT = 1024
-_CALIBRATION_STATES = 24_000_000  # A window spends this many haplotypes x markers x slots on calibration.
+_CALIBRATION_STATES = 48_000_000  # A window spends this many haplotypes x markers x slots on calibration.
 _MOST_FOR_ER2 = 512  # More haplotypes than about this would add time, and little precision.
 _SUMMED_AT_ONCE = 16  # So few haplotypes can be summed in bytes and in float32.
 _MOMENTS = 5
@@ -51,11 +51,11 @@ class RowProbabilities:
         """
         if self.leave_one_out is None:
             return None
-        count, calls, dosages, squares, products = self.leave_one_out.T
+        count, calls, imputed, squares, products = self.leave_one_out.T
         call_spread = count * calls - calls**2
-        dosage_spread = count * squares - dosages**2
+        dosage_spread = count * squares - imputed**2
         spreads = call_spread * np.maximum(dosage_spread, 1e-9 * count**2)
-        covariance = count * products - calls * dosages
+        covariance = count * products - calls * imputed
         return np.asarray(np.divide(covariance**2, spreads, out=np.full(len(count), np.nan), where=call_spread > 0))
 
 
@@ -101,13 +101,12 @@ class Imputer:
             self._calibration.learn(hmm, self.fits[-1], count, untyped_rows)
 
         classes = row_classes(panel)
-        factors = self._calibration.factors
         lists = [np.empty(0, np.uint32)] * len(wanted)
         queries = np.flatnonzero(wanted).tolist()
         sums = np.zeros((_MOMENTS, len(markers)))
 
-        def results_of(query: int, collector: EvidenceCollector) -> UInt32:
-            return collector.probabilities(classes, factors)
+        def results_of(query: int, collector: dosages.EvidenceCollector) -> UInt32:
+            return collector.probabilities(classes, self._calibration.factors, self._calibration.lifts)
 
         step = len(queries) // _MOST_FOR_ER2 + 1
         tested = {query for query in queries if self._leave_one_out and query // 2 % step == 0}
@@ -131,8 +130,8 @@ def _add_moments(sums: Float64, alleles: UInt8, hidden: Float32) -> None:
     """Add some [haplotype, marker] to the sums that RowProbabilities.leave_one_out describes."""
     called = alleles != UNKNOWN
     carried = alleles == 1
-    dosages = hidden * called
+    imputed = hidden * called
     sums[0] += called.sum(axis=0, dtype=np.uint8)
     sums[1] += carried.sum(axis=0, dtype=np.uint8)
-    for total, term in zip(sums[2:], (dosages, dosages * dosages, dosages * carried), strict=True):
+    for total, term in zip(sums[2:], (imputed, imputed * imputed, imputed * carried), strict=True):
         total += term.sum(axis=0)

@@ -20,7 +20,7 @@ class WindowLimits:
     """The core of a window ends when it reaches one of these limits."""
 
     centimorgans: float = 40
-    markers: int = 8192
+    markers: int = 16_384
     sites: int = 400_000
     chunks: int = 200  # This keeps the numbers of a window's rows within 24 bits.
     bytes_per_haplotype: int = 8192

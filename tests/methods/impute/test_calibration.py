@@ -1,7 +1,9 @@
 import numpy as np
 
-from csdtools._core.hmm.dosages import CELLS
-from csdtools.methods.impute.calibration import smooth_ratio
+from csdtools._core.hmm import dosages
+from csdtools.methods.impute.calibration import lifts_to_fill, smooth_ratio
+
+CELLS = dosages.CELLS
 
 
 def test_without_data_dosages_are_left_alone():
