@@ -50,6 +50,8 @@ class HarmonisedCalls:
             if failed[row]:
                 calls[row] = calls[row].clip(max=MISSING)
                 unphased[row] = False
+            elif count == 2 and len(links) == 1 and links[0].translation == (0, 1):
+                continue
             elif any(len(link.alts_seen) < count - 1 for link in links):
                 ruled_out[row], conflicts[row] = _combine(target, links, count - 1, calls[row], unphased[row])
             elif len(links) > 1:
@@ -57,7 +59,7 @@ class HarmonisedCalls:
                 calls[row], unphased[row], conflicts[row] = _pool(probes, target, links)
             elif links[0].translation != (0, 1):
                 calls[row] = _renumber(calls[row], links[0].translation)
-        filters = [target.filters[origin] for origin in origins]
+        filters = [target.filters[origin] for origin in origins.tolist()]
         ambiguous = np.array([any(link.strand_ambiguous for link in group) for group in groups], bool) & ~failed
         extra = _extra(target, passed_through, matches.spare_alleles)
         return cls(sites, origins, filters, ambiguous, failed, conflicts, calls, unphased, ruled_out, *extra)
@@ -67,7 +69,8 @@ class HarmonisedCalls:
         trusted = np.flatnonzero(~self.strand_ambiguous & ~self.failed)
         sites = self.typed_sites[trusted]
         calls = self.calls[trusted]
-        calls[np.repeat(self.unphased[trusted], 2, axis=1)] = MISSING  # ./1 does not say which haplotype has it.
+        for row in np.flatnonzero(self.unphased.any(axis=1)[trusted]).tolist():
+            calls[row].reshape(-1, 2)[self.unphased[trusted[row]]] = MISSING  # ./1 does not say which haplotype has it.
         ruled_out = {i: self.ruled_out[row] for i, row in enumerate(trusted.tolist()) if row in self.ruled_out}
         return sites, TypedSites(panel.positions[sites], panel.num_alleles[sites], calls, ruled_out)
 

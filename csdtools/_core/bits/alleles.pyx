@@ -3,30 +3,70 @@
 Probabilities are bytes that count hundredths, with a row per ALT allele and a column per haplotype.
 """
 
-from libc.stdint cimport int16_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int16_t, int64_t, uint8_t, uint16_t, uint32_t
 
 import numpy as np
 
-from csdtools._core.simd.machine cimport ABSENT, CERTAIN, UNCALLED, count_below
+from csdtools._core.simd.machine cimport ABSENT, CERTAIN, UNCALLED
 from csdtools._core.vcf.record cimport *
+
+cdef enum:
+    ROWS = 256
+
+SLAB_ROWS = ROWS
+
+
+def cut_into_slabs(const int64_t[::1] starts, const uint32_t[::1] entries):
+    """Regroup haplotypes' lists of row * 256 + hundredths by slabs of 256 rows. Return where each starts, and all.
+
+    A slab has each haplotype's number of entries, and then the entries, without the bits that number the slab.
+    """
+    cdef Py_ssize_t haplotypes = starts.shape[0] - 1
+    cdef Py_ssize_t count = (np.max(entries, initial=0) >> 16) + 1
+    cdef int64_t[::1] slab_starts = np.empty(count + 1, np.int64)
+    cdef int64_t[::1] cursors = np.array(starts)
+    cdef uint16_t[::1] slabs = np.empty(count * haplotypes + entries.shape[0], np.uint16)
+    cdef Py_ssize_t filled = 0
+    cdef Py_ssize_t slab, haplotype, at
+    with nogil:
+        for slab in range(count):
+            slab_starts[slab] = filled
+            filled += haplotypes
+            for haplotype in range(haplotypes):
+                at = cursors[haplotype]
+                while at < starts[haplotype + 1] and entries[at] >> 16 == slab:
+                    slabs[filled] = <uint16_t>entries[at]
+                    filled += 1
+                    at += 1
+                slabs[slab_starts[slab] + haplotype] = at - cursors[haplotype]
+                cursors[haplotype] = at
+        slab_starts[count] = filled
+    return np.asarray(slab_starts), np.asarray(slabs)
 
 
 def scatter(
-    const int64_t[::1] starts, const uint32_t[::1] entries, uint32_t first_row, const int64_t[::1] destinations,
+    const uint16_t[::1] slabs, Py_ssize_t first_row, const int64_t[::1] columns, const int64_t[::1] destinations,
     uint8_t[:, ::1] out,
 ):
-    """Write each haplotype's probability of row first_row + i into row destinations[i] of `out`."""
-    cdef Py_ssize_t haplotype, at, stop
-    cdef uint32_t low = first_row << 8
-    cdef uint32_t high = (first_row + destinations.shape[0]) << 8
+    """Write consecutive slabs, which start at `first_row`, into `out`. Row i goes to destinations[i], if it has one."""
+    cdef const uint16_t* entry = &slabs[0]
+    cdef const uint16_t* counts
+    cdef uint8_t* table = &out[0, 0]
+    cdef Py_ssize_t width = out.shape[1]
+    cdef Py_ssize_t haplotype, column, _
+    cdef size_t row  # A negative row becomes too large.
     with nogil:
-        for haplotype in range(starts.shape[0] - 1):
-            at = starts[haplotype]
-            stop = starts[haplotype + 1]
-            at += count_below(&entries[at], stop - at, low)
-            while at < stop and entries[at] < high:
-                out[destinations[(entries[at] >> 8) - first_row], haplotype] = entries[at] & 255
-                at += 1
+        while entry < &slabs[0] + slabs.shape[0]:
+            counts = entry
+            entry += columns.shape[0]
+            for haplotype in range(columns.shape[0]):
+                column = columns[haplotype]
+                for _ in range(counts[haplotype]):
+                    row = first_row + (entry[0] >> 8)
+                    if row < <size_t>destinations.shape[0]:
+                        table[destinations[row] * width + column] = <uint8_t>entry[0]
+                    entry += 1
+            first_row += ROWS
 
 
 def share_out_uncalled(

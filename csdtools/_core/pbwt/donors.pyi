@@ -1,4 +1,4 @@
-from csdtools.data.arrays import Int32, Int64, UInt32
+from csdtools.data.arrays import Bool, Int32, UInt32
 
 class MatchIndex:
     def __init__(
@@ -8,7 +8,7 @@ class MatchIndex:
         members: Int32,
         queries: UInt32,
         query_unknown: UInt32,
-        stops: Int64 | None = None,
+        thorough: Bool | None = None,
     ) -> None: ...
 
 class DonorChooser:

@@ -19,7 +19,7 @@ from csdtools.qc.exclusion import SHARED_BY_SNPS, exclusive_alts, shared_carrier
 from csdtools.qc.harmonise import HarmonisedCalls
 
 _CELLS_PER_TILE = 2**22
-_SITES_PER_TILE = 256, 4096  # A tile has at least the first number of sites, and at most the second.
+_SITES_PER_TILE = 128, 4096  # A tile has at least the first number of sites, and at most the second.
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,8 @@ def _alt_probabilities(imputed: ImputedSites, part: slice, first_rows: Int64, si
     uncalled = panel.row_alleles[rows] == MISSING
     destinations[uncalled] = first_rows[-1] + np.arange(np.count_nonzero(uncalled))
     table = np.zeros((first_rows[-1] + np.count_nonzero(uncalled), size), np.uint8)
-    kernels.scatter(imputed.probabilities.starts, imputed.probabilities.entries, rows.start, destinations, table)
+    for batch in imputed.probabilities.batches:
+        batch.scatter(int(rows.start), destinations, table)
     if uncalled.any():
         affected = np.flatnonzero(panel.incomplete[part][sites] & ~uncalled)
         gaps = panel.first_row[sites[affected] + part.start + 1] - 1 - rows.start

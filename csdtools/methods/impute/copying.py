@@ -9,7 +9,8 @@ import numpy as np
 from csdtools._core.hmm import dosages, haploid
 from csdtools._core.pbwt.donors import DonorChooser, MatchIndex
 from csdtools.base.threads import Workers, per_thread
-from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64, pack_words
+from csdtools.data.arrays import WORD, Bool, Float32, Float64, Int32, Int64, UInt8, unpack_words
+from csdtools.data.bits import count_by_row
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.methods.impute.markers import WindowMarkers
 from csdtools.model.chain import EMPTY_SLOT, REST, UNKNOWN, Chain, emissions, join_markers
@@ -20,9 +21,10 @@ GRID = TimeGrid.from_quantiles([0.15, 0.6])
 _AGES = np.linspace(0, 1, len(GRID.starts), dtype=np.float32)
 _LEAST_RECOMBINATION = 1e-7  # A path must exist even when donors change between markers at one position.
 _PASSED_OVER = 0.5  # Haplotypes without a slot were passed over for matching badly, so they fit worse than chance.
-_BATCH = 3
+_BATCHES_PER_THREAD = 12
+_LARGEST_BATCH = 16
 _STEP = 8  # The PBWT sorts this many markers at once.
-_DIFFERENCES_PER_STOP = 1.5
+_DIFFERENCES = 1.5  # Two haplotypes differ at about so many markers between one thorough step and the next.
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,27 @@ class WindowHmm:
         self._held_out = held_out
         self.target_count = len(markers.targets)
         self._workers = workers
-        self._queries = np.concatenate([markers.targets, markers.of_panel(held_out)])
+        held_alleles, held_seen = markers.of_panel(held_out)
+        self._alleles = np.concatenate([markers.targets, held_alleles])
+        self._seen = np.concatenate([markers.targets_seen, held_seen])
         self._excluded = [-1] * self.target_count + (held_out // 2).tolist()
         members = np.flatnonzero(panel.present).astype(np.int32)
         self.size = max(len(members), 1)
-        observed = pack_words(self._queries != UNKNOWN)
-        self._observed_blocks = observed > 0
-        self.observed_counts = np.bitwise_count(observed).sum(axis=1, dtype=np.int64)
+        self.observed_counts = count_by_row(self._seen)
         self._site_cms = site_cms
         self._row_places = dict[float, dosages.RowPlaces]()
         self._index = MatchIndex(
-            markers.panel, markers.panel_unknown, members, pack_words(self._queries == 1), ~observed, _stops(markers)
+            markers.panel, markers.panel_unknown, members, self._alleles, ~self._seen, _thorough_steps(markers)
         )
         self._kept_donors: dict[tuple[int, int], Int32] = {}
 
     def held_out_queries(self, count: int) -> range:
         return range(self.target_count, self.target_count + min(count, len(self._held_out)))
+
+    def alleles_of(self, query: int) -> UInt8:
+        """Return a query's allele at each marker, or UNKNOWN."""
+        alleles = unpack_words(self._alleles[query], len(self.markers)).view(np.uint8)
+        return alleles + UNKNOWN * unpack_words(~self._seen[query], len(self.markers)).view(np.uint8)
 
     def haplotype_of(self, query: int) -> int:
         """Return the panel haplotype behind a held-out query."""
@@ -71,7 +78,7 @@ class WindowHmm:
     def log_likelihood(self, rates: ImputationRates, queries: Sequence[int]) -> float:
         def forward(workspace: _Workspace, query: int) -> float:
             donors = self._donors(workspace, query, keep=True)
-            return workspace.decoder.log_likelihood(self._queries[query], donors, self._sizes(rates, query))
+            return workspace.decoder.log_likelihood(self.alleles_of(query), donors, self._sizes(rates, query))
 
         return sum(self._map(self._chain(rates), rates.slots, queries, forward))
 
@@ -98,7 +105,7 @@ class WindowHmm:
             hidden = None
             if query in leave_one_out:
                 hidden = workspace.decoder.leave_one_out(
-                    self._queries[query], workspace.posterior, self.markers.frequencies
+                    self.alleles_of(query), workspace.posterior, self.markers.frequencies
                 )
             return use(query, collector), hidden
 
@@ -121,7 +128,7 @@ class WindowHmm:
         def gather(workspace: _Workspace, query: int) -> Result:
             donors = self._donors(workspace, query, keep_donors)
             workspace.decoder.decode(
-                self._queries[query], donors, self._sizes(rates, query), _AGES, workspace.posterior
+                self.alleles_of(query), donors, self._sizes(rates, query), _AGES, workspace.posterior
             )
             collector().gather(donors, workspace.posterior)
             return use(query, collector(), workspace)
@@ -132,7 +139,8 @@ class WindowHmm:
         self, chain: Chain, slots: int, queries: Sequence[int], work: Callable[[_Workspace, int], Result]
     ) -> Iterator[Result]:
         workspace = per_thread(lambda: _Workspace(self.markers, self._index, chain, slots))
-        batches = batched(queries, _BATCH, strict=False)
+        batch_size = min(len(queries) // (_BATCHES_PER_THREAD * self._workers.count) + 1, _LARGEST_BATCH)
+        batches = batched(queries, batch_size, strict=False)
         results = self._workers.map(lambda batch: [work(workspace(), query) for query in batch], batches)
         return (result for batch in results for result in batch)
 
@@ -158,7 +166,7 @@ class WindowHmm:
 
     def _sizes(self, rates: ImputationRates, query: int) -> Int32:
         """Where nothing is observed a donor was chosen for no merit, and stands only for itself."""
-        sizes = np.where(self._observed_blocks[query], min(rates.effective_size, self.size), self.size)
+        sizes = np.where(self._seen[query], min(rates.effective_size, self.size), self.size)
         return np.asarray(sizes, np.int32)
 
 
@@ -172,10 +180,8 @@ class _Workspace:
         self.posterior = np.empty((len(chain.stay), 2, slots), np.float32)
 
 
-def _stops(markers: WindowMarkers) -> Int64:
-    """Choose the steps of the PBWT at which donors are sought. Rare alleles change few neighbours, so need few."""
+def _thorough_steps(markers: WindowMarkers) -> Bool:
+    """Flag the steps of the PBWT that offer many donors. A step of rare alleles brings few new neighbours."""
     differences = 2 * markers.frequencies * (1 - markers.frequencies)
     steps = np.pad(differences, (0, -len(markers) % WORD)).reshape(-1, _STEP).sum(axis=1)
-    is_stop = np.diff(np.cumsum(steps) // _DIFFERENCES_PER_STOP, prepend=0) > 0
-    is_stop[-1] = True
-    return is_stop
+    return np.asarray(np.diff(np.cumsum(steps) // _DIFFERENCES, prepend=0) > 0)

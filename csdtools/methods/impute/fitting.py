@@ -14,7 +14,8 @@ from csdtools._core.hmm import dosages
 from csdtools.data.arrays import Bool, Float64
 from csdtools.methods.impute.copying import ImputationRates, WindowHmm
 
-_PILOT_HAPLOTYPES = 24
+_PILOT_HAPLOTYPES = 12, 24  # A pilot needs fewer haplotypes if they are long.
+_PILOT_ALLELES = 72_000
 _SLOTS = 128
 _LARGE_PANEL = 4096
 _SLOTS_IF_LARGE = 96  # A large panel's matches are long, so few donors share the posterior.
@@ -29,10 +30,11 @@ type _Judge = Callable[[ImputationRates, ImputationRates], bool]  # It tells whe
 
 
 def fit_rates(hmm: WindowHmm, untyped_rows: Bool) -> ImputationRates:
-    held_out = hmm.held_out_queries(_PILOT_HAPLOTYPES)
+    pilot = int(np.clip(_PILOT_ALLELES // len(hmm.markers), *_PILOT_HAPLOTYPES))
+    held_out = hmm.held_out_queries(pilot)
     observed = np.flatnonzero(hmm.observed_counts[: hmm.target_count])
-    spread = observed[:: -(-len(observed) // _PILOT_HAPLOTYPES) or 1].tolist()
-    rates = _most_likely(hmm, [*spread, *held_out][:_PILOT_HAPLOTYPES])
+    spread = observed[:: -(-len(observed) // pilot) or 1].tolist()
+    rates = _most_likely(hmm, [*spread, *held_out][:pilot])
     # Copying from the slots alone calls for more switching than the likelihood asks, so start between the extremes.
     between = round(0.3 * (hmm.size * rates.slots) ** 0.5)
     sizes = min(3 * rates.slots // 2, hmm.size), hmm.size

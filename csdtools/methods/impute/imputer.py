@@ -1,7 +1,6 @@
 """Impute window after window, fitting the model on the way."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import batched
 from typing import Self
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from csdtools._core.hmm import dosages
 from csdtools.base.runtime import Advance, Runtime
-from csdtools.data.arrays import Bool, Float32, Float64, Int64, UInt8, UInt32, offsets
+from csdtools.data.arrays import Bool, Float32, Float64, Int64, UInt8, UInt32
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.methods.impute.calibration import RareAlleleCalibration, row_classes
 from csdtools.methods.impute.copying import ImputationRates, WindowHmm
 from csdtools.methods.impute.fitting import fit_rates
 from csdtools.methods.impute.markers import WindowMarkers
+from csdtools.methods.impute.spool import Spool, SpooledBatch
 from csdtools.model.chain import UNKNOWN
 
 # A first window may be a poor sample, so rates are fitted again in one with this many times its typed sites.
@@ -27,21 +27,29 @@ _CALIBRATION_STATES = 48_000_000  # A window spends this many haplotypes x marke
 _MOST_FOR_ER2 = 512  # More haplotypes than about this would add time, and little precision.
 _SUMMED_AT_ONCE = 16  # So few haplotypes can be summed in bytes and in float32.
 _MOMENTS = 5
+_SPOOLED_AT_ONCE = 1024
 
 
-@dataclass(frozen=True)
 class RowProbabilities:
-    """Each haplotype has an ascending list of the panel's rows that it may carry, as row * 256 + hundredths."""
+    """The chance that each haplotype carries each row of the panel."""
 
-    starts: Int64
-    entries: UInt32
-    # If it was asked for, [row, moment] sums 1, x, y, y² and xy over the haplotypes that are called at a row.
-    # Here x is 1 if the call is the row's allele, and y is the probability of that when the call is hidden.
-    leave_one_out: Float64 | None = None
+    def __init__(self, starts: Int64, entries: UInt32, leave_one_out: Float64 | None = None) -> None:
+        """Each haplotype has an ascending list of the rows that it may carry, as row * 256 + hundredths."""
+        lists = np.split(entries, starts[1:-1])
+        self.batches = [Spool().add(range(len(lists)), lists)] if len(entries) else []
+        # If it was asked for, [row, moment] sums 1, x, y, y² and xy over the haplotypes that are called at a row.
+        # Here x is 1 if the call is the row's allele, and y is the probability of that when the call is hidden.
+        self.leave_one_out = leave_one_out
 
     @classmethod
     def of(cls, lists: Sequence[UInt32], leave_one_out: Float64 | None) -> Self:
-        return cls(offsets([len(entries) for entries in lists]), np.concatenate(lists), leave_one_out)
+        return cls.of_batches([Spool().add(range(len(lists)), lists)] if lists else [], leave_one_out)
+
+    @classmethod
+    def of_batches(cls, batches: list[SpooledBatch], leave_one_out: Float64 | None) -> Self:
+        probabilities = cls(np.zeros(1, np.int64), np.empty(0, np.uint32), leave_one_out)
+        probabilities.batches = batches
+        return probabilities
 
     @property
     def empirical_r2(self) -> Float64 | None:
@@ -101,7 +109,6 @@ class Imputer:
             self._calibration.learn(hmm, self.fits[-1], count, untyped_rows)
 
         classes = row_classes(panel)
-        lists = [np.empty(0, np.uint32)] * len(wanted)
         queries = np.flatnonzero(wanted).tolist()
         sums = np.zeros((_MOMENTS, len(markers)))
 
@@ -111,19 +118,24 @@ class Imputer:
         step = len(queries) // _MOST_FOR_ER2 + 1
         tested = {query for query in queries if self._leave_one_out and query // 2 % step == 0}
         results = hmm.evidence_and_hidden(self.fits[-1], queries, results_of, tested)
-        for batch in batched(zip(queries, results, strict=True), _SUMMED_AT_ONCE, strict=False):
-            for query, (entries, _) in batch:
-                lists[query] = entries
-            if hidden := {query: chances for query, (_, chances) in batch if chances is not None}:
-                alleles = np.array([markers.targets[query] for query in hidden])
-                _add_moments(sums, alleles, np.array(list(hidden.values())))
-            advance(len(batch))
+
+        def lists() -> Iterator[tuple[int, UInt32]]:
+            for batch in batched(zip(queries, results, strict=True), _SUMMED_AT_ONCE, strict=False):
+                yield from ((query, entries) for query, (entries, _) in batch)
+                if hidden := {query: chances for query, (_, chances) in batch if chances is not None}:
+                    alleles = np.array([hmm.alleles_of(query) for query in hidden])
+                    _add_moments(sums, alleles, np.array(list(hidden.values())))
+                advance(len(batch))
+
+        spool = Spool()
+        to_spool = batched(lists(), _SPOOLED_AT_ONCE, strict=False)
+        batches = list(self._runtime.workers.map(lambda batch: spool.add(*zip(*batch, strict=True)), to_spool))
         if not self._leave_one_out:
-            return RowProbabilities.of(lists, None)
+            return RowProbabilities.of_batches(batches, None)
         by_row = np.zeros((len(panel.carrier_counts), _MOMENTS))
         in_core = markers.core_rows >= 0
         by_row[markers.core_rows[in_core]] = sums.T[in_core]
-        return RowProbabilities.of(lists, by_row)
+        return RowProbabilities.of_batches(batches, by_row)
 
 
 def _add_moments(sums: Float64, alleles: UInt8, hidden: Float32) -> None:

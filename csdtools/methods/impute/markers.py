@@ -5,16 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from csdtools.data.arrays import WORD, Bool, Float64, Int64, UInt8, UInt32, ragged_range, unpack_words
+from csdtools.data.arrays import WORD, Bool, Float64, Int16, Int64, UInt32, pack_words, ragged_range
+from csdtools.data.bits import as_mask, empty_bits, transposed
 from csdtools.data.genetic_map import ContigMap
 from csdtools.data.markers import MarkerMap
 from csdtools.methods.impute.windows import STRIDE, WindowPanel
-from csdtools.model.chain import UNKNOWN
 from csdtools.qc.harmonise import TypedSites
 
 # Unobserved markers are put into stretches this many times longer than usual, so that donors are forgotten there.
 _LONG_GAP = 16
 _FILLER_SPACING = (5_000, 250_000)
+_CALLS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class WindowMarkers:
     frequencies: Float64
     panel: UInt32  # [haplotype, word]
     panel_unknown: UInt32 | None
-    targets: UInt8  # [haplotype, marker] is 0, 1 or UNKNOWN.
+    targets: UInt32  # [haplotype, word] is set where allele 1 was seen.
+    targets_seen: UInt32
     core_rows: Int64  # Each marker is this row of the core, or -1 if it is a filler or in a flank.
 
     def __len__(self) -> int:
@@ -58,27 +60,41 @@ class WindowMarkers:
                 core_rows[markers] = rows
             done += len(run_sites)
 
-        calls = typed.calls[alts.sites]
-        observed = np.where(calls < 0, np.uint8(UNKNOWN), calls == alleles[:, None])
-        for site, ruled_out in typed.ruled_out.items():
-            site_alts = slice(alts.first[site], alts.first[site + 1])
-            observed[site_alts][ruled_out & (alleles[site_alts, None] > 0)] = 0
-        targets = np.full((calls.shape[1], len(positions)), UNKNOWN, np.uint8)
-        targets[:, marker_of] = observed.T
+        targets = _pack_targets(typed, alts, alleles, marker_of, len(positions))
         is_typed = np.zeros(len(positions), bool)
         is_typed[marker_of] = True
         rarest = 0.5 / (np.count_nonzero(present) + 1)
         frequencies = frequencies.clip(rarest, 1 - rarest)
         panel_unknown = unknown if unknown.any() else None
-        return cls(genetic_map.at(positions), is_typed, frequencies, panel, panel_unknown, targets, core_rows)
+        return cls(genetic_map.at(positions), is_typed, frequencies, panel, panel_unknown, *targets, core_rows)
 
-    def of_panel(self, haplotypes: Int64) -> UInt8:
-        """Return panel haplotypes as they would be if they were targets."""
-        alleles = unpack_words(self.panel[haplotypes], len(self)).view(np.uint8)
-        alleles[:, ~self.is_typed] = UNKNOWN
+    def of_panel(self, haplotypes: Int64) -> tuple[UInt32, UInt32]:
+        """Return panel haplotypes as they would be in `targets` and `targets_seen`."""
+        seen = np.tile(as_mask(self.is_typed), (len(haplotypes), 1))
         if self.panel_unknown is not None:
-            alleles[unpack_words(self.panel_unknown[haplotypes], len(self))] = UNKNOWN
-        return alleles
+            seen &= ~self.panel_unknown[haplotypes]
+        return self.panel[haplotypes] & seen, seen
+
+
+def _pack_targets(
+    typed: TypedSites, alts: MarkerMap, alleles: Int16, marker_of: Int64, markers: int
+) -> tuple[UInt32, UInt32]:
+    """Find where each haplotype has one of the `alleles`, and where that is known."""
+    size = typed.calls.shape[1]
+    carried = empty_bits(markers, size)
+    unseen = np.tile(as_mask(np.ones(size, bool)), (markers, 1))
+    step = max(_CALLS_AT_ONCE // size, 1)
+    for start in range(0, len(alts), step):
+        part = slice(start, start + step)
+        calls = typed.calls[alts.sites[part]]
+        carried[marker_of[part]] = pack_words(calls == alleles[part, None])
+        unseen[marker_of[part]] = pack_words(calls < 0)
+    for site, ruled_out in typed.ruled_out.items():
+        site_alts = slice(alts.first[site], alts.first[site + 1])
+        lacking = ~pack_words(ruled_out & (alleles[site_alts, None] > 0))
+        carried[marker_of[site_alts]] &= lacking
+        unseen[marker_of[site_alts]] &= lacking
+    return transposed(carried, size), ~transposed(unseen, size) & as_mask(np.ones(markers, bool))
 
 
 def _fillers(typed: Int64, ends: Int64) -> Int64:

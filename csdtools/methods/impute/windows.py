@@ -1,7 +1,8 @@
 """Cut a contig into windows. A window's core is imputed from the markers of the core and of a flank on each side."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from csdtools.data.sites import Sites
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.windows import FLANKS, Flanks, Window, with_flanks
 
+_FEWEST_MARKERS = 512  # With fewer, nearly all the work would be in the flanks.
+
 
 @dataclass(frozen=True)
 class WindowLimits:
@@ -24,7 +27,14 @@ class WindowLimits:
     sites: int = 400_000
     chunks: int = 200  # This keeps the numbers of a window's rows within 24 bits.
     bytes_per_haplotype: int = 8192
+    alleles: int = 2**30  # The PBWT has so many haplotypes x markers of the panel.
+    calls: int = 2**28  # The target has so many haplotypes x markers.
     flanks: Flanks = FLANKS
+
+    def for_haplotypes(self, panel: int, target: int) -> Self:
+        """Allow fewer markers if the panel or the target is very large."""
+        affordable = max(min(self.alleles // panel, self.calls // target), _FEWEST_MARKERS)
+        return replace(self, markers=min(self.markers, affordable))
 
 
 LIMITS = WindowLimits()
