@@ -93,3 +93,15 @@ def test_haplotypes_with_nothing_called_do_not_crowd_out_the_others():
     unknown = np.zeros_like(panel)
     unknown[:8] = True
     assert (choose(panel & ~unknown, panel[77], panel_unknown=unknown) == 77).any(axis=1).all()
+
+
+def test_steps_that_are_not_thorough_still_find_the_longest_match():
+    rng = np.random.default_rng(6)
+    panel = mosaics(rng, 9000, 320)
+    query = np.concatenate([panel[77, :160], panel[8000, 160:]])
+    words = pack_words(panel), None, np.arange(9000, dtype=np.int32), pack_words(query[None])
+    donors = np.empty((10, 96), np.int32)
+    DonorChooser(MatchIndex(*words, np.zeros((1, 10), np.uint32), np.arange(40) % 7 == 0), 96).choose(0, -1, donors)
+    assert (donors[:5] == 77).any(axis=1).all()
+    assert (donors[5:] == 8000).any(axis=1).all()
+    assert all(len(set(block)) == 96 for block in donors.tolist())

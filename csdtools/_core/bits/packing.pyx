@@ -5,7 +5,10 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from csdtools._core.simd.machine cimport ABSENT, BLOCK, lowest_bit
+from csdtools._core.simd.machine cimport ABSENT, BLOCK, count_bits, lowest_bit
+
+cdef uint64_t FOUR_ONES = 0x0001000100010001
+cdef uint64_t GATHER_FOUR = 0x0001000200040008  # A product with this has the low bits of four calls side by side.
 
 
 def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] num_alleles):
@@ -40,13 +43,21 @@ def split_into_rows(const int16_t[:, ::1] calls, const int16_t[::1] num_alleles)
 cdef bint mark_carriers(
     const int16_t* calls, Py_ssize_t size, Py_ssize_t alts, uint64_t* sets, Py_ssize_t width, int64_t* counts
 ) noexcept nogil:
-    cdef Py_ssize_t group, haplotype, row
+    cdef Py_ssize_t group, haplotype, row, part
+    cdef uint32_t carriers
     cdef uint64_t sixteen[4]
     cdef bint haploid = False
     for group in range(0, size, 16):
         if group + 16 <= size:
             memcpy(sixteen, calls + group, sizeof(sixteen))
             if not sixteen[0] | sixteen[1] | sixteen[2] | sixteen[3]:
+                continue
+            if not (sixteen[0] | sixteen[1] | sixteen[2] | sixteen[3]) & ~FOUR_ONES:  # Only REF and the first ALT.
+                carriers = 0
+                for part in range(4):
+                    carriers |= (sixteen[part] * GATHER_FOUR >> 48 & 15) << 4 * part
+                sets[group // 64] |= <uint64_t>carriers << (group % 64)
+                counts[0] += count_bits(carriers)
                 continue
         for haplotype in range(group, min(group + 16, size)):
             if calls[haplotype]:

@@ -21,14 +21,13 @@ cdef enum:
     LOOK_AROUND = 4  # This many neighbours on each side may stand in for a missing or miscalled allele.
     TRACKS = 2  # Each query is placed twice: as it is, and with its apparent miscalls mended.
     TOP_PRIORITY = 127
+    FADE = 17  # An ended match loses this much priority in each block, since a miscall may be all that ended it.
+    NEAREST = 8  # So many neighbours are offered slots at a step that is not thorough.
+    SLOTS_PER_OFFER = 8  # A thorough step makes one offer for so many slots.
     SYMBOLS = 256
     LEAST_SAMPLE = 1024  # The panel is halved up to three times, while at least this many haplotypes are left.
     TALLY = 8  # The members of the thinnest sample are counted up to every eighth place of an order.
 
-import os
-cdef int FADE = int(os.environ.get("FADE", 17))
-cdef int NEAREST = int(os.environ.get("NEAREST", 8))
-cdef int DEEP = int(os.environ.get("DEEP", 6))
 cdef struct Neighbours:  # Each side of the query is listed with the nearest first, and is closed by EMPTY.
     int32_t sides[2][MAX_SLOTS + 1]
     Py_ssize_t track, depth
@@ -321,7 +320,7 @@ cdef class DonorChooser:
 
     cdef inline void list_tracks(self, Py_ssize_t step, Neighbours* listed) noexcept nogil:
         cdef Py_ssize_t apart = self.places[step, 1].rank - self.places[step, 0].rank
-        cdef Py_ssize_t depth = DEEP * (self.named + 1) // 32 if self.index.sample_of[step] >= 0 else NEAREST
+        cdef Py_ssize_t depth = max((self.named + 1) // SLOTS_PER_OFFER if self.index.sample_of[step] >= 0 else 0, NEAREST)
         listed[0].track = 0
         listed[0].depth = self.named if step == self.index.steps - 1 else depth
         listed[1].track = 1

@@ -1,4 +1,4 @@
-"""Encode imputed records as VCF text or BCF, and index finished files.
+"""Encode imputed records as VCF text or BCF.
 
 Most samples at most sites are certainly REF, so runs of them are copied from a template and only the others are
 formatted. The site columns are always written as text; for BCF, htslib turns that text into its binary form.
@@ -6,7 +6,7 @@ formatted. The site columns are always written as text; for BCF, htslib turns th
 
 from cpython.buffer cimport PyBUF_READ
 from cpython.memoryview cimport PyMemoryView_FromMemory
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcpy, memset, strlen
 from pysam.libchtslib cimport *
 
@@ -16,9 +16,6 @@ from csdtools._core.simd.machine cimport CERTAIN
 from csdtools._core.vcf.bcf_bytes cimport parse_header, put_fixed_part
 from csdtools._core.vcf.putting cimport *
 from csdtools._core.vcf.record cimport *
-
-cdef extern from "htslib/hts.h" nogil:
-    int finish_index "hts_idx_finish"(hts_idx_t* index, uint64_t final_offset)
 
 cdef enum:
     GT, DS, HDS, GP, FIELDS
@@ -35,10 +32,6 @@ cdef struct Template:  # This is the samples' part of a record at which all are 
     const uint8_t* ploidy
     Py_ssize_t alts, haplotypes
 
-cdef enum:
-    INDEX_SHIFT = 14  # An index's smallest bins have 2 ** 14 bases, and each level's are eight times larger.
-    INDEX_LEVELS = 6
-
 cdef char HUNDREDTHS[2 * CERTAIN + 1][8]  # Each number is kept as text, with its length in the last byte.
 cdef int value
 for value in range(2 * CERTAIN + 1):
@@ -48,51 +41,6 @@ for value in range(2 * CERTAIN + 1):
 cdef inline char* put_hundredths(char* at, int value) noexcept nogil:
     memcpy(at, HUNDREDTHS[value], 4)
     return put_char(at + HUNDREDTHS[value][7], b",")
-
-
-def build_index(bytes path, bytes index_path, bint binary, bint tabix, int threads):
-    """Write a CSI index or a `tabix` one, and return whether that worked."""
-    cdef const char* source = path
-    cdef const char* destination = index_path
-    with nogil:
-        if binary:
-            status = index_bcf(source, destination, threads)
-        else:
-            status = tbx_index_build3(source, destination, 0 if tabix else INDEX_SHIFT, threads, &tbx_conf_vcf)
-    return status == 0
-
-
-cdef int index_bcf(const char* source, const char* destination, int threads) noexcept nogil:
-    """htslib's own function fails on two records at position 0, and on a record far past its contig's length."""
-    cdef htsFile* file = hts_open(source, "rb")
-    if not file:
-        return -1
-    if threads:
-        hts_set_threads(file, threads)
-    cdef bcf_hdr_t* header = bcf_hdr_read(file)
-    cdef bcf1_t* record = bcf_init()
-    cdef hts_idx_t* index = NULL
-    cdef int status = -1
-    if header and record:
-        index = hts_idx_init(header.n[BCF_DT_CTG], HTS_FMT_CSI, bgzf_tell(file.fp.bgzf), INDEX_SHIFT, INDEX_LEVELS)
-    if index:
-        status = index_records(index, file, header, record) or hts_idx_save_as(index, source, destination, HTS_FMT_CSI)
-        hts_idx_destroy(index)
-    bcf_destroy(record)
-    bcf_hdr_destroy(header)
-    hts_close(file)
-    return status
-
-
-cdef int index_records(hts_idx_t* index, htsFile* file, bcf_hdr_t* header, bcf1_t* record) noexcept nogil:
-    cdef int64_t start
-    cdef int status = bcf_read(file, header, record)
-    while status == 0:
-        start = max(record.pos, 0)
-        if hts_idx_push(index, record.rid, start, start + max(record.rlen, 1), bgzf_tell(file.fp.bgzf), 1):
-            return -1
-        status = bcf_read(file, header, record)
-    return finish_index(index, bgzf_tell(file.fp.bgzf)) if status == -1 else status
 
 
 cdef class Encoder:
@@ -126,6 +74,10 @@ cdef class Encoder:
             self.parsed = bcf_init()
             self.keys = [bcf_hdr_id2int(self.header, BCF_DT_ID, name.encode()) for name in FIELD_NAMES]
 
+    def contig_number(self, bytes contig):
+        """Return the number by which BCF records refer to a contig, or -1 if the output is text."""
+        return bcf_hdr_name2id(self.header, contig) if self.binary else -1
+
     def __dealloc__(self):
         if self.header:
             bcf_destroy(self.parsed)
@@ -136,7 +88,10 @@ cdef class Encoder:
             ks_free(&self.templates[i].text)
 
     def encode(self, bytes contig, records, const uint8_t[:, ::1] table, size_t piece_size, finish):
-        """Encode the records in pieces of about `piece_size`, and list what `finish` makes of a view of each."""
+        """Encode the records in pieces of about `piece_size`, and list what `finish` makes of each.
+
+        It is given a view of the piece, the slice of the records that are in it, and where each of them ends.
+        """
         cdef const int64_t[::1] positions = records.positions
         cdef const int64_t[::1] spans = records.spans
         cdef const int64_t[::1] sources = records.sources
@@ -152,7 +107,8 @@ cdef class Encoder:
         cdef const char* info = joined_info
         cdef const char* name = contig
         cdef Py_ssize_t name_length = len(contig)
-        cdef Py_ssize_t i, length
+        cdef int64_t[::1] ends = np.empty(positions.shape[0], np.int64)
+        cdef Py_ssize_t i, first, length
         cdef Record record
         cdef Template* template
         cdef bint is_encoded = True
@@ -163,6 +119,7 @@ cdef class Encoder:
         record.size = 2 * self.samples
         while i < positions.shape[0]:
             self.out.l = 0
+            first = i
             with nogil:
                 while is_encoded and i < positions.shape[0] and self.out.l < piece_size:
                     length = <const char*>memchr(label, b"\n", last - label) - label
@@ -180,12 +137,14 @@ cdef class Encoder:
                             is_encoded = self.add_binary(&record, template)
                         else:
                             self.add_text(&record, template)
+                    ends[i] = self.out.l
                     i += 1
                     label += length + 1
                     info += strlen(info) + 1
             if not is_encoded:
                 raise MemoryError(f"the record at position {positions[i - 1]} cannot be encoded")
-            pieces.append(finish(PyMemoryView_FromMemory(self.out.s, self.out.l, PyBUF_READ)))
+            piece = PyMemoryView_FromMemory(self.out.s, self.out.l, PyBUF_READ)
+            pieces.append(finish(piece, slice(first, i), np.asarray(ends[first:i])))
         return pieces
 
     cdef Template* prepare(self, const Record* record, size_t text_length) noexcept nogil:

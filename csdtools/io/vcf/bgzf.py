@@ -2,7 +2,10 @@
 
 import gzip
 
+import numpy as np
 from isal import igzip_lib
+
+from csdtools.data.arrays import Int64
 
 _BLOCK = 0xFF00  # This is htslib's size, which fits in 64 KiB even if it does not compress.
 _HEADER = bytes.fromhex("1f8b08040000000000ff060042430200")  # The value of the extra field BC follows this.
@@ -19,3 +22,13 @@ def compress(data: bytes | memoryview, level: int | None = None) -> bytes:
         body = member[_GZIP_HEADER_LENGTH:]
         parts += [_HEADER, (len(_HEADER) + 2 + len(body) - 1).to_bytes(2, "little"), body]
     return b"".join(parts)
+
+
+def virtual_offsets(blocks: bytes, places: Int64) -> Int64:
+    """Say where some ascending places in the data that `compress` was given lie in its result. The last is the end."""
+    starts = [0]
+    while starts[-1] < len(blocks):
+        starts.append(starts[-1] + int.from_bytes(blocks[(at := starts[-1] + len(_HEADER)) : at + 2], "little") + 1)
+    offsets = np.array(starts)[places // _BLOCK] << 16 | places % _BLOCK
+    offsets[-1] = len(blocks) << 16
+    return np.asarray(offsets, np.int64)

@@ -10,11 +10,12 @@ import numpy as np
 from csdtools._core.vcf import writing
 from csdtools.base.errors import UsageError
 from csdtools.base.threads import per_thread
-from csdtools.data.arrays import Float32, UInt8
+from csdtools.data.arrays import Float32, Int64, UInt8
 from csdtools.data.panel import ReferencePanel
 from csdtools.data.records import ImputedRecords
+from csdtools.io.vcf import bgzf
 from csdtools.io.vcf.reader import MAX_ALLELES, Header, as_bytes
-from csdtools.io.vcf.writer import COLUMNS, VcfFile, definition, header_text, with_length
+from csdtools.io.vcf.writer import COLUMNS, LocatedPiece, VcfFile, definition, header_text, with_length
 
 _PIECE = 8 * 0xFF00 - 2**14  # So many bytes are encoded and then compressed while they are still in cache.
 INFO_FIELDS = {
@@ -98,7 +99,22 @@ class ImputedWriter:
             records = replace(records, info=list(map(_valid_fields, records.info)))
         if records.empirical_r2 is not None:
             records = replace(records, info=_info_with_er2(records, records.empirical_r2))
-        return self._encoder().encode(as_bytes(contig), records, probabilities, _PIECE, self._file.finish)
+        encoder = self._encoder()
+        name = as_bytes(contig)
+
+        def finish(data: memoryview, part: slice, ends: Int64) -> bytes:
+            blocks = self._file.finish(data)
+            if not self._file.is_indexed:
+                return blocks
+            piece = LocatedPiece(blocks)
+            piece.contig = name
+            piece.contig_number = encoder.contig_number(name)
+            piece.positions = records.positions[part]
+            piece.spans = records.spans[part]
+            piece.ends = bgzf.virtual_offsets(blocks, ends)
+            return piece
+
+        return encoder.encode(name, records, probabilities, _PIECE, finish)
 
     def write(self, pieces: list[bytes]) -> None:
         self._file.write(pieces)

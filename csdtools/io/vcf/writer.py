@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from csdtools._core.vcf import reading, writing
+from csdtools._core.vcf import indexing, reading
 from csdtools.base.choices import IndexFormat, OutputType
 from csdtools.base.errors import InputError, UsageError
+from csdtools.data.arrays import Int64
 from csdtools.io.outputs import is_stream, open_output
 from csdtools.io.text.lines import one_line
 from csdtools.io.vcf import bgzf
@@ -55,11 +56,26 @@ def header_text(lines: list[str], samples: list[str]) -> bytes:
     return as_bytes("\n".join([*lines, columns, ""]))
 
 
+class LocatedPiece(bytes):
+    """Compressed records of one contig that know their places, so that the file need not be read to be indexed."""
+
+    contig: bytes
+    contig_number: int  # This is its number in the header of a BCF.
+    positions: Int64
+    spans: Int64
+    ends: Int64  # Each record ends at this virtual offset from the start of the piece.
+
+
 class VcfFile:
     def __init__(self, file: IO[bytes], options: VcfOptions) -> None:
         self._file = file
         self._path = options.path
         self.is_binary = options.type.is_binary
+        self.is_indexed = options.index is not None
+        self._is_tabix = options.index is IndexFormat.TBI and not self.is_binary
+        self._index: indexing.IndexBuilder | None = None  # It is dropped if a piece does not know its places.
+        self._contigs: dict[bytes, int] = {}
+        self._written = 0
         # Records pass through this on their way to `write`.
         self.finish: Callable[[bytes | memoryview], bytes] = bytes
         if options.type.is_compressed:
@@ -76,9 +92,27 @@ class VcfFile:
             ) from None
         binary = b"BCF\2\2" + struct.pack("<I", len(text) + 1) + text + b"\0"
         self.write([self.finish(binary if self.is_binary else text)])
+        if self.is_indexed:
+            contigs = text.count(b"\n##contig=") if self.is_binary else 0
+            self._index = indexing.IndexBuilder(contigs, self._is_tabix, self._written << 16)
 
     def write(self, pieces: Iterable[bytes]) -> None:
-        self._file.writelines(pieces)
+        for piece in pieces:
+            if not isinstance(piece, LocatedPiece):
+                self._index = None
+            elif self._index:
+                # The index of a VCF numbers the contigs as they come.
+                number = self._contigs.setdefault(piece.contig, len(self._contigs))
+                ends = piece.ends + (self._written << 16)
+                self._index.add(piece.contig_number if self.is_binary else number, piece.positions, piece.spans, ends)
+            self._written += self._file.write(piece)
+
+    def save_index(self, written: Path, index: Path, threads: int) -> bool:
+        """Index the finished file, and say whether that worked."""
+        if self._index:
+            return self._index.save(os.fsencode(index), None if self.is_binary else list(self._contigs))
+        paths = os.fsencode(written), os.fsencode(index)
+        return indexing.build_index(*paths, self.is_binary, self._is_tabix, threads if threads > 1 else 0)
 
 
 @contextmanager
@@ -87,16 +121,15 @@ def open_vcf(options: VcfOptions, threads: int) -> Iterator[VcfFile]:
     with reading.QuietHtslib(), ExitStack() as stack:
         index = stack.enter_context(open_output(options.index_path)) if options.index_path else None
         output = stack.enter_context(open_output(options.path))
-        yield VcfFile(output.file, options)
+        file = VcfFile(output.file, options)
+        yield file
         if options.type.is_compressed:
             output.file.write(bgzf.END_OF_FILE)
         output.file.flush()
-        if index and index.draft and output.draft:
-            paths = os.fsencode(output.draft), os.fsencode(index.draft)
+        if index and index.draft and output.draft and not file.save_index(output.draft, index.draft, threads):
             is_tabix = options.index is IndexFormat.TBI
-            if not writing.build_index(*paths, options.type.is_binary, is_tabix, threads if threads > 1 else 0):
-                remedy = "give -W=csi, since tabix stops at 512 Mb" if is_tabix else "try bcftools index, without -W"
-                raise InputError(f"{options.index_path} cannot be made; {remedy}")
+            remedy = "give -W=csi, since tabix stops at 512 Mb" if is_tabix else "try bcftools index, without -W"
+            raise InputError(f"{options.index_path} cannot be made; {remedy}")
         if output.draft:  # The index of an earlier file of this name would send readers to the wrong places.
             for suffix in (".csi", ".tbi"):
                 output.outdates.append(Path(f"{options.path}{suffix}"))

@@ -101,7 +101,9 @@ class WindowHmm:
     ) -> Iterator[tuple[Result, Float32 | None]]:
         """For the queries in `leave_one_out`, also yield each marker's chance of allele 1 when it alone is hidden."""
 
-        def both(query: int, collector: dosages.EvidenceCollector, workspace: _Workspace) -> tuple[Result, Float32 | None]:
+        def both(
+            query: int, collector: dosages.EvidenceCollector, workspace: _Workspace
+        ) -> tuple[Result, Float32 | None]:
             hidden = None
             if query in leave_one_out:
                 hidden = workspace.decoder.leave_one_out(

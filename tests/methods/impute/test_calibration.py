@@ -17,3 +17,13 @@ def test_a_factor_that_falls_with_age_and_rarity_is_recovered():
     expected = np.full(true.shape, 40.0)
     carried = np.random.default_rng(1).poisson(expected * true)
     assert np.abs(smooth_ratio(carried, expected) - true).mean() < 0.03
+
+
+def test_a_lift_makes_up_what_rounded_dosages_lack():
+    hundredths = np.random.default_rng(1).exponential(0.3, 20_000)
+    steps = ((hundredths + 0.5) % 1 * 32).astype(int)
+    gaps = np.tile(np.bincount(31 - steps, minlength=32), (5, 1)) * np.array([[1], [1], [1], [1], [0]])
+    lifts = lifts_to_fill(np.array([-500, 9_000, 30_000, 10**6, 500]), gaps)
+    gains = [np.sum(np.round(hundredths + lift) - np.round(hundredths)) for lift in lifts[:3]]
+    np.testing.assert_allclose(gains, [0, 9_000, 30_000], rtol=0.1)
+    assert lifts[3:].tolist() == [2, 0]

@@ -50,3 +50,8 @@ def test_nothing_is_lost_or_repeated_at_the_seams(tmp_path, panel, target, truth
         for vcf in (result, clean)
     ]
     assert near[0] > near[1] - 0.005
+
+
+def test_a_very_large_panel_or_target_has_fewer_markers_in_a_window():
+    sizes = (800, 200), (2**19, 200), (800, 2**18), (800, 2**24)
+    assert [WindowLimits().for_haplotypes(*pair).markers for pair in sizes] == [16_384, 2048, 1024, 512]
