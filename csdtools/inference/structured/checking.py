@@ -79,14 +79,13 @@ class JointMisfit:
         cells = real.cells
         self._pair = cells.pair
         self._caution = 1 + (_FEW_BLOCKS / len(real.bases)) ** 2
-        sizes = np.take(cells.haplotypes, cells.pairs)[cells.pair]
-        self._frequencies = cells.carriers / sizes
+        self._frequencies = cells.carriers / cells.sizes
         self._real = real.total * is_trusted
         # How many alleles have each frequency depends on the history of sizes, and is checked apart.
         strata = np.unique(np.column_stack([cells.pair, cells.carriers.sum(axis=1)]), axis=0, return_inverse=True)[1]
         expected = expected * is_trusted
         self._expected = expected * (np.bincount(strata, self._real) / np.bincount(strata, expected).clip(1e-9))[strata]
-        bins = np.ceil(self._frequencies * _FREQUENCY_BINS) + (cells.carriers > 1) + (cells.carriers == sizes)
+        bins = np.ceil(self._frequencies * _FREQUENCY_BINS) + (cells.carriers > 1) + (cells.carriers == cells.sizes)
         self._classes = np.unique(np.column_stack([cells.pair, bins]), axis=0, return_inverse=True)[1]
         shifts = random.normal(size=(_RESAMPLES, len(noise))) @ noise * is_trusted
         shares = expected / np.bincount(strata, expected).clip(1e-9)[strata]

@@ -12,14 +12,20 @@ from csdtools.inference.csd.terms import ScaledRates
 from csdtools.inference.fit_check import FitCheck
 from csdtools.inference.rare_variants import CallFaults
 from csdtools.inference.structured.checking import REPLICATES, JointMisfit, compare_samples, require_fit
-from csdtools.inference.structured.excerpt import ChosenSites, choose_haplotypes, choose_sites, first_alleles
+from csdtools.inference.structured.excerpt import (
+    ChosenSites,
+    choose_haplotypes,
+    choose_sites,
+    first_alleles,
+    measure_miscalls,
+)
 from csdtools.inference.structured.joint_counts import JointCells, JointCounts, JointTally
 from csdtools.inference.structured.model_choice import ModelChoice
 from csdtools.inference.structured.simulation import FASTEST_SIMULATED, Simulator, as_demography
 from csdtools.inference.structured.sites import StructuredStudy
 from csdtools.inference.structured.spectrum_fit import SpectrumLikelihood
-from csdtools.inference.structured.split_parameters import EPOCHS, FASTEST, SplitParameters
-from csdtools.inference.structured.spoilt_cells import suspected_faults, trusted_cells
+from csdtools.inference.structured.split_parameters import FASTEST, SplitParameters
+from csdtools.inference.structured.spoilt_cells import likely_miscalls, suspected_faults, trusted_cells
 from csdtools.model.joint_spectrum import SplitModels
 
 if TYPE_CHECKING:
@@ -32,8 +38,8 @@ _HAPLOTYPES = 100  # This many of each deme are counted, and the spectra are ave
 _CHECKED_HAPLOTYPES = 24
 _CHECKED_SITES = 20_000
 _SLOWEST = 1e-4
-_TRACE = 0.15  # A fault counts if it changes the number of the rarest variants by this share.
-_FEWEST_MISCALLS = 2e-4
+_TRACE = 0.15  # A filter counts if it took this share of the rarest variants.
+_CLEAR = 3  # A rate of errors is reported if it is this many standard errors above zero.
 _ADVICE = (
     "look for samples that are in the wrong deme, admixed or related, and for demes that were sequenced differently"
 )
@@ -69,9 +75,9 @@ class Divergence:
         for ancestor, children in enumerate(self.model.children, len(self.names)):
             line += [ancestor] * (line[-1] in children)
         splits = self.model.splits[0, np.array(line[1:]) - len(self.names)]
-        starts = np.union1d(EPOCHS, splits[np.isfinite(splits)])
+        starts = np.union1d(self.model.epochs, splits[np.isfinite(splits)])
         populations = np.take(line, np.searchsorted(splits, starts, side="right"))
-        sizes = self.sizes[:, populations, np.searchsorted(EPOCHS, starts, side="right") - 1]
+        sizes = self.sizes[:, populations, np.searchsorted(self.model.epochs, starts, side="right") - 1]
         return starts * self.diversity / 2, sizes * self.diversity
 
     def demography(self, mutation_rate: float, names: list[str] | None = None) -> msprime.Demography:
@@ -101,8 +107,7 @@ def fit_divergence(
     runtime.summary.counts["sites_used"] = runtime.summary.counts["sites"]
 
     runtime.stage("fitting sizes, splits and migration")
-    random = np.random.default_rng(runtime.seed)
-    likelihood, faults = _allowing_for_faults(counts, chosen, labels, study.theta, random)
+    likelihood, faults = _allowing_for_faults(study, counts, chosen, labels, runtime)
     choice = ModelChoice.of(likelihood, runtime.workers)
     parameters = likelihood.parameters
     point = choice.simplest.values[None]
@@ -112,12 +117,13 @@ def fit_divergence(
     model = parameters.models(point)
     model = replace(model, splits=parameters.endless(model.splits))
     miscalls = float(parameters.miscalls(point)[0])
-    faults = faults._replace(miscalls=miscalls * (miscalls > _FEWEST_MISCALLS))
+    false_singletons = float(parameters.false_singletons(point)[0]) * likelihood.diversity
+    faults = CallFaults(faults.frequency_filter, false_singletons, miscalls, chosen.spectrum.missing(len(labels)))
 
     runtime.stage("checking the fit")
     total_size = float(parameters.total_sizes(point)[0])
-    faults = faults._replace(missing=chosen.spectrum.missing(len(labels)))
     check, rho = _compare_with_simulations(model, likelihood, chosen, labels, faults, runtime)
+    random = np.random.default_rng(runtime.seed)
     misfit = JointMisfit(counts, choice.simplest.expected, likelihood.weights > 0, counts.residuals, random)
     pairs = [(names[first], names[second]) for first, second in cells.pairs]
     sizes = parameters.effective_sizes(point)[0]
@@ -129,7 +135,7 @@ def fit_divergence(
         rates=np.select([rates < _SLOWEST, rates > 0.999 * FASTEST], [0, np.inf], rates),
         splits=parameters.endless(splits) * likelihood.diversity / 2,
         needs_gene_flow=choice.needs_gene_flow,
-        faults=faults.described(),
+        faults=_clear_faults(faults, choice).described(),
         check=require_fit(study.linked.name, check, misfit.comparison(pairs, _ADVICE)),
         model=model,
         diversity=likelihood.diversity,
@@ -138,23 +144,34 @@ def fit_divergence(
 
 
 def _allowing_for_faults(
-    counts: JointCounts, chosen: ChosenSites, labels: Int8, theta: float | None, random: np.random.Generator
+    study: StructuredStudy, counts: JointCounts, chosen: ChosenSites, labels: Int8, runtime: Runtime
 ) -> tuple[SpectrumLikelihood, CallFaults]:
-    """Leave out the cells that a fault would spoil, unless a fit to the others shows that they are sound."""
+    """Leave out the cells that a filter would spoil, unless a fit to the others shows that they are sound."""
     differences = counts.differences()
     diversity = float(max(np.diag(differences).mean(), differences.max() / 100))
-    parameters = SplitParameters(differences / diversity, theta and theta / diversity)
-    faults = suspected_faults(chosen, len(labels), random)
-    is_trusted = trusted_cells(counts.cells, labels, faults, random)
+    random = np.random.default_rng(runtime.seed)
+    faults = suspected_faults(chosen, len(labels), measure_miscalls(study, runtime), random)
+    total_size = study.theta and study.theta / diversity
+    parameters = SplitParameters(differences / diversity, total_size, likely_miscalls(faults, len(labels)))
+    is_trusted = trusted_cells(counts.cells, labels, faults.frequency_filter, random)
     likelihood = SpectrumLikelihood(counts, parameters, diversity, is_trusted)
     if is_trusted.all():
         return likelihood, faults
     peak = likelihood.climb(parameters.start(1, True), parameters.free(True, True, False), 0.05)
     is_rarest = counts.cells.carriers.sum(axis=1) == 1
-    excess = counts.total[is_rarest].sum() / peak.expected[is_rarest].sum() - 1
-    if (-excess if faults.frequency_filter else excess) > _TRACE:
+    if counts.total[is_rarest].sum() < (1 - _TRACE) * peak.expected[is_rarest].sum():
         return likelihood, faults
-    return SpectrumLikelihood(counts, parameters, diversity, np.ones_like(is_trusted)), CallFaults()
+    return SpectrumLikelihood(counts, parameters, diversity, np.ones_like(is_trusted)), CallFaults(
+        miscalls=faults.miscalls
+    )
+
+
+def _clear_faults(faults: CallFaults, choice: ModelChoice) -> CallFaults:
+    parameters = choice.fullest.likelihood.parameters
+    is_clear = choice.fullest.values > _CLEAR * np.sqrt(np.diag(choice.fullest.covariance))
+    has_miscalls = is_clear[parameters.is_miscall].any() or parameters.prior_mean[parameters.is_miscall].any()
+    false_singletons = faults.false_singletons * is_clear[parameters.is_false].any()
+    return faults._replace(false_singletons=false_singletons, miscalls=faults.miscalls * has_miscalls)
 
 
 def _compare_with_simulations(

@@ -13,6 +13,7 @@ from csdtools.inference.rare_variants import SAMPLES_FOR_MISCALLS, miscall_rate
 from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.differences import mean_differences
 from csdtools.inference.structured.joint_counts import JointTally
+from csdtools.inference.structured.misplaced import require_right_demes
 from csdtools.inference.structured.sites import UNLINKED, SpacedSites, StructuredStudy
 from csdtools.qc.duplicates import inbred_and_duplicates
 
@@ -136,6 +137,7 @@ def choose_sites(
             f"{study.linked.name} has {excerpt.offered} variants; give a region with {_FEWEST_VARIANTS} at least"
         )
     sites = excerpt.sites()
+    require_right_demes(study, haplotypes, sites.alleles)
     runtime.summary.counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
     return ChosenSites(sites, differences / loci, spectrum, loci)
 

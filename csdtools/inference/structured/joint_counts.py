@@ -60,6 +60,11 @@ class JointCells:
         """The carriers of the minor allele, as [cell, deme of the pair]."""
         return self._described[:, 1:]
 
+    @property
+    def sizes(self) -> Int64:
+        """The haplotypes among which they are counted, as [cell, deme of the pair]."""
+        return np.asarray(np.take(self.haplotypes, self.pairs)[self.pair])
+
     def count(self, alleles: Int8, labels: Int8) -> Float64:
         """Count [site, haplotype] in cells. The sites with enough calls stand for those with too few."""
         chances = []

@@ -20,6 +20,10 @@ _STEP = 1e-4
 _MOST_PROFILED = 2  # With more demes than this, profiles cost too much, and intervals come from the curvature.
 
 
+def _score(peak: SpectrumPeak) -> float:
+    return 2 * peak.loss + _PARSIMONY * peak.optimism
+
+
 @dataclass(frozen=True)
 class ModelChoice:
     simplest: SpectrumPeak
@@ -52,8 +56,13 @@ class ModelChoice:
         pairs = likelihood.counts.cells.pairs
         needs = np.zeros((parameters.num_demes,) * 2, bool)
         needs[*np.transpose(pairs)] = list(workers.map(is_needed, pairs))
-        candidates = [*islands, *both] if needs.any() else [*isolated, *islands, *both * (len(pairs) > 1)]
-        simplest = min(candidates, key=lambda peak: 2 * peak.loss + _PARSIMONY * peak.optimism)
+        simplest = min(*islands, *both, key=_score)
+        # A recent split is much like fast migration, and is preferred to it unless it fits clearly worse.
+        without_flow = min(isolated, key=_score)
+        if not needs.any() and _score(without_flow) < _score(simplest) + _NEEDED * fullest.inflation(
+            parameters.is_rate
+        ):
+            simplest = without_flow
         return cls(simplest, fullest, needs | needs.T)
 
     @property

@@ -28,6 +28,8 @@ class SpectrumLikelihood:
         self.weights = is_trusted / _dispersions(counts) / (parameters.num_demes - 1)
         self.diversity = diversity
         pair = counts.cells.pair
+        carriers = counts.cells.carriers
+        self._singleton_haplotypes = np.sum(carriers * counts.cells.sizes, axis=1) * (carriers.sum(axis=1) == 1)
         self._strays = _STRAYS * (np.bincount(pair, counts.total).clip(1) / np.bincount(pair))[pair]
 
     def expected(self, points: Float64) -> Float64:
@@ -42,7 +44,8 @@ class SpectrumLikelihood:
             spectrum += recurrence * _double_hits(spectrum)
             rows, columns = (_miscalling(size - 1, miscalls) for size in spectrum.shape[1:])
             spectra.append((rows @ spectrum @ columns.mT).clip(0))
-        return np.asarray(cells.fold(spectra) * self.counts.bases.sum() + self._strays)
+        false = np.outer(self.parameters.false_singletons(points), self._singleton_haplotypes) * self.diversity
+        return np.asarray((cells.fold(spectra) + false) * self.counts.bases.sum() + self._strays)
 
     def losses(self, points: Float64, expected: Float64) -> Float64:
         """Return the negative log-posteriors, up to a constant."""
