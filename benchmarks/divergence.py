@@ -2,7 +2,7 @@
 
 A row has the geometric mean of estimate / truth and its spread in logs, for the rates that are not zero and for the
 splits. It then has how often their intervals hold, in how many pairs gene flow is called for, the refusals, and the CPU
-seconds of a run. With --method, the island model is fitted.
+seconds of a run. With --method, the island model is fitted to 10 haplotypes of each deme.
 """
 
 import argparse
@@ -169,6 +169,7 @@ def summary(rows):
 def score(job, seeds, method, is_verbose):
     name, _, faults = job.partition(":")
     history = HISTORIES[name]
+    settings = {"method": method, "haplotypes": 10, "sites": 20_000} if method else {}
     rates = []
     splits = []
     flows = []
@@ -177,7 +178,7 @@ def score(job, seeds, method, is_verbose):
         variants, demes, options = spoilt(name, set(faults.split("+")), seed)
         start = time.process_time()
         try:
-            fit = migration(variants, demes=demes, mutation_rate=MU, method=method, seed=seed, **options)
+            fit = migration(variants, demes=demes, mutation_rate=MU, seed=seed, **options, **settings)
         except ValueError as refusal:
             print(seed, refusal) if is_verbose else None
             continue

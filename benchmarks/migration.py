@@ -1,7 +1,7 @@
-"""csd-migration against msprime: python benchmarks/migration.py [--seeds N] [SCENARIO ...]
+"""The island model against msprime: python benchmarks/migration.py [--seeds N] [SCENARIO ...]
 
 Each row has the median and the spread of log₂(estimate / truth) over seeds and pairs of demes, how often the intervals
-hold, and the median wall time on two threads. `figures` draws 4.7 and 4.8, and `ancestry` scores local ancestry.
+hold, and the median wall time on two threads. `figures` draws 4.7 and 4.8.
 """
 
 import argparse
@@ -114,7 +114,7 @@ def score(name, seeds):
         seconds = []
         for path in paths:
             demes = np.repeat(range(len(scenario.sizes)), scenario.samples)
-            rows, wall = command(path, demes, f"--data sequence {scenario.options}")
+            rows, wall = command(path, demes, f"--data sequence --method pac {scenario.options}")
             seconds.append(wall)
             for row in rows:
                 truth = v * scenario.pattern[int(row["source"])][int(row["destination"])]
@@ -181,47 +181,9 @@ def asymmetric(seeds):
         print("asymmetric", v, 5 * v, *np.median(found, axis=0).round(2), sep="\t", flush=True)
 
 
-def admixture(split, age, seed, length=20_000_000):
-    """50 samples of each source, and 10 of their even mixture. Also the true source at each multiple of 10 kb."""
-    history = msprime.Demography()
-    for name in "A", "B", "mixed", "root":
-        history.add_population(name=name, initial_size=10_000)
-    history.add_admixture(age, derived="mixed", ancestral=["A", "B"], proportions=[0.5, 0.5])
-    history.add_census(age + 0.5)
-    history.add_population_split(split, derived=["A", "B"], ancestral="root")
-    trees = msprime.sim_ancestry(
-        {"A": 50, "B": 50, "mixed": 10},
-        demography=history,
-        sequence_length=length,
-        recombination_rate=1e-8,
-        random_seed=seed,
-    )
-    census = np.flatnonzero(trees.nodes_flags & msprime.NODE_IS_CEN_EVENT)
-    sources = np.zeros((length // 10_000, 220), int)
-    for edge in trees.link_ancestors(range(200, 220), census):
-        sources[int(edge.left) // 10_000 + 1 : int(edge.right) // 10_000 + 1, edge.child] = trees.node(
-            edge.parent
-        ).population
-    return polymorphic(msprime.sim_mutations(trees, 1.25e-8, model=SWAP, random_seed=seed)), sources
-
-
-def ancestry(_):
-    for split, age in (3000, 10), (3000, 50), (500, 10):
-        (haplotypes, positions), sources = admixture(split, age, 1)
-        common = np.flatnonzero(np.abs(haplotypes.mean(axis=1) - 0.5) < 0.45)[::8]
-        for kind, kept in ("sequence", slice(None)), ("array", common):
-            write_vcf(path := FOLDER / "admixed.vcf", [(haplotypes[kept], positions[kept])])
-            rows, wall = command(path, np.repeat([0, 1], 50), "--report ancestry")
-            rows = [row for row in rows if int(row["sample"][1:]) >= 100]
-            found = np.array([float(row["1"]) for row in rows])
-            truth = [sources[int(r["pos"]) // 10_000, 2 * int(r["sample"][1:]) + int(r["hap"]) - 1] for r in rows]
-            figures = np.mean((found > 0.5) == truth), np.corrcoef(found, truth)[0, 1] ** 2, wall
-            print("ancestry", split, age, kind, *np.round(figures, 3), sep="\t", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    others = [figures, asymmetric, ancestry]
+    others = [figures, asymmetric]
     others = {function.__name__: function for function in others}
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, *others], help=", ".join([*SCENARIOS, *others]))

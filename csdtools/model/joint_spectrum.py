@@ -100,8 +100,8 @@ def _odd_lengths(models: SplitModels, most: int) -> Float64:
     """Return [model, state] for models whose splits are in the same order."""
     stages = list(models.stages())
     ends = np.append(models.epochs[1:], np.inf)
-    # In a population of constant size, each two more lineages add 4 / (n - 1) times that size.
-    steady = np.append(0, np.cumsum(4 / np.arange(1, most, 2)))
+    # In a population of constant size, each two more lineages add 2 / (n - 1) times that size.
+    steady = np.append(0, np.cumsum(2 / np.arange(1, most, 2)))
     lengths = _in_lanes(np.outer(models.sizes[:, -1, -1], steady))
     older = stages[-1].populations
     for populations, start, end, migration in reversed(stages):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from csdtools.api import ancestry, migration
-from csdtools.api.variants import Variants
+from csdtools.api import migration
 from tests.cli.test_migration import NAMES, as_vcf, simulate, table
 
 DEMES = [NAMES[0]] * 4 + [NAMES[1]] * 4
@@ -26,24 +25,6 @@ def test_migration_gives_what_the_command_gives(runner, islands):
     for column in "rate", "lower", "upper":
         assert getattr(rates, column) == pytest.approx(float(row[column]) * (1 - np.eye(2)), rel=5e-3)
     assert [rates.theta, rates.rho, *rates.sizes] == pytest.approx(list(summary["fitted"][-1].values()), rel=5e-3)
-
-
-def test_ancestry_gives_what_the_command_gives(runner, islands):
-    haplotypes, positions, vcf = islands
-    rows, _ = table(runner, vcf, "--report", "ancestry", "--step", 50_000, demes=[0] * 4 + [1] * 3)
-    demes = dict(zip(vcf.samples, DEMES[:7], strict=False)) | {"a stranger": "east"}
-    local = ancestry(Variants(haplotypes, positions, samples=vcf.samples), demes=demes, step=50_000)
-    assert local.positions.tolist() == [int(row["pos"]) for row in rows[::16]]
-    assert set(local.chromosomes) == {"1"}
-    written = np.array([[row[name] for name in local.demes] for row in rows], float)
-    np.testing.assert_allclose(local.probabilities.reshape(-1, 2), written, atol=6e-4)
-
-
-def test_a_haplotype_that_does_not_exist_has_no_ancestry(islands):
-    haplotypes, positions, _ = islands
-    local = ancestry(haplotypes[:, :15], positions, demes=[0, 0, 0, np.nan, 1, 1, 1, None])
-    assert local.demes == ["0", "1"]
-    assert np.isnan(local.probabilities).any(axis=(0, 2)).tolist() == [False] * 15 + [True]
 
 
 @pytest.mark.parametrize(

@@ -173,29 +173,6 @@ def test_one_population_has_no_upper_bound(runner):
     assert row["upper"] == "inf"
 
 
-def test_ancestry_follows_a_mosaic_in_any_windows(runner, monkeypatch):
-    haplotypes, positions = simulate(11, 1, 1_000_000)
-    mosaic = np.where((positions < 500_000)[:, None], haplotypes[:, 20:22], haplotypes[:, 42:44])
-    vcf = as_vcf(np.hstack([haplotypes[:, :20], haplotypes[:, 22:42], mosaic]), positions)
-    demes = [0] * 10 + [1] * 10
-    rows, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
-    assert list(rows[0]) == ["#chrom", "pos", "sample", "hap", *NAMES]
-    shares = np.array([[row[name] for name in NAMES] for row in rows], float).reshape(99, 42, 2)
-    np.testing.assert_allclose(shares.sum(axis=2), 1, atol=0.002)
-    assert (
-        min(
-            shares[:, :20, 0].mean(), shares[:, 20:40, 1].mean(), shares[:45, 40:, 0].mean(), shares[55:, 40:, 1].mean()
-        )
-        > 0.85
-    )
-    monkeypatch.setattr("csdtools.methods.ancestry.posterior._CORE_SITES", 600)
-    monkeypatch.setattr("csdtools.methods.ancestry.posterior._FLANK_SITES", 300)
-    monkeypatch.setattr("csdtools.inference.structured.sites._SITES_AT_ONCE", 200)
-    cut, _ = table(runner, vcf, "--report", "ancestry", demes=demes)
-    assert [list(row.values())[:4] for row in cut] == [list(row.values())[:4] for row in rows]
-    assert np.abs(np.array([row["south"] for row in cut], float) - shares[..., 1].ravel()).mean() < 0.02
-
-
 @pytest.mark.parametrize(("count", "most"), [(50, 1000), (1000, 1000), (1500, 1000), (40_000, 1000)])
 def test_an_excerpt_is_spread_and_unlinked_at_its_cuts(count, most):
     excerpt = Excerpt(most)

@@ -111,9 +111,8 @@ def fit_divergence(
     choice = ModelChoice.of(likelihood, runtime.workers)
     parameters = likelihood.parameters
     point = choice.simplest.values[None]
-    rates = choice.bounded_interval(parameters.rates, parameters.is_rate, runtime.workers)
-    rates[1] *= choice.needs_gene_flow
-    splits = choice.bounded_interval(parameters.pair_splits, parameters.is_split, runtime.workers)
+    rates = choice.rates(runtime.workers)
+    splits = choice.splits(runtime.workers)
     model = parameters.models(point)
     model = replace(model, splits=parameters.endless(model.splits))
     miscalls = float(parameters.miscalls(point)[0])
@@ -121,19 +120,19 @@ def fit_divergence(
     faults = CallFaults(faults.frequency_filter, false_singletons, miscalls, chosen.spectrum.missing(len(labels)))
 
     runtime.stage("checking the fit")
-    total_size = float(parameters.total_sizes(point)[0])
+    total_size = float(parameters.total_sizes(choice.for_rates.values[None])[0])
     check, rho = _compare_with_simulations(model, likelihood, chosen, labels, faults, runtime)
     random = np.random.default_rng(runtime.seed)
     misfit = JointMisfit(counts, choice.simplest.expected, likelihood.weights > 0, counts.residuals, random)
     pairs = [(names[first], names[second]) for first, second in cells.pairs]
-    sizes = parameters.effective_sizes(point)[0]
+    sizes = parameters.effective_sizes(choice.for_rates.values[None])[0]
     return Divergence(
         names=names,
         theta=total_size * likelihood.diversity,
         rho=total_size * rho if study.rho is None else study.rho,
         shares=sizes / sizes.sum(),
         rates=np.select([rates < _SLOWEST, rates > 0.999 * FASTEST], [0, np.inf], rates),
-        splits=parameters.endless(splits) * likelihood.diversity / 2,
+        splits=splits * likelihood.diversity / 2,
         needs_gene_flow=choice.needs_gene_flow,
         faults=_clear_faults(faults, choice).described(),
         check=require_fit(study.linked.name, check, misfit.comparison(pairs, _ADVICE)),

@@ -26,8 +26,9 @@ _MOST_MISCALLS = 0.02
 class SplitParameters:
     """A vector has the rates, each split's time after its children's, and each population's size and steps in size.
 
-    It ends with three kinds of error: the share of alleles that are miscalled, the false singletons, and how often two
+    Then come three kinds of error: the share of alleles that are miscalled, the false singletons, and how often two
     mutations meet at a site, relative to chance. The first and last put one deme's alleles in another, as migrants do.
+    Last is a rate that all directions have, for a model in which they have none of their own.
     """
 
     def __init__(self, differences: Float64, total_size: float | None, miscalls: tuple[float, float]) -> None:
@@ -57,11 +58,12 @@ class SplitParameters:
             (1, 0, _MOST_MISCALLS / _MISCALL_UNIT, miscall_mean, miscall_sd),
             (1, 0, 40, 0, 1),
             (1, 0, 10, 1, 1),
+            (1, 0, np.log1p(FASTEST / _SLOW), 3, _VAGUE_SD),
         ]
         kind = np.repeat(np.arange(len(kinds)), [count for count, *_ in kinds])
         marks: Bool = kind == np.arange(len(kinds))[:, None]
         self.is_rate, self.is_split, self.is_size, self.is_step = marks[:4]
-        self.is_miscall, self.is_false, self.is_recurrence = marks[4:]
+        self.is_miscall, self.is_false, self.is_recurrence, self.is_common_rate = marks[4:]
         table: Float64 = np.array(kinds)[kind]
         _, self.lowest, self.highest, self.prior_mean, self.prior_sd = table.T
 
@@ -82,11 +84,16 @@ class SplitParameters:
         return values.clip(self.lowest, self.highest)
 
     def free(self, has_flow: bool, has_split: bool, is_flexible: bool) -> Bool:
-        """Say which parameters a kind of model may vary. Only a flexible one has changes of size, and fits the errors."""
-        is_free = self.is_size | is_flexible
+        """Say which parameters a kind of model may vary. Only a flexible one fits changes of size and errors."""
+        is_free = (self.is_size | is_flexible) & ~self.is_common_rate
         is_free[self.is_rate] = has_flow
         is_free[self.is_split] = has_split
         return np.asarray(is_free)
+
+    def tied(self, values: Float64, is_free: Bool) -> tuple[Float64, Bool]:
+        """Turn a point and its free parameters into those of a model with one rate for all directions."""
+        common = np.where(self.is_common_rate, values[self.is_rate].mean(), values)
+        return common * ~self.is_rate, (is_free & ~self.is_rate) | self.is_common_rate
 
     def rates_of(self, first: int, second: int) -> Bool:
         """Mark the two rates between these demes."""
@@ -97,7 +104,7 @@ class SplitParameters:
     def rates(self, points: Float64) -> Float64:
         """Return 4Ne·m as [point, source, destination]."""
         rates = np.zeros((len(points), self.num_demes, self.num_demes))
-        rates[:, self._is_between] = _SLOW * np.expm1(points[:, self.is_rate])
+        rates[:, self._is_between] = _SLOW * np.expm1(points[:, self.is_rate] + points[:, self.is_common_rate])
         return rates
 
     def splits(self, points: Float64) -> Float64:

@@ -46,6 +46,8 @@ _PAIRS_FOR_RHO = 60
 _BLOCK_RHO = 200  # Bootstrap blocks with less ρ than this share too much of their genealogy.
 _FEWEST_BLOCKS = 4
 _LIKELY_BIAS = 0.5  # This is the prior standard deviation of a parameter's bias.
+_BIAS_ERROR = 0.3  # The simulated sample is not quite like the real one, so its bias is off by about this share.
+_MOST_WIDENING = 3
 _EFFECTIVE_SHARE = 2 / 3  # This share of a pair's recombinations change its time, and the CSD assumes that all do.
 _RHO_RANGE = np.log([1e4])  # ρ may lie this far from θ.
 _FEW_DEMES = 3  # More demes than this, if they differ greatly, can imitate any blurred filter.
@@ -132,8 +134,13 @@ def estimate_migration(study: StructuredStudy, options: MigrationOptions, runtim
         rho = fitter.rho(block, truth, theta) if study.rho is None else mean_rho
         simulated = fitter.peak(block, ScaledRates(theta, rho), values, bootstrap_weights(BLOCKS, random))
         shrinkage = _LIKELY_BIAS**2 / (_LIKELY_BIAS**2 + simulated.shifts.var(axis=0))
-        values = values + shrinkage * (truth - simulated.values)
-        shifts = shifts - shrinkage * simulated.shifts
+        bias = shrinkage * (simulated.values - truth)
+        values = values - bias
+        # A few blocks can be alike by chance, so the real sample is taken to be no steadier than the simulated one.
+        simulated_share = sum(int(stretch.loci.sum()) for stretch in stretches) / int(sites.loci.sum())
+        least_spread = simulated.shifts.std(axis=0) * np.sqrt(simulated_share)
+        shifts = shifts * (least_spread / shifts.std(axis=0).clip(1e-9)).clip(1, _MOST_WIDENING)
+        shifts = shifts - shrinkage * simulated.shifts + _BIAS_ERROR * bias * random.normal(size=shifts.shape)
     ends = np.clip([values, *np.quantile(values + shifts, [0.025, 0.975], axis=0)], *parameters.bounds)
     # A rate falls as its parameter rises.
     return MigrationFit(parameters, np.array([ends[0], ends.max(axis=0), ends.min(axis=0)]), rates, faults, peak, check)
