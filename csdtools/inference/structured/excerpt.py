@@ -18,6 +18,7 @@ from csdtools.inference.structured.sites import UNLINKED, SpacedSites, Structure
 from csdtools.qc.duplicates import inbred_and_duplicates
 
 _FEWEST_VARIANTS = 50
+_SPECTRUM_SITES = 500_000  # More would take memory, and show no more of a filter.
 _FIRST_SITES = 25_000
 _MOST_FIRST_PIECES = 100
 _MOST_INBREEDING = 0.2  # Less is like a brief crash, which a history of sizes allows for.
@@ -91,7 +92,7 @@ def measure_miscalls(study: StructuredStudy, runtime: Runtime) -> float:
 
 
 class ChosenSites(NamedTuple):
-    """`sites` is an excerpt, and the other fields are counted at all sites."""
+    """`sites` is an excerpt. The differences are counted at all sites, and the spectrum over so many `loci`."""
 
     sites: SpacedSites
     differences: Float64  # They are per locus, as [deme, deme].
@@ -108,6 +109,7 @@ def choose_sites(
     labels = study.membership.demes[haplotypes // 2]
     differences = np.full(1, 1 / len(haplotypes) ** 2)  # Their logs are taken, so they start a little above zero.
     loci = 0
+    spectrum_loci = 0
     # The alleles of an unphased call are sorted, so a sample that gives one haplotype gives either at random.
     is_drawn = study.linked.unphased[haplotypes // 2] & ~np.isin(haplotypes ^ 1, haplotypes)
     random = np.random.default_rng(runtime.seed)
@@ -124,7 +126,9 @@ def choose_sites(
             elif (kept := is_variable(alleles)).any():
                 sites = SpacedSites.of(layout, piece.positions[kept], alleles[kept], previous)
                 excerpt.add(sites)
-                spectrum.add(sites.alleles)
+                if spectrum.variants < _SPECTRUM_SITES:
+                    spectrum.add(sites.alleles)
+                    spectrum_loci += int(sites.loci.sum())
                 # A variant at either end set the region's bounds, so it would make short scaffolds too diverse.
                 is_inner = ~np.isin(piece.positions[kept], run.span)
                 differences = differences + mean_differences(sites.take(is_inner), labels)
@@ -139,7 +143,7 @@ def choose_sites(
     sites = excerpt.sites()
     require_right_demes(study, haplotypes, sites.alleles)
     runtime.summary.counts.update(sites=excerpt.offered, sites_used=len(sites.loci))
-    return ChosenSites(sites, differences / loci, spectrum, loci)
+    return ChosenSites(sites, differences / loci, spectrum, spectrum_loci)
 
 
 def is_variable(alleles: Int8) -> Bool:
