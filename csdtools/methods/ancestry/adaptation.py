@@ -55,6 +55,8 @@ def with_target_rates(fit: TargetFit) -> TargetFit:
     """Refit the rates that all sources share, for as long as that clearly helps."""
     for _ in range(_RATE_STEPS):
         model = fit.model.with_rates(fit.trial.counts(fit.model, fit.posterior.probabilities))
+        if model.is_near(fit.model):
+            break
         refit = TargetFit.of(fit.trial, model, fit.mixture)
         if refit.log_likelihood - fit.log_likelihood < max(CLEAR_GAIN, _LEAST_RATE_GAIN * fit.morgans):
             break

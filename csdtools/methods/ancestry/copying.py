@@ -38,6 +38,11 @@ class CopyingModel:
         """Take one step of EM. The `prior` adds switches to those that were counted."""
         return replace(self.with_rates(counts), shares=as_shares(counts.entries + prior))
 
+    def is_near(self, other: Self) -> bool:
+        """Say whether the rates differ so little that another step of EM is not worth its time."""
+        switches = np.abs(np.log(self.switch_rates / other.switch_rates)).max()
+        return bool(switches < 0.1 and np.abs(np.log(self.redraw_chances / other.redraw_chances)).max() < 0.7)
+
     def with_rates(self, counts: CopyingCounts) -> Self:
         """Refit all but the shares. The classes keep their ratios, or they would crowd around the commonest time."""
         switches, predicted_switches, mismatches, predicted_mismatches = counts.events + 1

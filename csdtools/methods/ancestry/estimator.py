@@ -264,7 +264,7 @@ class AncestryEstimate:
     def _report(self, mixture: Mixture, calibration: Calibration) -> None:
         fits = self._runtime.summary.fits
         fitted = {
-            "generations": mixture.generations,
+            "generations_since_admixture": mixture.generations,
             "evidence_scale": calibration.scale,
         }
         fits.append({name: float(f"{value:.3g}") for name, value in fitted.items()})

@@ -11,7 +11,7 @@ from csdtools.data.contigs import is_unplaced
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.panel import PanelChunk
 from csdtools.data.sites import Genotypes, Sites
-from csdtools.data.spans import Span, overlapping
+from csdtools.data.spans import WHOLE_CONTIG, overlapping
 from csdtools.methods.ancestry.markers import MarkerBlock
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.linked import LinkedStudy
@@ -49,10 +49,15 @@ class _ChunkReader:
 
     def beside(self, chunks: list[PanelChunk]) -> Iterator[tuple[PanelChunk, Genotypes]]:
         """Give each chunk the records that might match it. Only one thread may read the target."""
+        batches = self._target.batches(self._contig, WHOLE_CONTIG)
+        waiting: list[Genotypes] = []
         for chunk in chunks:
-            span = Span(chunk.first - MOST_PADDING, chunk.last + MOST_PADDING)
-            if len((target := self._target.genotypes(self._contig, span)).sites):
-                yield chunk, target
+            span = chunk.first - MOST_PADDING, chunk.last + MOST_PADDING
+            while (not waiting or waiting[-1].sites.positions[-1] <= span[1]) and (batch := next(batches, None)):
+                waiting = [earlier for earlier in [*waiting, batch] if earlier.sites.positions[-1] >= span[0]]
+            parts = [batch[batch.sites.between(*span)] for batch in waiting]
+            if any(len(part.sites) for part in parts):
+                yield chunk, Genotypes.join(parts, len(self._target.samples))
 
     def read(self, task: tuple[PanelChunk, Genotypes]) -> tuple[list[MarkerBlock], Counter[str]]:
         chunk, target = task

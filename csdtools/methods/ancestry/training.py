@@ -21,8 +21,7 @@ from csdtools.methods.ancestry.tracts import BinSpacing, TractChains
 _BYTES_OF_DONORS = 2**25
 _HELD_OUT = 64  # About this many haplotypes of the panel are used, and at least a few of each deme.
 _LEAST_HELD_OUT = 6
-_EM_STEPS = 4, 20
-_SETTLED = 0.1  # EM stops once the logarithm of the switch rates moves less than this.
+_EM_STEPS = 3, 20
 _FIRST_RATES = 1800 * 3.5 ** np.arange(-2, 2)  # These are for one sample, and fall with the root of the panel's size.
 _FIRST_REDRAW_CHANCES = np.array([1e-3, 1e-3, 3e-3, 3e-2])
 # Before any are counted, there is one switch to each class of the own deme, and these to each class of another. A
@@ -79,7 +78,7 @@ def fit_to_panel(panels: Sequence[WindowPanel], random: np.random.Generator, wor
     for step in range(1, _EM_STEPS[1] + 1):
         earlier = model
         model = model.refitted(trial.counts(model, posterior), prior)
-        if step >= _EM_STEPS[0] and abs(np.log(model.switch_rates[0] / earlier.switch_rates[0])) < _SETTLED:
+        if step >= _EM_STEPS[0] and model.is_near(earlier):
             break
     return replace(model, shares=np.where(can_copy_own_deme(panels[0])[:, None, None], model.shares, as_shares(prior)))
 
