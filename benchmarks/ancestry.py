@@ -17,10 +17,11 @@ import msprime
 import numpy as np
 import pysam
 import tskit
+from isal import igzip
 
 FOLDER = Path("build/benchmarks/ancestry")
 ARRAY_SPACING = 3300
-SCORED_SITES = 150
+SCORED_SITES = 300
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Scenario:
     split: int = 2000
     generations: int = 10
     drift: int = 0  # The sources left the populations of their panels this many generations ago.
-    targets: int = 50
+    targets: int = 100
     length: int = 15_000_000
     is_array: bool = True
     is_phased: bool = True
@@ -57,7 +58,7 @@ SCENARIOS = {
 }
 LARGE = {
     f"biobank-{megabases}": Scenario((3334, 3333, 3333), (0.2, 0.5, 0.3), targets=10_000, length=megabases * 10**6)
-    for megabases in (20, 60)
+    for megabases in (20, 40)
 }
 
 
@@ -118,7 +119,7 @@ def mosaics(scenario, positions, pool, count, random):
 def write_vcf(path, prefix, positions, alleles, is_phased=True):
     names = [f"{prefix}{sample}" for sample in range(alleles.shape[1] // 2)]
     cells = np.tile(np.frombuffer(b"\t0|0" if is_phased else b"\t0/0", np.uint8), (len(names), 1))
-    with pysam.BGZFile(str(path), "wb") as file:
+    with igzip.open(path, "wb", compresslevel=1) as file:
         file.write(b'##fileformat=VCFv4.2\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="GT">\n')
         file.write("\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names]).encode() + b"\n")
         for position, row in zip(positions, alleles, strict=True):
@@ -164,7 +165,7 @@ def run(folder, scenario):
     subprocess.run(f"csd-ancestry target.vcf.gz {options} && true", shell=True, cwd=folder, check=True)
     truth = np.load(folder / "truth.npz")
     with pysam.VariantFile(folder / "out.bcf") as file:
-        file.subset_samples(list(file.header.samples)[:500])
+        file.subset_samples(list(file.header.samples)[:200])
         records = (next(file.fetch("1", position - 1, position)) for position in truth["positions"])
         claims = np.array([[(cell["ANP1"], cell["ANP2"]) for cell in record.samples.values()] for record in records])
     width = max(claims.shape[3], len(scenario.proportions))

@@ -1,7 +1,8 @@
 """Measure how far the model can be trusted, on admixed haplotypes that are pieced together from the panel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +17,8 @@ _MORGANS = 24  # The mosaics have about this much length in all.
 _MOSAICS = 32, 256
 _GENERATIONS = 5, 500
 _SCALES = 0.05, 2
+_RATE_FACTORS = 0.5, 3
+_SCALE_PER_RATE = -0.25  # A higher rate and a lower scale nearly make up for each other, so they are moved together.
 _AGE_FACTORS = 0.5, 2
 _LEAST_CHANGES = 20
 _LEAST_PROBABILITY = 1e-3  # A few hopeless tracts must not decide the scale.
@@ -23,7 +26,15 @@ _LEAST_PROBABILITY = 1e-3  # A few hopeless tracts must not decide the scale.
 
 class Calibration(NamedTuple):
     scale: float = 1  # Log-likelihoods are multiplied by this.
+    rate_factor: float = 1  # Tracts are decoded as if the mixture were this many times older.
     age_factor: float = 1  # The true number of generations is this many times the likeliest.
+
+    def moved(self, log_scale: float, log_rate: float) -> Self:
+        scale = self.scale * np.exp(log_scale + _SCALE_PER_RATE * log_rate)
+        return self._replace(scale=float(scale), rate_factor=float(self.rate_factor * np.exp(log_rate)))
+
+    def for_decoding(self, mixture: Mixture) -> Mixture:
+        return replace(mixture, generations=mixture.generations * self.rate_factor)
 
     @property
     def fitting_scale(self) -> float:
@@ -50,23 +61,29 @@ class Mosaics:
         self.trial = Trial(panels, self._queries, workers)
 
     def calibrate(self, model: CopyingModel) -> Calibration:
-        """Find the scale at which the true sources are the most probable, and the bias of the fitted age."""
+        """Find the settings under which the true sources are the most probable, and the bias of the fitted age."""
         if np.count_nonzero(self._is_used) < 2:
             return Calibration()
         evidence = self.trial.evidence(model)
         proportions = self.mixture.proportions
         truth = np.concatenate(self._truths, axis=1) * self.trial.spacing.lengths.astype(np.float32)[:, None]
 
-        def score(scale: float) -> float:
-            posterior = self.trial.chains(evidence, scale).decode(self.mixture, proportions)
+        def score(calibration: Calibration) -> float:
+            chains = self.trial.chains(evidence, calibration.scale)
+            posterior = chains.decode(calibration.for_decoding(self.mixture), proportions)
             return float(np.vdot(truth, np.log(posterior.probabilities + np.float32(_LEAST_PROBABILITY))))
 
-        def scores(logs: Float64) -> Float64:
-            return np.array(list(map(score, np.exp(logs))))
+        def best(start: Calibration, direction: tuple[float, float], limits: tuple[float, float]) -> Calibration:
+            def scores(steps: Float64) -> Float64:
+                return np.array([score(start.moved(*np.multiply(step, direction))) for step in steps])
 
-        calibration = Calibration(float(np.exp(peak_of(scores, 0, 0.2, *np.log(_SCALES)))))
+            least, most = np.log(limits) / max(direction)
+            return start.moved(*np.multiply(peak_of(scores, 0, 1, least, most), direction))
+
+        calibration = best(Calibration(), (0.2, 0), _SCALES)
         if self._changes < _LEAST_CHANGES:
             return calibration
+        calibration = best(calibration, (0, 0.5), _RATE_FACTORS)
         chains = self.trial.chains(evidence, calibration.fitting_scale)
         realised = self._changes / (chains.morgans.sum() * (1 - proportions @ proportions))
         fitted = chains.with_generations(self.mixture, proportions).generations

@@ -248,7 +248,7 @@ class AncestryEstimate:
             chains = TractChains(self._evidence(tiles, number), self._spacing, self._runtime.workers, calibration.scale)
             demes = self._native_demes[group]
             means = np.where(demes[:, None] == NO_DEME, mixture.proportions, native[demes])
-            posterior = chains.decode(mixture, chains.fit_own_proportions(mixture, means))
+            posterior = chains.decode(calibration.for_decoding(mixture), chains.fit_own_proportions(mixture, means))
             self.proportions[group] = np.where(chains.morgans[:, None] > 0, posterior.shares, np.nan)
             thousandths = np.rint(SURE * posterior.probabilities).astype(np.uint16).swapaxes(0, 1)
             for start, end in pairwise(ends):
