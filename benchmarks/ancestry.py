@@ -172,7 +172,12 @@ def run(folder, scenario):
     claims = np.pad(claims, [(0, 0)] * 3 + [(0, width - claims.shape[3])])
     sources = truth["sources"].reshape(len(claims), -1, 2)[:, : claims.shape[1]]
     summary = json.loads((folder / "summary.json").read_text())
-    return summary | {"age": max(fit.get("generations_since_admixture", 0) for fit in summary["fitted"]) / truth["generations"]}, claims, np.eye(width)[sources]
+    return (
+        summary
+        | {"age": max(fit.get("generations_since_admixture", 0) for fit in summary["fitted"]) / truth["generations"]},
+        claims,
+        np.eye(width)[sources],
+    )
 
 
 def measure(name, scenario, seeds):

@@ -10,7 +10,7 @@ from csdtools.api.checks import whole_numbers
 from csdtools.api.demes import SampleDemes, membership_of
 from csdtools.api.study import Bases, DataName, Sexes, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
-from csdtools.data.ancestry import SURE, BinAncestry, MixedReference, in_mended_order
+from csdtools.data.ancestry import BinAncestry, MixedReference, as_probabilities, in_mended_order
 from csdtools.data.arrays import Float32, Float64, Int64
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import ABSENT
@@ -134,7 +134,7 @@ def _mended(batch: Genotypes, part: BinAncestry) -> tuple[Genotypes, Float32]:
     bins = part.bins.holding(batch.sites.positions)
     has_one = batch.calls[:, 1::2] == ABSENT
     is_haploid = has_one & (batch.calls[:, ::2] >= 0)
-    probabilities = in_mended_order(part.thousandths[bins], part.is_exchanged[bins] & ~is_haploid) / np.float32(SURE)
+    probabilities = as_probabilities(in_mended_order(part.thousandths[bins], part.is_exchanged[bins] & ~is_haploid))
     probabilities[:, 1::2][is_haploid] = 0
     probabilities[~probabilities.any(axis=2)] = np.nan
     return replace(batch, calls=in_mended_order(batch.calls, part.is_exchanged[bins] & ~has_one)), probabilities

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from csdtools.data.arrays import Bool, Float64, Int8, Int64, UInt16
+from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, UInt16
 from csdtools.data.spans import WHOLE_CONTIG, Span
 
 SURE = 1000  # Probabilities count thousandths.
@@ -75,6 +75,10 @@ def in_mended_order[Value: np.generic](values: NDArray[Value], is_exchanged: Boo
     return np.where(is_exchanged[..., None, None], pairs[:, :, ::-1], pairs).reshape(values.shape)
 
 
+def as_probabilities(thousandths: UInt16) -> Float32:
+    return np.asarray(np.divide(thousandths, SURE, dtype=np.float32))
+
+
 class Tracts(NamedTuple):
     """Stretches of one source on a contig. A tract runs from its start up to its end, which is left out."""
 
@@ -86,7 +90,7 @@ class Tracts(NamedTuple):
     probabilities: Float64  # The source has this mean probability over the tract's bases.
 
     def take(self, chosen: Int64 | Bool) -> Tracts:
-        return Tracts(self.contig, *(column[chosen] for column in self[1:]))
+        return Tracts._make([self.contig, *(column[chosen] for column in self[1:])])
 
     def within(self, span: Span) -> Tracts:
         inside = self.take((self.starts <= span.last) & (self.ends > span.first))

@@ -133,6 +133,8 @@ def decode(
     cdef double later[MOST_SOURCES * MOST_SOURCES]
     cdef Moves moves
     cdef float* pairs
+    cdef const uint8_t* here
+    cdef const uint8_t* before
     cdef double total
     cdef int kept, crossed
     cdef Py_ssize_t place, i, j
@@ -159,8 +161,10 @@ def decode(
             set_moves(&moves, &proportions[0], sources, stay[place], breaks[1, place])
             move(later, &moves, sources, 1, sources, False)
         for place in range(1, bins):
-            kept = (likeliest[place, 0] == likeliest[place - 1, 0]) + (likeliest[place, 1] == likeliest[place - 1, 1])
-            crossed = (likeliest[place, 0] == likeliest[place - 1, 1]) + (likeliest[place, 1] == likeliest[place - 1, 0])
+            here = &likeliest[place, 0]
+            before = &likeliest[place - 1, 0]
+            kept = (here[0] == before[0]) + (here[1] == before[1])
+            crossed = (here[0] == before[1]) + (here[1] == before[0])
             turned[place] = stay[place] > 0 and turned[place - 1] != (exchanges[place] > 0 and crossed > kept)
     return posterior, is_exchanged.view(bool)
 

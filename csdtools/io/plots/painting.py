@@ -72,7 +72,7 @@ class PaintedChromosomes:
             text.set(text=one_line(source), parse_math=False)
 
     def _laid_out(self) -> tuple[Float64, Int64, dict[str, float]]:
-        """Lay the contigs end to end in Mb. Return each tract's [corner, axis], its source, and each contig's middle."""
+        """Lay the contigs end to end in Mb. Return the tracts' corners and sources, and each contig's middle."""
         extents = {
             contig: (min(part.starts.min() for part in parts) / 1e6, max(part.ends.max() for part in parts) / 1e6)
             for contig, parts in self._tracts.items()
@@ -80,7 +80,7 @@ class PaintedChromosomes:
         gap = 0.1 * sum(end - start for start, end in extents.values()) / max(len(extents), 10)
         boxes = [np.empty((0, 4, 2))]
         sources = [np.empty(0, np.int64)]
-        middles = {}
+        middles: dict[str, float] = {}
         reached = None
         for contig, (start, end) in extents.items():
             shift = 0 if reached is None else reached + gap - start

@@ -69,9 +69,15 @@ class AncestryWriter:
             for position, span, label, status, info in zip(*columns, sites.info or [b""] * len(sites), strict=True)
         ]
         ancestry = ancestry or self._nothing
-        calls = batch.calls, batch.unphased.view(np.uint8)
-        in_bins = ancestry.bins.holding(sites.positions), ancestry.thousandths, ancestry.is_exchanged.view(np.uint8)
-        return self._file.finish(self._encoder().encode(lines, *calls, *in_bins))
+        records = self._encoder().encode(
+            lines,
+            batch.calls,
+            batch.unphased.view(np.uint8),
+            ancestry.bins.holding(sites.positions),
+            ancestry.thousandths,
+            ancestry.is_exchanged.view(np.uint8),
+        )
+        return self._file.finish(records)
 
     def _info(self, position: int, span: int, label: bytes, info: bytes) -> bytes:
         """Keep what tells symbolic alleles apart."""

@@ -16,7 +16,7 @@ from csdtools.methods.ancestry.training import Trial, can_copy_own_deme, spacing
 _MORGANS = 24  # The mosaics have about this much length in all.
 _MOSAICS = 32, 256
 _GENERATIONS = 5, 500
-_SCALES = 0.05, 2
+_SCALES = 0.05, 1.5
 _RATE_FACTORS = 0.5, 3
 _SCALE_PER_RATE = -0.25  # A higher rate and a lower scale nearly make up for each other, so they are moved together.
 _AGE_FACTORS = 0.5, 2
@@ -78,7 +78,7 @@ class Mosaics:
                 return np.array([score(start.moved(*np.multiply(step, direction))) for step in steps])
 
             least, most = np.log(limits) / max(direction)
-            return start.moved(*np.multiply(peak_of(scores, 0, 1, least, most), direction))
+            return start.moved(*np.multiply(np.clip(peak_of(scores, 0, 1, least, most), least, most), direction))
 
         calibration = best(Calibration(), (0.2, 0), _SCALES)
         if self._changes < _LEAST_CHANGES:

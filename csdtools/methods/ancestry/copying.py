@@ -265,8 +265,10 @@ class WindowPainter:
 def _emissions(frequencies: Float64, model: CopyingModel) -> Float32:
     """Return [marker, the query's allele, outcome, class], for a donor that matches, differs or is unknown."""
     padded = np.pad(frequencies, (0, -len(frequencies) % WORD))
-    own = np.stack([1 - padded, padded], axis=1)[..., None]
-    redrawn = own * model.redraw_chances
-    emissions = np.stack([1 - model.redraw_chances + redrawn, redrawn, np.broadcast_to(own, redrawn.shape)], axis=2)
+    by_allele = np.stack([1 - padded, padded], axis=1)[..., None]
+    redrawn = by_allele * model.redraw_chances
+    emissions = np.stack(
+        [1 - model.redraw_chances + redrawn, redrawn, np.broadcast_to(by_allele, redrawn.shape)], axis=2
+    )
     emissions[len(frequencies) :] = 1
     return emissions.astype(np.float32)

@@ -7,9 +7,10 @@ temporary storage, in tiles of one window and one group, and so do the probabili
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
@@ -64,6 +65,23 @@ class _WindowSummary(NamedTuple):
     markers: int
     fewest_donors: int  # This is in the smallest deme.
     calls: float  # This share of the targets' haplotypes and of the donors' exists.
+
+
+class _StoredEvidence(NamedTuple):
+    """Evidence in half the room. Only the differences between sources matter, and they are small."""
+
+    differences: NDArray[np.float16]
+    breaks: NDArray[np.float16]
+    exists: Bool
+
+    @classmethod
+    def of(cls, evidence: Evidence, haplotypes: slice) -> Self:
+        logs = evidence.log_likelihoods[haplotypes]
+        differences = (logs - logs[..., :1]).clip(-1000, 1000).astype(np.float16)
+        return cls(differences, evidence.breaks[haplotypes].astype(np.float16), evidence.exists[haplotypes])
+
+    def restored(self) -> Evidence:
+        return Evidence(self.differences.astype(np.float32), self.breaks.astype(np.float32), self.exists)
 
 
 class AncestryEstimate:
@@ -203,9 +221,9 @@ class AncestryEstimate:
             facts["source with no panel"] = f"one was found, and named {name}; it is most like {self.sources[nearest]}"
             self.sources.append(name)
 
-    def _paint(self, model: CopyingModel) -> Spool[Evidence]:
+    def _paint(self, model: CopyingModel) -> Spool[_StoredEvidence]:
         """Return a tile for each window and group, in that order."""
-        tiles = Spool[Evidence](self._runtime.scratch())
+        tiles = Spool[_StoredEvidence](self._runtime.scratch())
         advance = self._runtime.stage("painting the haplotypes", len(self._windows) * len(self._as_donors))
         per_batch = max(_SAMPLES_IN_BATCH // len(self._groups[0]), 1)
         for panel in self._panels():
@@ -214,15 +232,14 @@ class AncestryEstimate:
                 queries = panel.targets(haplotypes_of(np.concatenate(groups)), self._as_donors)
                 evidence = WindowPainter(panel, queries, self._runtime.workers).evidence(model)
                 for start, end in pairwise(2 * offsets(list(map(len, groups)))):
-                    tiles.add(_compact(evidence, slice(start, end)))
+                    tiles.add(_StoredEvidence.of(evidence, slice(start, end)))
                     advance((end - start) // 2)
         return tiles
 
-    def _evidence(self, tiles: Spool[Evidence], group: int) -> Evidence:
-        joined = Evidence.join(tiles[number * len(self._groups) + group] for number in range(len(self._windows)))
-        return Evidence(joined.log_likelihoods.astype(np.float32), joined.breaks.astype(np.float32), joined.exists)
+    def _evidence(self, tiles: Spool[_StoredEvidence], group: int) -> Evidence:
+        return Evidence.join(tiles[number].restored() for number in range(group, len(tiles), len(self._groups)))
 
-    def _fit_mixture(self, tiles: Spool[Evidence], start: Mixture, calibration: Calibration) -> Mixture:
+    def _fit_mixture(self, tiles: Spool[_StoredEvidence], start: Mixture, calibration: Calibration) -> Mixture:
         samples = self._spread_samples(
             int(np.clip(_BINS_FOR_MIXTURE // len(self._spacing.gaps), *_SAMPLES_FOR_MIXTURE))
         )
@@ -237,7 +254,9 @@ class AncestryEstimate:
         self.generations = float(np.clip(mixture.generations * calibration.age_factor, *GENERATIONS))
         return replace(mixture, generations=self.generations)
 
-    def _decode(self, tiles: Spool[Evidence], mixture: Mixture, calibration: Calibration) -> Spool[tuple[UInt16, Bool]]:
+    def _decode(
+        self, tiles: Spool[_StoredEvidence], mixture: Mixture, calibration: Calibration
+    ) -> Spool[tuple[UInt16, Bool]]:
         """Return a tile for each group and window, in that order. Its arrays are those of `BinAncestry`."""
         posteriors = Spool[tuple[UInt16, Bool]](self._runtime.scratch())
         advance = self._runtime.stage("finding the tracts", len(self._as_donors))
@@ -276,10 +295,3 @@ class AncestryEstimate:
             for name, mean in zip(self.sources, means.tolist(), strict=True)
         ]
         self._runtime.summary.counts["samples_with_no_calls"] = int(np.count_nonzero(~is_called))
-
-
-def _compact(evidence: Evidence, haplotypes: slice) -> Evidence:
-    """Halve the size of some evidence. Only the differences between sources matter, and they are small."""
-    logs = evidence.log_likelihoods[haplotypes]
-    differences = (logs - logs[..., :1]).clip(-1000, 1000).astype(np.float16)
-    return Evidence(differences, evidence.breaks[haplotypes].astype(np.float16), evidence.exists[haplotypes])

@@ -125,7 +125,7 @@ class MarkerLayout:
         lasts = np.append(starts[1:], len(self)) - 1
         cuts = np.flatnonzero(np.diff(self.contig_numbers[starts])) + 1
         columns = self.positions[starts], self.positions[lasts], self._middles(starts)
-        return list(map(BinPlaces, self.contigs, *(np.split(column, cuts) for column in columns)))
+        return list(map(BinPlaces, self.contigs, *(np.split(column, cuts) for column in columns), strict=True))
 
     def _middles(self, starts: Int64) -> Float64:
         """Give the mean place, in Morgans, of the markers from each start up to the next."""

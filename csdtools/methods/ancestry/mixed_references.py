@@ -42,7 +42,7 @@ def find_mixed_references(
         pure = np.eye(len(model.shares))[demes[batch]] + 1e-20
         gains[batch] = chains.log_likelihoods(mixture, proportions) - chains.log_likelihoods(mixture, pure)
         shares[batch] = chains.decode(mixture, proportions).shares
-    mixed = {}
+    mixed: dict[int, Float64] = {}
     for deme, (suspects, controls) in enumerate(chosen):
         usual = np.quantile(shares[controls, deme], 0.5, method="higher")
         is_mixed = (shares[suspects, deme] < usual - _LEAST_EXCESS) & (gains[suspects] > CLEAR_GAIN)
@@ -79,6 +79,6 @@ def _suspects_and_controls(leanings: Float64, demes: Int8, deme: int) -> tuple[I
     deviations = toward_others - np.median(toward_others, axis=0)
     scores = (deviations / (1.48 * np.median(np.abs(deviations), axis=0) + 1e-9)).max(axis=1)
     ranked = samples[np.argsort(-scores, kind="stable")]
-    count = min(max(np.count_nonzero(scores > _FAR_OUT), _SUSPECTS), int(_MOST_SUSPECTS * len(samples)))
+    count = min(max(int(np.count_nonzero(scores > _FAR_OUT)), _SUSPECTS), int(_MOST_SUSPECTS * len(samples)))
     middle = max((len(samples) - _CONTROLS + 1) // 2, count)
     return ranked[:count], ranked[middle : middle + _CONTROLS]

@@ -7,7 +7,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
-from csdtools.data.ancestry import SURE, BinAncestry
+from csdtools.data.ancestry import BinAncestry, as_probabilities
 from csdtools.data.arrays import Float32, Int32, Int64
 from csdtools.data.demes import DemeMembership
 from csdtools.data.sites import Genotypes
@@ -103,5 +103,5 @@ def _blocks_at(part: BinAncestry, positions: Int64) -> Iterator[AncestryBlock]:
     for at, in_bins in zip(np.split(positions, cuts), np.split(bins, cuts), strict=True):
         haplotypes = np.flatnonzero(exists[in_bins[0]]).astype(np.int32)
         yield AncestryBlock(
-            part.bins.contig, at, haplotypes, part.mended[np.ix_(in_bins, haplotypes)] / np.float32(SURE)
+            part.bins.contig, at, haplotypes, as_probabilities(part.mended[np.ix_(in_bins, haplotypes)])
         )

@@ -127,7 +127,7 @@ class TractChains:
         return changed(self._likeliest(changed, proportions, mixture.generations, GENERATIONS))
 
     def _with_exchange_rate(self, mixture: Mixture, proportions: Float64) -> Mixture:
-        """Phase is taken to be right unless it is clearly not, so that two crossovers are never mistaken for an error."""
+        """Phase is taken to be right unless it is clearly not, so that two crossovers do not pass for an error."""
 
         def changed(rate: float) -> Mixture:
             return replace(mixture, exchange_rate=rate)

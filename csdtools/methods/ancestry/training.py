@@ -80,7 +80,10 @@ def fit_to_panel(panels: Sequence[WindowPanel], random: np.random.Generator, wor
         model = model.refitted(trial.counts(model, posterior), prior)
         if step >= _EM_STEPS[0] and model.is_near(earlier):
             break
-    return replace(model, shares=np.where(can_copy_own_deme(panels[0])[:, None, None], model.shares, as_shares(prior)))
+    shares = model.shares.copy()
+    for deme in np.flatnonzero(~can_copy_own_deme(panels[0])).tolist():
+        shares[deme, deme] = model.shares[deme].sum(axis=0)  # One sample is taken to serve as often as all the others.
+    return replace(model, shares=as_shares(shares))
 
 
 def _prior_switches(num_demes: int) -> Float64:
