@@ -15,6 +15,8 @@ _FAR_OUT = 3.5  # In standard deviations.
 _MOST_SUSPECTS = 0.4
 _CONTROLS = 3
 _LEAST_EXCESS = 0.1  # A mixed sample has this much more of other demes than is usual in its own.
+_LEAST_MORGANS = 0.04  # It must also have this length of them, or hardly any of its own. Less may be an old migrant's.
+_LEAST_OWN_SHARE = 0.25
 _SCREENED_ALLELES = 2**22  # So many are looked at in each window.
 _SAMPLES_AT_ONCE = 32
 
@@ -45,7 +47,9 @@ def find_mixed_references(
     mixed: dict[int, Float64] = {}
     for deme, (suspects, controls) in enumerate(chosen):
         usual = np.quantile(shares[controls, deme], 0.5, method="higher")
-        is_mixed = (shares[suspects, deme] < usual - _LEAST_EXCESS) & (gains[suspects] > CLEAR_GAIN)
+        excess = usual - shares[suspects, deme]
+        is_long = (2 * spacing.lengths.sum() * excess > _LEAST_MORGANS) | (shares[suspects, deme] < _LEAST_OWN_SHARE)
+        is_mixed = (excess > _LEAST_EXCESS) & is_long & (gains[suspects] > CLEAR_GAIN)
         mixed |= {sample: shares[sample] for sample in suspects[is_mixed].tolist()}
     return dict(sorted(mixed.items()))
 
