@@ -27,7 +27,10 @@ _LONG_RUN = 6  # Any more variance that runs of this many blocks show is added.
 class Evidence:
     """The log-likelihood of some parameters is minus half the sum of their squared `residuals`."""
 
-    def __init__(self, expectations: Expectations, tallies: Tallies, pairs: PairScores | None) -> None:
+    def __init__(
+        self, expectations: Expectations, tallies: Tallies, pairs: PairScores | None, knows_filter: bool = False
+    ) -> None:
+        """Unless it `knows_filter`, the threshold of a filter on a larger cohort may be off by a factor of two."""
         self.expectations = expectations
         self.has_pairs = pairs is not None
         spectrum = tallies.spectra.sum(axis=0)
@@ -38,8 +41,11 @@ class Evidence:
             (squares - linkage * products) / products.sum(axis=0),
         ]
         passing = expectations.passing
-        doubtful = np.sqrt(passing * (1 - passing)) * expectations.sites_at_theta / np.arange(1, len(passing) + 1)
-        filter_errors = _FILTER_ERROR * np.add.reduceat(doubtful, tallies.bins - 1)
+        neutral = expectations.sites_at_theta / np.arange(1, len(passing) + 1)
+        doubts = np.array(
+            [_FILTER_ERROR * np.sqrt(passing * (1 - passing)), passing - expectations.passing_if_stricter]
+        )
+        filter_errors, threshold_errors = np.add.reduceat(doubts * neutral, tallies.bins - 1, axis=1)
         variances = [1 + (_SPECTRUM_ERROR * spectrum) ** 2 + filter_errors**2, (_LINKAGE_ERROR * linkage) ** 2 + 1e-12]
         self.observed = np.append(spectrum, linkage)
         direct = len(self.observed)
@@ -59,6 +65,8 @@ class Evidence:
             errors = np.vstack([errors, _PAIR_ERROR * slopes[:, :INTERVALS]])
         covariance = _covariance(np.hstack(deviations)[tallies.bases > 0], len(spectrum))
         covariance += np.diag(np.concatenate(variances)) + errors @ errors.T
+        if not knows_filter:
+            covariance[: len(spectrum), : len(spectrum)] += np.outer(threshold_errors, threshold_errors)
         self.errors: Float64 = np.sqrt(covariance.diagonal()[:direct])
         factor = np.linalg.cholesky(covariance)
         self.log_scale = float(-np.log(factor.diagonal()).sum())  # This completes the log-likelihood.

@@ -4,6 +4,7 @@ Time is in units of the sample's mean time of a pair, and a pair coalesces at th
 """
 
 from copy import copy
+from dataclasses import replace
 from enum import IntEnum
 from typing import Self
 
@@ -81,6 +82,9 @@ class Expectations:
         size = self._sample.haplotypes
         self.frequency_filter = frequency_filter
         self.passing = frequency_filter.chances(size)[1 : size // 2 + 1]
+        least = frequency_filter.least
+        stricter = replace(frequency_filter, least=2 * least - 1 if frequency_filter.cohort > size else least)
+        self.passing_if_stricter = stricter.chances(size)[1 : size // 2 + 1]
         binned = np.add.reduceat(self._lengths * self.passing[:, None], self._tallies.bins - 1)
         self._later_sites = np.ascontiguousarray(np.cumsum(binned.T[::-1], axis=0)[::-1] * self.sites_at_theta / 2)
         counts = np.arange(1, size // 2 + 1)
@@ -129,6 +133,11 @@ class Expectations:
         shares = parameters[:, Nuisance.FALSE_SINGLETONS] + parameters[:, Nuisance.FEW_FALSE_SINGLETONS]
         return np.asarray(shares * self.passing[0])
 
+    def log_rho(self, parameters: Float64) -> Float64:
+        """Return the log of ρ/θ for distant sites."""
+        expected = parameters[:, Nuisance.LOG_RHO] if self._map_rho is None else np.log(self._map_rho)
+        return np.asarray(expected + parameters[:, Nuisance.LOG_LINKAGE_RHO])
+
     def _spectrum(self, parameters: Float64, sizes: Float64, clocks: Float64) -> Float64:
         spectrum = moments.spectra(sizes, clocks, _KNOTS, self._later_sites)
         if self._sample.samples == 1:
@@ -142,8 +151,7 @@ class Expectations:
             return np.empty((len(sizes), 0))
         curves = np.log(moments.linkage(sizes, self._widths, _RHOS).clip(1e-12))
         thetas = self.distances * self._sample.diversity
-        log_rho = parameters[:, Nuisance.LOG_RHO] if self._map_rho is None else np.log(self._map_rho)
-        means = (log_rho + parameters[:, Nuisance.LOG_LINKAGE_RHO])[:, None] + np.log(thetas)
+        means = self.log_rho(parameters)[:, None] + np.log(thetas)
         unevenness = hot_share(parameters[:, Nuisance.HOT_ODDS]) * np.exp(parameters[:, Nuisance.LOG_UNEVENNESS])
         variances = np.outer(unevenness, (thetas / _UNEVEN_OVER) ** -_EVENING)[..., None]
         logs = means[..., None] - variances / 2 + np.sqrt(variances) * _NODES

@@ -105,7 +105,7 @@ def _filter_of(sample: PopulationSample, tallies: Tallies, expectations: Expecta
 
     @cache
     def fit(frequency_filter: FrequencyFilter) -> Peak:
-        evidence = Evidence(expectations.with_filter(frequency_filter), tallies, None)
+        evidence = Evidence(expectations.with_filter(frequency_filter), tallies, None, knows_filter=True)
         parameters, log_evidence = peak(evidence.residuals, prior.means, prior.smooth(), prior.means)
         return Peak(parameters, log_evidence + evidence.log_scale - _FILTER_EVIDENCE * bool(frequency_filter))
 

@@ -16,6 +16,7 @@ _TRIED = np.array([1 / 50, 1 / 6, 2 / 3, 1.7, 4])  # These are multiples of the 
 _LEVELS = np.geomspace(_TRIED[0], _TRIED[-1], rate_hmm.LEVELS)
 _LOG_SD = 0.5
 _DESERTS = 0.05  # This share of the prior is spread evenly over all the levels.
+_SHARING = 0.9  # Pairs share their older crossovers, so their log-likelihood is divided by this power of their number.
 _RENEWAL = 0.03  # The rate is drawn afresh with this chance from one chunk to the next.
 
 
@@ -26,7 +27,7 @@ def estimated_map(
     tried = np.tile(point, (len(_TRIED), 1))
     tried[:, LOG_RHO] += np.log(_TRIED)
     logs = np.array([chunk_log_likelihoods(tallies, sample.diversity, other, workers) for other in tried])
-    logs /= np.sqrt(len(tallies.pairs[0].symbols))  # Pairs share their older crossovers.
+    logs /= len(tallies.pairs[0].symbols) ** _SHARING
     curves = np.vander(np.cbrt(_LEVELS), len(_TRIED)) @ np.linalg.solve(np.vander(np.cbrt(_TRIED)), logs)
     likelihoods = np.exp((curves - curves.max(axis=0)).clip(-30)).T
     prior = np.exp(-((np.log(_LEVELS) / _LOG_SD) ** 2) / 2)

@@ -20,7 +20,7 @@ GRID = TimeGrid(np.append(0, np.geomspace(0.0008, 0.0008 * 1.25**44, INTERVALS -
 # A point has the probability of each interval, and then these three. `SHIFT` is the false differences as a share of θ,
 # or if it is negative, those that a filter took.
 LOG_RHO, HOT_ODDS, SHIFT = range(INTERVALS, INTERVALS + 3)
-_HOTSPOTS = 10, 100  # Any cell may hold an unknown hotspot. Equal shares of their crossovers are in those with this ρ.
+_HOTSPOTS = 10, 100  # Any cell may hold an unknown hotspot, with one of these amounts of ρ.
 _FLOOR_LIMITS = 1e-5, 0.003
 _MIDDLES = np.append(GRID.starts[1] / 2, 1.25 * GRID.starts[1:])
 _UNITS = 1, 1, 0.05  # The last three parameters are measured in these, so that no parameter dwarfs another.
@@ -122,8 +122,10 @@ def _tables(point: Float64, distances: Float64, cell_theta: float) -> tuple[Floa
     rhos = distances * cell_theta * np.exp(point[LOG_RHO])
     share = hot_share(point[HOT_ODDS])
     moves = prior.moves(rhos * (1 - share))
-    for strength, hot in zip(_HOTSPOTS, prior.moves(np.array(_HOTSPOTS)), strict=True):
-        chances = -np.expm1(-rhos * share / strength / len(_HOTSPOTS))
+    # Only young pairs tell strong hotspots from weak ones, so they are taken to be stronger where they matter more.
+    shares = share - share**3, share**3
+    for strength, part, hot in zip(_HOTSPOTS, shares, prior.moves(np.array(_HOTSPOTS)), strict=True):
+        chances = -np.expm1(-rhos * part / strength)
         moves = moves + chances[:, None, None] * (moves @ hot - moves)
     moves[-1] = prior.probabilities
     return moves, cell_theta * difference_times(prior.means, point[SHIFT]) / FULL_EXPOSURE

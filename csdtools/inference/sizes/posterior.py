@@ -18,11 +18,11 @@ type Residuals = Callable[[Float64], Float64]  # It takes [history, parameter], 
 _DRIFT_LIMITS = 0.02, 0.6  # The usual step has a standard deviation between these, evenly in its log.
 _SMOOTH_STEP = 0.35
 _DIFFERENCE = 1e-5
-_PEAK_ROUNDS = 30
+_PEAK_ROUNDS = 26
 _STEP_SHARES = 0.5 ** np.arange(8)
 _CHAINS = 12
-_ROUNDS = 30  # The fit is made linear afresh in each round.
-_WARMING_ROUNDS = 8
+_ROUNDS = 26  # The fit is made linear afresh in each round.
+_WARMING_ROUNDS = 6
 _STEPS = 100
 _THINNING = 10
 
