@@ -13,7 +13,8 @@ import numpy as np
 from csdtools._core.exact import moments
 from csdtools.data.arrays import Float64
 from csdtools.inference.frequency_filter import FrequencyFilter
-from csdtools.inference.size_history import branch_lengths, miscalled
+from csdtools.inference.size_history import miscalled
+from csdtools.inference.sizes.filtered_lengths import KNOTS, FilteredLengths
 from csdtools.inference.sizes.pair_scores import GRID, hot_share
 from csdtools.inference.sizes.posterior import JumpPrior
 from csdtools.inference.sizes.sample import PopulationSample
@@ -22,7 +23,6 @@ from csdtools.inference.sizes.tallies import Tallies
 _EPOCH_RATIO = 1.25  # Two epochs make an interval of the pairs' HMM.
 _YOUNGEST = 0.03  # The first epoch ends at about this over the number of haplotypes,
 _FEWEST_GENERATIONS = 5  # if that is so many generations.
-_KNOTS = np.append(0, np.geomspace(1e-8, 40, 1000))
 _RHOS = 2.0 ** np.arange(-3, 17)
 _NODES = np.sqrt(3) * np.array([-1, 0, 1])  # These are for Gauss-Hermite quadrature.
 _WEIGHTS = np.array([1, 4, 1]) / 6
@@ -67,7 +67,8 @@ class Expectations:
         self._map_rho = None if sample.is_inbred else map_rho  # Selfing hides crossovers.
         self.trusts_map = self._map_rho is not None
         self.sites_at_theta = float(sample.diversity * tallies.bases.sum())
-        self._lengths = miscalled(branch_lengths(sample.haplotypes, _KNOTS), sample.haplotypes, sample.miscalls)
+        self._lengths = FilteredLengths(sample.haplotypes)
+        self._miscalling = miscalled(np.eye(sample.haplotypes // 2), sample.haplotypes, sample.miscalls)
         _, products, closeness = tallies.linkage.sum(axis=0)
         self.linkage_levels = np.flatnonzero(products > _PAIRS_PER_LEAST_LINKAGE)
         self.distances: Float64 = products[self.linkage_levels] / closeness[self.linkage_levels]  # They are in bases.
@@ -85,10 +86,12 @@ class Expectations:
         least = frequency_filter.least
         stricter = replace(frequency_filter, least=2 * least - 1 if frequency_filter.cohort > size else least)
         self.passing_if_stricter = stricter.chances(size)[1 : size // 2 + 1]
-        binned = np.add.reduceat(self._lengths * self.passing[:, None], self._tallies.bins - 1)
+        kept = self._lengths.kept(frequency_filter)
+        binning = np.add.reduceat(self._miscalling, self._tallies.bins - 1)
+        binned = binning @ kept
         self._later_sites = np.ascontiguousarray(np.cumsum(binned.T[::-1], axis=0)[::-1] * self.sites_at_theta / 2)
         counts = np.arange(1, size // 2 + 1)
-        self._lost = (1 - self.passing) * counts * (size - counts) / (size * (size - 1)) @ self._lengths
+        self._lost = counts * (size - counts) / (size * (size - 1)) @ (self._lengths.whole - kept)
         self.lost_if_constant = float(self._lost.sum())  # It is a share of a pair's differences.
 
     def prior(self) -> JumpPrior:
@@ -126,7 +129,7 @@ class Expectations:
         """Return the differences that the filter took from a pair, in units of θ."""
         if not self.frequency_filter:
             return np.zeros(len(sizes))
-        return moments.spectra(sizes, clocks, _KNOTS, np.cumsum(self._lost[::-1])[::-1, None].copy())[:, 0]
+        return moments.spectra(sizes, clocks, KNOTS, np.cumsum(self._lost[::-1])[::-1, None].copy())[:, 0]
 
     def false_singletons(self, parameters: Float64) -> Float64:
         """A filter would have taken them."""
@@ -139,7 +142,7 @@ class Expectations:
         return np.asarray(expected + parameters[:, Nuisance.LOG_LINKAGE_RHO])
 
     def _spectrum(self, parameters: Float64, sizes: Float64, clocks: Float64) -> Float64:
-        spectrum = moments.spectra(sizes, clocks, _KNOTS, self._later_sites)
+        spectrum = moments.spectra(sizes, clocks, KNOTS, self._later_sites)
         if self._sample.samples == 1:
             spectrum *= 1 - parameters[:, [Nuisance.AUTOZYGOSITY]]
         spectrum[:, 0] += self.false_singletons(parameters) * self.sites_at_theta * self._sample.haplotypes / 2

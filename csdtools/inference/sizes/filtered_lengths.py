@@ -1,0 +1,51 @@
+"""The branch lengths whose mutations pass a filter on frequency, by the time at which they lie."""
+
+from functools import cache
+
+import numpy as np
+
+from csdtools.data.arrays import Float64, Int64
+from csdtools.inference.frequency_filter import FrequencyFilter
+from csdtools.inference.size_history import branch_lengths
+
+KNOTS = np.append(0, np.geomspace(1e-8, 40, 1000))  # These are on the clock by which a pair coalesces at rate one.
+_MOST_COHORT = 1000
+
+
+class FilteredLengths:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.whole = branch_lengths(size, KNOTS)
+        self._of_cohort = cache(lambda cohort: (branch_lengths(cohort, KNOTS), _subsampling(cohort, size)))
+
+    def kept(self, frequency_filter: FrequencyFilter) -> Float64:
+        """Return [minor count - 1, knot].
+
+        A filter on a larger cohort takes the youngest of the sample's rare variants, and so it hides recent growth.
+        The cohort's own lengths are therefore filtered, unless the sample is too large for that.
+        """
+        chances = frequency_filter.chances(self._size)[1 : self._size // 2 + 1, None]
+        cohort = min(frequency_filter.cohort, _MOST_COHORT)
+        if not frequency_filter or cohort <= self._size or frequency_filter.frequency * cohort < 1:
+            return np.asarray(self.whole * chances)
+        lengths, subsampling = self._of_cohort(cohort)
+        passing = frequency_filter.chances(cohort)[1 : cohort // 2 + 1]
+        return np.asarray(subsampling * passing @ lengths)
+
+
+def _subsampling(cohort: int, size: int) -> Float64:
+    """Return the chance of each minor count in a sample, given that in its cohort, as [count - 1, count - 1]."""
+    log_factorials = np.cumulative_sum(np.log(np.arange(1, cohort + 1)), include_initial=True)
+
+    def log_ways(total: Int64 | int, chosen: Int64 | int) -> Float64:
+        rest = np.subtract(total, chosen)
+        return np.where(
+            rest < 0, -np.inf, log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
+        )
+
+    carriers = np.arange(1, cohort // 2 + 1)
+    seen = np.arange(1, size)[:, None]
+    chances = np.exp(log_ways(carriers, seen) + log_ways(cohort - carriers, size - seen) - log_ways(cohort, size))
+    folded = (chances + chances[::-1])[: size // 2]
+    folded[-1] /= 2 - size % 2
+    return np.asarray(folded)
