@@ -1,19 +1,21 @@
-"""Local trees."""
+"""Local trees, and the genealogy that joins them."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csdtools.api.checks import whole_numbers
+from csdtools.api.demes import SampleDemes
+from csdtools.api.genealogies import TreeSequences, demes_of, infer_genealogy
 from csdtools.api.genealogy import ancestral_lookup, as_regions, joined, time_settings
 from csdtools.api.study import Bases, DataName, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
 from csdtools.base.choices import TreeMethod
 from csdtools.data.arrays import Int64
 from csdtools.data.genetic_map import GeneticMaps
-from csdtools.data.trees import TreeBatch
+from csdtools.data.trees import IBD_LENGTHS, TreeBatch
 from csdtools.inference.pairwise.study import PairStudy
 from csdtools.methods.phase.in_place import phase_study
 from csdtools.methods.trees.local_trees import check_tree_samples, local_trees
@@ -52,10 +54,25 @@ class LocalTrees:
         return as_tree_sequence(batches, self.samples, self.in_generations)
 
 
+@overload
+def trees(
+    variants: Variants | ArrayLike, positions: ArrayLike | None = None, *, genealogy: Literal[True], **options: Any
+) -> TreeSequences: ...
+@overload
 def trees(
     variants: Variants | ArrayLike,
     positions: ArrayLike | None = None,
     *,
+    genealogy: Literal[False] = False,
+    **options: Any,
+) -> LocalTrees: ...
+def trees(  # type: ignore[misc]
+    variants: Variants | ArrayLike,
+    positions: ArrayLike | None = None,
+    *,
+    genealogy: bool = False,
+    demes: SampleDemes | None = None,
+    ibd_length: float | None = None,
     method: Literal["pairwise", "leave-one-out"] = "pairwise",
     draws: int | None = None,
     at: str | ArrayLike | None = None,
@@ -69,25 +86,38 @@ def trees(
     callable_bases: Bases | None = None,
     threads: int = 1,
     seed: int = 1,
-) -> LocalTrees:
+) -> LocalTrees | TreeSequences:
     """Estimate the genealogy of all the haplotypes at the multiples of `step`, or draw so many `draws` of it at each.
 
     `at` chooses other places. It is a list of positions if there is one chromosome, or else text such as
     "chr1:250000,chr2:1-90000", in which a range stands for its steps. The "pairwise" `method` is nearer the truth, and
     faster. Unphased samples are phased first. The other arguments are those of `tmrca`.
+
+    With `genealogy=True`, the result is a tree sequence for each chromosome, with shared nodes and every site. `demes`
+    then names its populations, and `ibd_length` asks for the shared segments of at least so many cM.
     """
     given = as_variants(variants, positions)
     tree_method = TreeMethod(method)
     if draws is not None and whole_numbers(draws, "draws") < 1:
         raise ValueError("draws must be 1 or more, or None for an estimate")
+    if genealogy and (draws is not None or at is not None or tree_method is not TreeMethod.PAIRWISE):
+        raise ValueError("method, draws and at are for separate trees; leave them out, or give genealogy=False")
+    if not genealogy and (demes is not None or ibd_length is not None):
+        raise ValueError("demes and ibd_length need genealogy=True")
+    if ibd_length is not None and not IBD_LENGTHS[0] <= ibd_length <= IBD_LENGTHS[1]:
+        raise ValueError(f"ibd_length must lie from {IBD_LENGTHS[0]} to {IBD_LENGTHS[1]} cM")
+    membership = None if demes is None else demes_of(given.samples, demes)
     settings = time_settings(coverage_of(given, data, mask, callable_bases), mutation_rate, step)
     lookup = ancestral_lookup(given, ancestral)
     with running(threads, seed) as runtime:
-        check_tree_samples(len(given.samples))
+        if not genealogy:
+            check_tree_samples(len(given.samples))
         places = None if at is None else as_regions(given, at)
         study = study_of(given, runtime, maps=maps_of(given, genetic_map, centimorgans))
         phase_study(study, runtime)
         pair_study = PairStudy(study, settings, runtime, across_samples=True, ancestral=lookup)
-        batches = list(local_trees(pair_study, tree_method, draws and int(draws), places, runtime))
+        if genealogy:
+            return infer_genealogy(study, pair_study, membership, lookup, ibd_length, runtime)
+        batches = list(local_trees(pair_study, pair_study.fit(), tree_method, draws and int(draws), places, runtime))
     chromosomes, tree_positions = joined((batch.contig, batch.positions) for batch in batches)
     return LocalTrees(chromosomes, tree_positions, given.samples, bool(mutation_rate), batches)

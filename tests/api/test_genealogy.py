@@ -86,7 +86,7 @@ def test_a_haplotype_that_does_not_exist_has_no_times():
 
 
 def test_trees_are_the_commands(tmp_path):
-    written = tskit.load(run(tmp_path, "trees", name="out.trees"))
+    written = tskit.load(run(tmp_path, "trees", "--at", "7:1-400000", name="out.trees"))
     assert trees(VARIANTS, mutation_rate=1.25e-8).tree_sequence().equals(written)
     newick = run(tmp_path, "trees", "--method", "leave-one-out", "--draws", 2, "--at", "7:123456,7:200000").read_text()
     drawn = trees(VARIANTS, method="leave-one-out", draws=2, at=[123_456, 200_000], mutation_rate=1.25e-8)

@@ -1,3 +1,5 @@
+import csv
+import json
 import re
 from dataclasses import replace
 
@@ -5,7 +7,7 @@ import numpy as np
 import pytest
 import tskit
 
-from tests.vcf_text import DATA
+from tests.vcf_text import DATA, Row
 
 MU = "--mutation-rate", 1.25e-8
 
@@ -23,7 +25,7 @@ def log_times(sequence, positions):
 
 @pytest.mark.parametrize(
     ("options", "least_r2"),
-    [([], 0.75), (["--draws", 1], 0.5), (["--method", "leave-one-out"], 0.65)],
+    [(["--at", "7:1-2000000"], 0.75), (["--draws", 1], 0.5), (["--method", "leave-one-out"], 0.65)],
 )
 def test_a_tree_sequence_is_near_the_truth_and_names_its_samples(runner, sample, trees, options, least_r2):
     found = written(runner, sample, "out.trees", *options)
@@ -64,16 +66,78 @@ def test_a_tree_needs_only_its_surroundings(runner, sample, monkeypatch):
     np.testing.assert_allclose(np.sort(lengths()), np.sort(whole), rtol=0.01, atol=1)
 
 
-def test_a_tree_sequence_is_of_one_chromosome(runner, sample):
-    path = sample.with_rows([*sample.rows, *(replace(row, chrom="8") for row in sample.rows)]).write(
-        runner.folder / "a"
-    )
-    assert "one chromosome" in runner.run("trees", path, "-o", runner.folder / "out.trees").messages
+def test_a_genealogy_has_the_calls_the_demes_and_the_ages(runner, sample, trees):
+    (runner.folder / "demes.tsv").write_text("S0\tnorth\nS1\tsouth\nS2\tnorth\n")
+    options = "--demes", runner.folder / "demes.tsv", "--ages", runner.folder / "ages.tsv"
+    found = written(runner, sample, "out.trees", *options)
+    assert np.array_equal(found.genotype_matrix(alleles=("A", "G")), trees.genotype_matrix())
+    assert np.array_equal(found.sites_position, trees.sites_position)
+    assert {tree.num_roots for tree in found.trees() if tree.interval.right > found.sites_position[0]} == {1}
+    assert found.num_edges < 2 * trees.num_edges
+    assert found.diversity(mode="branch") == pytest.approx(trees.diversity(mode="branch"), rel=0.1)
+    positions = range(9_999, 1_990_000, 10_000)
+    assert np.corrcoef(log_times(found, positions), log_times(trees, positions))[0, 1] ** 2 > 0.75
+    assert [population.metadata["name"] for population in found.populations()] == ["north", "south"]
+    assert found.individuals_population.tolist() == [0, 1, 0, -1, -1, -1]
+    assert (found.time_units, found.node(5).metadata) == ("generations", {"name": "S2", "hap": 2})
+    record = json.loads(found.provenance(0).record)
+    tskit.validate_provenance(record)
+    assert record["parameters"]["mutation_rate"] == 1.25e-8
+
+    rows = csv.DictReader((runner.folder / "ages.tsv").read_text().splitlines(), delimiter="\t")
+    true_ages = dict(zip(trees.sites_position[trees.mutations_site] + 1, trees.mutations_time, strict=True))
+    holds = [float(row["lower"]) <= true_ages[int(row["pos"])] <= float(row["upper"]) for row in rows]
+    assert (len(holds), np.mean(holds)) == (pytest.approx(trees.num_sites, rel=0.01), pytest.approx(0.94, abs=0.04))
+
+
+def test_each_chromosome_has_a_file_and_none_replaces_an_input(runner, sample):
+    rows = sample.rows[:300]
+    path = sample.with_rows([*rows, *(replace(row, chrom="../8") for row in rows)]).write(runner.folder / "a.7.trees")
+    assert "is also an input" in runner.run("trees", path, "-o", runner.folder / "a.trees").messages
+    assert runner.run("trees", path, "-o", runner.folder / "b.trees").status == 0
+    written_contigs = {file.name: tskit.load(file).metadata["contig"] for file in runner.folder.glob("*b.*")}
+    assert written_contigs == {"b.7.trees": "7", "b...%2F8.trees": "../8"}
+
+
+def test_records_of_one_position_make_one_site(runner, sample):
+    def row(pos, ref, alt, cells, **changes):
+        return Row("7", pos, f"rs{len(alt)}", ref, alt, [*cells.split(), *["0|0"] * 4], **changes)
+
+    extra = [
+        row(1, "A", "T", "0|1 0|0", filter="LowQual"),
+        row(2, "c", "t,G", "1|2 .|2", info="AA=C"),
+        row(3, "A", "T", "1|0 0|0", info="AA=T"),
+        row(3, "AC", "A,<DEL>", "0|1 2|0"),
+        row(4, "A", ".", "0|0 0|0"),
+        row(5, "A", "T", "0|0 0|0"),
+    ]
+    found = written(runner, sample.with_rows(extra + sample.rows[:300]), "out.trees", "--ancestral")
+    calls = [variant.states()[:4].tolist() for variant in found.variants(right=5)]
+    assert calls[1].pop(2) in "CTG"
+    assert calls == [["A", "T", "A", "A"], ["T", "G", "G"], ["TC", "A", "<DEL>", "AC"], ["A"] * 4]
+    assert found.sites_ancestral_state.tolist()[:4] == ["A", "C", "TC", "A"]
+    assert found.site(2).metadata == {"alleles": ["AC", "TC", "A", "<DEL>"], "id": "rs1;rs7"}
+
+
+def test_errors_of_phase_do_not_cut_what_a_parent_and_child_share(runner, sample, trees):
+    alleles = trees.genotype_matrix().reshape(-1, 6, 2)
+    alleles[:, 1, 0] = alleles[:, 0, 1]
+    family = replace(sample.with_haplotypes(alleles), samples=sample.samples).unphased()
+    path = family.write(runner.folder / "in.vcf")
+    assert runner.run("trees", path, "--ibd", runner.folder / "ibd.tsv", "--ibd-length", 1.5).status == 0
+    (row,) = csv.DictReader((runner.folder / "ibd.tsv").read_text().splitlines(), delimiter="\t")
+    assert (row["sample1"], row["sample2"], float(row["cm"])) == ("S0", "S1", pytest.approx(2, abs=0.02))
+    assert int(row["switches"]) > 0
 
 
 @pytest.mark.parametrize(
     ("options", "status", "message"),
-    [(["--draws", 2], 2, "one tree at each"), (["--at", "chr1:500000,chr2:5"], 1, "chr2:5; check --at")],
+    [
+        (["--draws", 2], 2, "one tree at each"),
+        (["--ibd-length", 0], 2, "from 0.5"),
+        (["--draws", 1, "--demes", "x"], 2, "whole genealogy"),
+        (["--at", "chr1:500000,chr2:5"], 1, "chr2:5; check --at"),
+    ],
 )
 def test_refusals_leave_nothing(runner, options, status, message):
     outcome = runner.run("trees", DATA / "truth.vcf.gz", *options, "-o", runner.folder / "out.trees")

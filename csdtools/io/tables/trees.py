@@ -1,6 +1,7 @@
 """Convert local trees to Newick, or to a tree sequence. tskit does the formatting, and no file is opened here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import tskit
@@ -44,6 +45,13 @@ def as_newick(batch: TreeBatch, samples: Sequence[str], in_generations: bool) ->
         tree.as_newick(precision=decimals, node_labels=labels | {tree.root: label(f"{batch.contig}:{position}")})
         for tree, position in zip(tables.tree_sequence().trees(), batch.positions.tolist(), strict=True)
     ]
+
+
+def as_tree_sequences(
+    batches: Iterable[TreeBatch], samples: Sequence[str], in_generations: bool
+) -> Iterator[tuple[str, tskit.TreeSequence]]:
+    for contig, group in groupby(batches, lambda batch: batch.contig):
+        yield contig, as_tree_sequence(group, samples, in_generations)
 
 
 def as_tree_sequence(batches: Iterable[TreeBatch], samples: Sequence[str], in_generations: bool) -> tskit.TreeSequence:

@@ -26,14 +26,21 @@ _NODES_AT_ONCE = 2**15
 
 def check_tree_samples(count: int) -> None:
     if count > MOST_TREE_SAMPLES:
-        raise InputError(f"trees take {MOST_TREE_SAMPLES} samples at most; choose some with --samples-file")
+        raise InputError(
+            f"separate trees take {MOST_TREE_SAMPLES} samples at most; choose some with --samples-file, "
+            "or write the whole genealogy to a .trees file"
+        )
 
 
 def local_trees(
-    study: PairStudy, method: TreeMethod, draws: int | None, at: Regions | None, runtime: Runtime
+    study: PairStudy,
+    regions: list[FittedRegions],
+    method: TreeMethod,
+    draws: int | None,
+    at: Regions | None,
+    runtime: Runtime,
 ) -> Iterator[TreeBatch]:
-    """Fit the study, and yield so many `draws` at each position, or else one estimate."""
-    regions = study.fit()
+    """Yield so many `draws` at each position, or else one estimate."""
     chosen = iter(_positions(study, [run for region in regions for run in region.joined.runs], at))
     for number, region in enumerate(regions):
         joined, exists, _, unit = region

@@ -1,0 +1,3 @@
+from csdtools.data.arrays import Int32, UInt32
+
+def fill_from_neighbours(filled: UInt32, missing: UInt32, forward: Int32, backward: Int32) -> None: ...
