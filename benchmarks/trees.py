@@ -87,7 +87,7 @@ def pair_logs(trees, length):
         tree.seek(position)
         firsts = random.integers(trees.num_samples, size=PAIRS_AT_POSITION)
         seconds = (firsts + random.integers(1, trees.num_samples, size=PAIRS_AT_POSITION)) % trees.num_samples
-        times += map(tree.tmrca, firsts.tolist(), seconds.tolist())
+        times += map(tree.tmrca, firsts.tolist(), seconds.tolist(), strict=True)
     return np.log(times)
 
 

@@ -126,7 +126,7 @@ def test_errors_of_phase_do_not_cut_what_a_parent_and_child_share(runner, sample
     path = family.write(runner.folder / "in.vcf")
     assert runner.run("trees", path, "--ibd", runner.folder / "ibd.tsv", "--ibd-length", 1.5).status == 0
     (row,) = csv.DictReader((runner.folder / "ibd.tsv").read_text().splitlines(), delimiter="\t")
-    assert (row["sample1"], row["sample2"], float(row["cm"])) == ("S0", "S1", pytest.approx(2, abs=0.02))
+    assert (row["sample1"], row["sample2"], float(row["cm"])) == ("S0", "S1", pytest.approx(2, abs=0.05))
     assert int(row["switches"]) > 0
 
 

@@ -139,6 +139,6 @@ def _add_trees(tables: tskit.TableCollection, part: _RunGenealogy, span: Span, e
         tables.edges.append_columns(lefts[kept] - 1.0, rights[kept] - 1.0, *ends)
         inside = slice(*np.searchsorted(window.places - part.offset, [first, end]))
         columns = numbers[window.mutated[inside]], window.carriers[inside], window.miscalls[inside]
-        known = map(KnownClade, *(column.tolist() for column in columns))
+        known = map(KnownClade, *(column.tolist() for column in columns), strict=True)
         clades.update(zip((window.places[inside] - part.offset).tolist(), known, strict=True))
     return clades

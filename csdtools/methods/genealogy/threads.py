@@ -17,7 +17,7 @@ from csdtools.model.coalescent_prior import CoalescentPrior
 _CROSSOVER_BONUS = 10
 _GUIDE_WEIGHT = 60  # Each squared error costs this over the root of the number of haplotypes so far.
 _FIRST_MISCALL_RATE = 1e-3  # This guess is worth the calls of two haplotypes.
-# The grid for joining k lineages reaches from _YOUNGEST / k to _OLDEST / k, on the clock by which pairs meet at rate one.
+# The grid for joining k lineages is from _YOUNGEST / k to _OLDEST / k, on the clock by which pairs meet at rate one.
 _YOUNGEST = 0.05
 _OLDEST = 200
 _DEEPEST = 8  # It never reaches further than this.
