@@ -8,7 +8,6 @@ from typing import NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csdtools._core.bits.alleles import call_alleles
 from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_positions
 from csdtools.api.study import Sexes, maps_of, running, study_of
 from csdtools.api.variants import MOST_ARRAY_ALLELES, Variants
@@ -19,8 +18,9 @@ from csdtools.data.markers import MarkerMap
 from csdtools.data.quality import ImputationQuality
 from csdtools.data.records import CERTAIN, ImputedRecords
 from csdtools.data.sites import Genotypes, Sites
+from csdtools.methods.impute.reads.study import impute_reads
 from csdtools.methods.impute.statistics import quality_of
-from csdtools.methods.impute.study import Encode, impute_study
+from csdtools.methods.impute.study import Encode, genotypes_of, impute_study
 from csdtools.methods.phase.in_place import phase_study
 from csdtools.qc.intake import ArrayGenotypes
 from csdtools.qc.reference_blocks import expand_reference_blocks
@@ -106,7 +106,8 @@ def impute(
     """Impute the sites of a phased reference into a target, which is phased first if it needs it, as `csd-impute` does.
 
     `impute(target, reference=panel)` takes two `Variants`, and returns an `Imputation`. Samples may be haploid or
-    diploid, and the target's alleles are matched with the reference's as the command matches them.
+    diploid, and the target's alleles are matched with the reference's as the command matches them. Shallow samples,
+    from `read_vcf` or `read_alignments`, are imputed from their likelihoods or reads.
 
     `impute(target, target_positions, reference, positions)` takes arrays. The reference is [site, haplotype]. The
     target is [site, haplotype], or unphased [site, sample, 2], at some of the reference's positions. The result is
@@ -122,7 +123,9 @@ def impute(
         maps = maps_of(panel, genetic_map, centimorgans)
         with running(threads, seed) as runtime:
             samples, panel = _with_the_same_numbered_alleles(samples, panel)
-            study = study_of(samples, runtime, panel, maps, sexes)
+            study = study_of(samples, runtime, panel, maps, sexes, weighing_reads=True)
+            if study.target.uses_likelihoods:
+                return list(impute_reads(study, runtime, convert))
             expand_reference_blocks(study, runtime.summary.counts)
             phase_study(study, runtime)
             return list(impute_study(study, runtime, convert, leave_one_out=leave_one_out))
@@ -196,15 +199,9 @@ class _ImputedPart(NamedTuple):
 
     @classmethod
     def of(cls, contig: str, records: ImputedRecords, table: UInt8) -> _ImputedPart:
-        calls = call_alleles(records, table)
-        columns = [label.rsplit(b"\t", 2) for label in records.labels]
-        labels = [label for label, _, _ in columns]
-        sites = Sites(records.positions, records.spans, records.num_alleles, labels, records.info)
-        typed = records.sources >= 0
-        unphased = np.zeros((len(sites), table.shape[1] // 2), bool)
-        unphased[typed] = records.unphased[records.sources[typed]]
-        genotypes = Genotypes(sites, [status for _, _, status in columns], calls, unphased)
-        return cls(contig, genotypes, typed, table[records.rows], quality_of(records, table))
+        return cls(
+            contig, genotypes_of(records, table), records.sources >= 0, table[records.rows], quality_of(records, table)
+        )
 
 
 def _joined(parts: list[_ImputedPart], samples: list[str]) -> Imputation:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -17,12 +17,14 @@ from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.pedigree import Pedigree, own_ancestor
 from csdtools.data.sites import Genotypes, Sites
+from csdtools.methods.impute.reads.calling import decide_calls
 from csdtools.methods.phase.calls import CERTAIN, called_heterozygotes
 from csdtools.methods.phase.known_phase import Scaffold
 from csdtools.methods.phase.phaser import PhaseOptions, Phaser
 from csdtools.methods.phase.results import NO_CONFIDENCE, PhasedBatch
 from csdtools.qc.intake import UNNAMED_CONTIG, ArrayGenotypes
-from csdtools.qc.study import store_genotypes
+from csdtools.qc.likelihoods import decided_alleles
+from csdtools.qc.study import store_genotypes, weighs_reads
 
 type Sample = str | int  # A sample is given by its name, or by its number from 0.
 
@@ -34,12 +36,13 @@ class PhasedVariants:
     `variants` has the phased genotypes with their sites and samples, and can be passed to the other functions.
     `confidence` is [site, sample], and holds the command's PP: the probability that a heterozygote's phase to the one
     before it is right. It is NaN at all other calls. `filled` is [site, sample, 2], and marks the alleles that were
-    missing.
+    missing or doubtful.
     """
 
     variants: Variants
     confidence: Float32
     filled: Bool
+    _reads: Variants | None = field(default=None, repr=False)  # This is the target, if it had doubtful calls.
 
     @property
     def genotypes(self) -> Int16:
@@ -48,7 +51,12 @@ class PhasedVariants:
 
     @property
     def unfilled(self) -> Variants:
-        """The phased variants with the filled alleles missing again, so that `impute` does not take them for typed."""
+        """The phased variants with the filled alleles missing again, so that `impute` does not take them for typed.
+
+        If some calls were doubtful, this is the target as it was given, since `impute` needs its reads.
+        """
+        if self._reads:
+            return self._reads
         source = self.variants.source
         ends = np.cumsum([len(genotypes.sites) for genotypes in source.contigs.values()])
         by_contig = np.split(self.filled.reshape(len(self.filled), -1), ends[:-1])
@@ -90,7 +98,7 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     father's allele then comes first. `scaffold` has phased genotypes of these samples at some sites, whose phase is
     kept. So is any phase that the genotypes have, unless `ignore_phase` is set. `keep_missing` leaves missing calls as
     they are. More `passes` are slower and a little more accurate. `sexes` maps names of samples to "male" or
-    "female", for chromosome X.
+    "female", for chromosome X. The doubtful calls of shallow samples are decided from the reference.
     """
     if not 1 <= passes <= MOST_PASSES:
         raise ValueError(f"there may be from 1 to {MOST_PASSES} passes")
@@ -108,7 +116,12 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     tables = []
     filled = []
     with running(threads, seed) as runtime:
-        study = study_of(target, runtime, reference, maps_of(target, genetic_map, centimorgans), sexes)
+        study = study_of(
+            target, runtime, reference, maps_of(target, genetic_map, centimorgans), sexes, weighing_reads=True
+        )
+        if has_reads := weighs_reads(study, keep_missing):
+            decide_calls(study, runtime, keep_missing, phases_anew=True)
+            options = replace(options, keep_missing=True)
         known = None if scaffold is None else Scaffold(store_genotypes(scaffold.source, runtime), study)
         phaser = Phaser(study, options, runtime, families, known)
         for batch in phaser.batches(study.target.contigs, study.scope.spans):
@@ -116,7 +129,7 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
                 raise ValueError("one sample cannot be phased alone; give a reference")
             parts[batch.contig].append(_without_phase_sets(batch))
             tables.append(batch.confidence())
-            filled.append(batch.filled)
+            filled.append(decided_alleles(batch.original) if has_reads else batch.filled)
     contigs = {contig: Genotypes.join(batches, len(target.samples)) for contig, batches in parts.items()}
     phased = Variants.of(replace(target.source, contigs=contigs))
     if is_array:
@@ -124,7 +137,9 @@ def phase(  # type: ignore[misc]  # The overloads leave the options to this sign
     hundredths = np.concatenate(tables)
     confidence = np.divide(hundredths, CERTAIN, dtype=np.float32)
     confidence[hundredths == NO_CONFIDENCE] = np.nan
-    return PhasedVariants(phased, confidence, np.concatenate(filled).reshape(*confidence.shape, 2))
+    return PhasedVariants(
+        phased, confidence, np.concatenate(filled).reshape(*confidence.shape, 2), target if has_reads else None
+    )
 
 
 def _on_the_same_sites(target: Variants, reference: ArrayLike) -> tuple[Variants, Variants]:
@@ -157,7 +172,7 @@ def _as_pedigree(pedigree: Mapping[Sample, tuple[Sample | None, Sample | None]],
 
 def _without_phase_sets(batch: PhasedBatch) -> Genotypes:
     """The result has one phase set. Sets that could not be joined, for want of donors, must not pass for one."""
-    genotypes = batch.genotypes()
+    genotypes = replace(batch.genotypes(), marks=None)
     if genotypes.phase_sets is None:
         return genotypes
     in_a_set = (genotypes.phase_sets != 0) & called_heterozygotes(genotypes.calls)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -54,9 +55,13 @@ def study_of(
     reference: Variants | None = None,
     maps: GeneticMaps | None = None,
     sexes: Sexes | None = None,
+    weighing_reads: bool = False,
 ) -> Study:
+    """Unless a function is `weighing_reads`, it takes every call as certain, and shallow samples are refused."""
     panel = None if reference is None else ArrayReference(reference.source)
-    return read_study(variants.source, Scope(maps=maps, sexes=_sex_codes(sexes, variants.samples)), panel, runtime)
+    scope = Scope(maps=maps, sexes=_sex_codes(sexes, variants.samples))
+    study = read_study(variants.source, scope, panel, runtime, trusting_calls=not weighing_reads)
+    return replace(study, bases=variants.bases)
 
 
 def _sex_codes(sexes: Sexes | None, samples: list[str]) -> Int8 | None:

@@ -12,8 +12,10 @@ from csdtools.api.checks import as_alleles, as_genotypes, as_haplotypes, as_posi
 from csdtools.data.arrays import Bool, Int16, Int64
 from csdtools.data.contigs import ContigNames, name_some
 from csdtools.data.haplotypes import ABSENT
+from csdtools.data.read_bases import BaseSource
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.qc.intake import UNNAMED_CONTIG, ArrayGenotypes
+from csdtools.qc.likelihoods import sure_calls
 
 MOST_ARRAY_ALLELES = 127  # Arrays may have this many alleles at a site.
 
@@ -24,7 +26,11 @@ class Variants:
     `calls` is either [site, haplotype], in which neighbouring haplotypes make a sample, or [site, sample, 2]. Alleles
     are numbered from 0, and -1 is missing. In genotypes, -2 marks the absent second allele of a haploid call.
     Haplotypes are always phased, and genotypes only if `phased` says so.
+
+    If the variants were read from shallow reads, their doubtful calls show as missing.
     """
+
+    bases: BaseSource | None = None  # These are the reads, if the variants came from alignments.
 
     def __init__(
         self,
@@ -51,9 +57,10 @@ class Variants:
         self.source = replace(source, samples=names, contigs={chromosome: source.contigs[UNNAMED_CONTIG]})
 
     @classmethod
-    def of(cls, source: ArrayGenotypes) -> Self:
+    def of(cls, source: ArrayGenotypes, bases: BaseSource | None = None) -> Self:
         variants = cls.__new__(cls)
         variants.source = source
+        variants.bases = bases
         return variants
 
     def __len__(self) -> int:
@@ -66,7 +73,7 @@ class Variants:
         """Return the variants of one chromosome."""
         if not (name := ContigNames(self.source.contigs).find(chromosome)):
             raise ValueError(f"there is no chromosome {chromosome}, only {name_some(self.source.contigs)}")
-        return self.of(replace(self.source, contigs={name: self.source.contigs[name]}))
+        return self.of(replace(self.source, contigs={name: self.source.contigs[name]}), self.bases)
 
     @property
     def samples(self) -> list[str]:
@@ -108,7 +115,8 @@ class Variants:
 
     @cached_property
     def _whole(self) -> Genotypes:
-        return Genotypes.join(list(self.source.contigs.values()), len(self.samples))
+        whole = Genotypes.join(list(self.source.contigs.values()), len(self.samples))
+        return whole if whole.likelihoods is None else sure_calls(whole, np.zeros(len(self.samples), bool))
 
 
 def as_variants(given: Variants | ArrayLike, positions: ArrayLike | None) -> Variants:

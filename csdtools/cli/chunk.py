@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Option
 
 from csdtools.cli import groups, options
+from csdtools.cli.targets import TargetFiles
 
 EXAMPLE = "csd-chunk study.bcf --map genetic.map -o chunks.tsv"
 
 
 def run(
     *,
-    target: options.Target,
+    target: TargetFiles,
     reference: Annotated[
         Path | None, Option("--reference", metavar="FILE", help="The panel, to find which chunks it can impute.")
     ] = None,
@@ -34,7 +35,8 @@ def run(
 
     The table has a row for each chunk. Its #chrom, start and end cover the chunk without its overlaps, as in BED.
     Then come the chunk's number, the region to give to --regions, and the markers and cM in that region.
-    Short scaffolds share a chunk, and unplaced markers go with a neighbour.
+    Short scaffolds share a chunk, and unplaced markers go with a neighbour. The markers of BAM or CRAM files are
+    the SNPs of the panel.
 
     In --reference and --map, {chrom} stands for a chromosome's name. With a panel or such a pattern, two more columns
     name each chunk's panel and map, or hold a dot if it has none.
@@ -46,5 +48,6 @@ def run(
     options.check_range("--overlap-cm", overlap_centimorgans, 0, 1e6)
     core = MinimumSize(centimorgans, markers)
     overlap = MinimumSize(overlap_centimorgans, overlap_markers)
+    study = target.within(groups.Selection(regions, regions_file).of(Path(), maps, reference), execution)
     with execution.start() as runtime:
-        cut_file(groups.Selection(regions, regions_file).of(target, maps, reference), output, core, overlap, runtime)
+        cut_file(study, output, core, overlap, runtime)

@@ -6,14 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from csdtools.base.choices import DEFAULT_PASSES, MOST_PASSES
-from csdtools.cli import groups, options
+from csdtools.cli import groups
+from csdtools.cli.targets import WeighedTarget
 
 EXAMPLE = "csd-phase study.vcf.gz --map chr20.map -o phased.bcf"
 
 
 def run(
     *,
-    target: options.Target,
+    target: WeighedTarget,
     reference: Annotated[
         Path | None, Option("--reference", metavar="FILE", help="Phased reference panel, as .csdp, VCF or BCF.")
     ] = None,
@@ -44,12 +45,13 @@ def run(
     """Phase a cohort by itself, or any number of samples against a reference panel.
 
     Missing calls are filled and marked, and phase that is known already is kept. Every record is copied with
-    its fields, except for the tags of its old phase. All rates are fitted from the data.
+    its fields, except for the tags of its old phase. With a panel, the doubtful calls of shallow samples are decided
+    from their PL or GL, or from the reads, and are marked too. All rates are fitted from the data.
     """
     from csdtools.methods.phase.phaser import PhaseOptions
     from csdtools.pipelines.phase import PhaseJob, phase_files
 
-    study = selection.of(target, maps, reference, sexes=sexes, pedigree=pedigree)
+    study = target.within(selection.of(Path(), maps, reference, sexes=sexes, pedigree=pedigree), execution)
     settings = PhaseOptions(ignore_phase=ignore_phase, keep_missing=keep_missing, passes=passes)
     job = PhaseJob(study, vcf.options(), settings, scaffold=scaffold, confidence=confidence)
     with execution.start() as runtime:

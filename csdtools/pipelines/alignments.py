@@ -1,29 +1,44 @@
 """Open BAM or CRAM files as a study. Their reads are weighed at the panel's SNPs, so the panel is read first."""
 
+from dataclasses import replace
+from pathlib import Path
+
+from csdtools.base.files import temporary_file
 from csdtools.base.runtime import Runtime
-from csdtools.data.contigs import ContigNames
-from csdtools.data.scope import Scope
+from csdtools.data.panel import ReferencePanel
 from csdtools.data.spans import WHOLE_CONTIG, Span
+from csdtools.io.bam.lines import header_of
 from csdtools.io.bam.source import AlignmentSource
 from csdtools.io.panel.reference import ReferenceFile
-from csdtools.io.text.genetic_map import GeneticMap
-from csdtools.io.text.sexes import read_sexes
-from csdtools.io.vcf.reader import Header
-from csdtools.pipelines.inputs import Alignments, StudyFiles
+from csdtools.io.text.samples import SampleChoice
+from csdtools.pipelines.inputs import Inputs, StudyFiles
 from csdtools.qc.study import Study, read_study
 
 
-def read_alignments(alignments: Alignments, files: StudyFiles, runtime: Runtime) -> tuple[Study, Header]:
-    """The `files` give all but the target. The header is what a VCF of the samples would have."""
-    assert files.reference
-    maps = GeneticMap(files.genetic_map, files.map_format) if files.genetic_map else None
-    reference = ReferenceFile(files.reference, runtime)
-    source = AlignmentSource(*alignments, files.samples, runtime.workers)
-    sexes = read_sexes(files.sexes, source.samples, is_pedigree=False) if files.sexes else None
-    scope = Scope(files.regions, maps, ContigNames(source.contigs.names), sexes)
+class AlignmentInputs(Inputs):
+    """The `source` is a VCF with the samples and contigs of the reads, and no records. Outputs take its header."""
 
-    def wanted(panel_contig: str) -> list[Span]:
-        return [WHOLE_CONTIG] if any(map(scope.spans, scope.names.spellings(panel_contig))) else []
+    def __init__(self, files: StudyFiles, runtime: Runtime, keeping: bool = False) -> None:
+        assert files.alignments
+        self.reads = AlignmentSource(*files.alignments, files.samples, runtime)
+        self.reads.keeping = keeping
+        header = runtime.keep(temporary_file())
+        header.write(header_of(self.reads.contig_lengths, self.reads.samples))
+        header.seek(0)
+        super().__init__(
+            replace(files, target=Path(f"/dev/fd/{header.fileno()}"), samples=SampleChoice()), runtime, keeping
+        )
+        self.source.name = self.reads.name
 
-    source.read_at(reference.load(wanted, runtime), scope.spans)
-    return read_study(source, scope, reference, runtime), source.header()
+    def read(self) -> Study:
+        assert self._reference
+        bases = self.reads.pile_up(self.load(self._reference), self.scope.spans, self._runtime.scratch())
+        return replace(read_study(self.reads, self.scope, self._reference, self._runtime, self._keeping), bases=bases)
+
+    def load(self, reference: ReferenceFile) -> ReferencePanel:
+        """Load each contig that the regions touch. How far its flanks reach is known only from the panel's SNPs."""
+
+        def wanted(panel_contig: str) -> list[Span]:
+            return [WHOLE_CONTIG] if any(map(self.scope.spans, self.scope.names.spellings(panel_contig))) else []
+
+        return reference.load(wanted, self._runtime)

@@ -1,5 +1,6 @@
 """The chunks of a file, as a table of regions."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
@@ -13,17 +14,22 @@ from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int64
 from csdtools.data.contigs import ContigNames, bare_name, is_unplaced
 from csdtools.data.genetic_map import ONE_CM_PER_MB, ContigMap
+from csdtools.data.sites import Sites
 from csdtools.data.spans import Span
 from csdtools.data.windows import Window
+from csdtools.io.bam.source import snps_among
 from csdtools.io.panel.reference import ReferenceFile
 from csdtools.io.patterns import WILDCARD, FilePattern
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.genetic_map import GeneticMap
 from csdtools.methods.chunks.cutting import MinimumSize, cut
 from csdtools.methods.chunks.jobs import CutContig, Job, JobFiles, gather, region_text
+from csdtools.pipelines.alignments import AlignmentInputs
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map
 
 _COLUMNS = "#chrom", "start", "end", "chunk", "region", "markers", "cm"
+
+type _MarkersByContig = Iterator[tuple[str, Callable[[JobFiles], Iterator[Sites]]]]  # Each needs the contig's files.
 
 
 class _FileFinder:
@@ -77,9 +83,10 @@ def cut_file(study: StudyFiles, output: Path, core: MinimumSize, overlap: Minimu
     note_map(study, runtime, "1 cM/Mb was assumed")
     table = runtime.keep(open_table(output))
     finder = _FileFinder(study, runtime)
-    inputs = Inputs(replace(study, reference=None, genetic_map=None), runtime)
+    alone = replace(study, reference=None, genetic_map=None)
+    inputs = AlignmentInputs(alone, runtime) if study.alignments else Inputs(alone, runtime)
     runtime.stage(f"reading {inputs.source.name}")
-    for contig, batches in groupby(inputs.source.batches(), itemgetter(0)):
+    for contig, markers in _panel_snps(inputs, runtime) if isinstance(inputs, AlignmentInputs) else _records(inputs):
         inputs.scope.names.add(contig)
         contigs_seen.append(contig)
         if not (spans := inputs.scope.spans(contig)):
@@ -87,8 +94,8 @@ def cut_file(study: StudyFiles, output: Path, core: MinimumSize, overlap: Minimu
         if len(spans) > 1:
             raise InputError(f"the regions have {len(spans)} parts of {contig}, which could not be joined; give one")
         files, genetic_map = finder.find(contig, inputs.scope.names)
-        parts = [batch.sites.positions[batch.sites.between(*spans[0])].copy() for _, batch in batches]
-        positions = np.unique(np.concatenate(parts))
+        parts = [sites.positions[sites.between(*spans[0])].copy() for sites in markers(files)]
+        positions = np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
         if not len(positions):
             continue
         centimorgans = genetic_map.at(positions)
@@ -98,9 +105,9 @@ def cut_file(study: StudyFiles, output: Path, core: MinimumSize, overlap: Minimu
         is_cut = len(positions) >= 2 * core.markers
         contigs.append(CutContig(whole, list(map(as_job, cut(centimorgans, core, overlap))) if is_cut else [whole]))
         runtime.summary.counts["markers"] += len(positions)
-    if not contigs:
+    if not contigs and not (study.alignments and any(map(inputs.scope.spans, contigs_seen))):
         raise study.regions.nothing_found(inputs.source.name, contigs_seen)
-    jobs = gather(contigs, inputs.scope.names, core)
+    jobs = gather(contigs, inputs.scope.names, core) if contigs else []
     if study.reference and not any(job.files.reference for job in jobs):
         raise InputError(f"{inputs.source.name} and {study.reference} have no chromosome in common")
     rows: list[tuple[object, ...]] = [(*_COLUMNS, "reference", "map")]
@@ -109,6 +116,24 @@ def cut_file(study: StudyFiles, output: Path, core: MinimumSize, overlap: Minimu
         rows.append((*place, job.markers, f"{job.centimorgans:.3f}", *(str(path or ".") for path in job.files)))
     table.write([row if finder.is_worth_listing else row[: len(_COLUMNS)] for row in rows])
     runtime.summary.counts["chunks"] = len(jobs)
+
+
+def _records(inputs: Inputs) -> _MarkersByContig:
+    inputs.source.read_likelihoods()  # A record may then lack GT.
+    for contig, batches in groupby(inputs.source.batches(), itemgetter(0)):
+        yield contig, lambda files: (batch.sites for _, batch in batches)  # noqa: B023
+
+
+def _panel_snps(inputs: AlignmentInputs, runtime: Runtime) -> _MarkersByContig:
+    load = cache(lambda path: inputs.load(ReferenceFile(path, runtime)))
+    shared_contigs = cache(lambda path: inputs.reads.shared_contigs(load(path)))
+
+    def snps(contig: str, files: JobFiles) -> Iterator[Sites]:
+        for chunk in shared_contigs(files.reference).get(contig, []) if files.reference else []:
+            yield snps_among(load(files.reference).sites(chunk))
+
+    for contig in inputs.reads.contig_lengths:
+        yield contig, partial(snps, contig)
 
 
 def _as_job(contig: str, span: Span, positions: Int64, centimorgans: Float64, files: JobFiles, markers: Window) -> Job:

@@ -15,13 +15,12 @@ from csdtools.data.records import ImputedRecords
 from csdtools.io.tables import imputed_sites
 from csdtools.io.tables.table import open_table
 from csdtools.io.vcf.imputed import ImputedWriter
-from csdtools.io.vcf.reader import Header
 from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.impute.statistics import quality_of, reach_r2
 from csdtools.methods.impute.study import Encode, impute_study
 from csdtools.methods.impute.windows import LIMITS, WindowLimits
 from csdtools.pipelines.contig_lengths import contig_lengths
-from csdtools.pipelines.inputs import Alignments, Inputs, StudyFiles, note_map, phase_if_needed
+from csdtools.pipelines.inputs import StudyFiles, note_map, open_weighed, phase_if_needed
 from csdtools.qc.reference_blocks import expand_reference_blocks
 from csdtools.qc.study import Study
 
@@ -35,8 +34,6 @@ class ImputeJob:
     least_r2: float = 0  # Imputed records below this are left out.
     report: Path | None = None
     sites: Path | None = None
-    ignore_likelihoods: bool = False
-    alignments: Alignments | None = None
 
 
 class _EncodedRun(NamedTuple):
@@ -55,7 +52,9 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
 
         report = qc.ReportOutputs(qc.ReportFiles(job.report), runtime)
     sites = runtime.keep(open_table(job.sites)) if job.sites else None
-    study, header = _read(job, runtime)
+    inputs = open_weighed(job.study, runtime)
+    study = inputs.read()
+    header = inputs.source.header()
     assert study.panel
     lengths = contig_lengths(study, header, with_panel_sites=True)
     writer.write_header(header, study.panel.panel, lengths, study.target.samples)
@@ -74,17 +73,6 @@ def impute_files(job: ImputeJob, runtime: Runtime) -> None:
             qualities.append(run.quality)
     if report and survey:
         qc.write_page(survey, report, runtime, ImputationQuality.join(qualities))
-
-
-def _read(job: ImputeJob, runtime: Runtime) -> tuple[Study, Header]:
-    if job.alignments:
-        from csdtools.pipelines.alignments import read_alignments  # Other targets are spared the time to load this.
-
-        return read_alignments(job.alignments, job.study, runtime)
-    inputs = Inputs(job.study, runtime)
-    if not job.ignore_likelihoods:
-        inputs.source.read_likelihoods()
-    return inputs.read(), inputs.source.header()
 
 
 def _impute(study: Study, runtime: Runtime, encode: Encode[_EncodedRun], limits: WindowLimits) -> Iterator[_EncodedRun]:

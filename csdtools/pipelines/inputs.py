@@ -20,6 +20,14 @@ from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.study import Study, read_study
 
 
+class Alignments(NamedTuple):
+    """BAM or CRAM files that take the place of a target."""
+
+    paths: list[Path]
+    fasta: Path | None
+    is_deaminated: bool = False
+
+
 @dataclass(frozen=True)
 class StudyFiles:
     target: Path
@@ -30,14 +38,8 @@ class StudyFiles:
     samples: SampleChoice = field(default_factory=SampleChoice)
     sexes: Path | None = None
     pedigree: Path | None = None  # If it is a .fam, it gives the sexes too.
-
-
-class Alignments(NamedTuple):
-    """BAM or CRAM files that take the place of a target."""
-
-    paths: list[Path]
-    fasta: Path | None
-    is_deaminated: bool
+    alignments: Alignments | None = None
+    ignore_likelihoods: bool = False
 
 
 class Inputs:
@@ -48,6 +50,7 @@ class Inputs:
         maps = GeneticMap(files.genetic_map, files.map_format) if files.genetic_map else None
         self._runtime = runtime
         self._keeping = keeping
+        self._as_called = files.ignore_likelihoods
         self._reference = ReferenceFile(files.reference, runtime) if files.reference else None
         self.source = VariantFile(files.target, files.samples, keeping)
         sexes = None
@@ -65,7 +68,9 @@ class Inputs:
             self.source.keep_to(wanted[0])  # A job on a cluster then skips the other contigs.
 
     def read(self) -> Study:
-        return read_study(self.source, self.scope, self._reference, self._runtime, self._keeping)
+        return read_study(
+            self.source, self.scope, self._reference, self._runtime, self._keeping, as_called=self._as_called
+        )
 
     def read_trusted_calls(self, source: GenotypeSource | None = None) -> Study:
         """Read for a method that takes every call as certain. Likelihoods serve only to show whether it may.
@@ -74,6 +79,18 @@ class Inputs:
         """
         self.source.read_likelihoods()
         return read_study(source or self.source, self.scope, self._reference, self._runtime, trusting_calls=True)
+
+
+def open_weighed(files: StudyFiles, runtime: Runtime, keeping: bool = False) -> Inputs:
+    """Open the files of a command that can use likelihoods, and reads."""
+    if files.alignments:
+        from csdtools.pipelines.alignments import AlignmentInputs  # Other targets are spared the time to load this.
+
+        return AlignmentInputs(files, runtime, keeping)
+    inputs = Inputs(files, runtime, keeping)
+    if not files.ignore_likelihoods:
+        inputs.source.read_likelihoods()
+    return inputs
 
 
 def note_map(files: StudyFiles, runtime: Runtime, otherwise: str = "ρ is even") -> None:

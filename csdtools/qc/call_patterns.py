@@ -1,4 +1,4 @@
-"""Refuse a target whose calls do not mean what they seem to. Only the pattern over many sites can show that."""
+"""Find the samples whose calls do not mean what they seem to. Only the pattern over many sites can show that."""
 
 import numpy as np
 
@@ -13,20 +13,23 @@ _FEWEST_OUTBRED = 8
 _MOST_OUTBRED = 200  # These are enough to find linked sites.
 _NEIGHBOURS = 4  # A site is paired with this many of the common sites after it.
 _FEWEST_BREAKS = 25  # A sample is judged if drawing its alleles at random would break this many linked pairs.
-_FOREIGN = 1.2  # A sample that differs from the others by this factor more than they do is of another population.
+FOREIGN = 1.2  # A sample that differs from the others by this factor more than they do is of another population.
 _PSEUDO_HAPLOID = 0.6  # This lies on a scale from a true haplotype, at zero, to alleles drawn at random, at one.
 
 
-def check_call_patterns(store: GenotypeStore) -> None:
+def refuse_merged_calls(store: GenotypeStore) -> None:
     if (merged := _lacking_reference_calls(store)).any():
         raise InputError(
             f"{store.name} has ./. in place of 0/0 for {_names(store, merged)}, as when files of one sample are "
             "merged; call the samples jointly from gVCFs, or use bcftools merge -0 if all were well covered"
         )
-    if (drawn := _pseudo_haploid(store)).any():
+
+
+def refuse_pseudo_haploids(store: GenotypeStore, drawn: Bool) -> None:
+    if drawn.any():
         raise InputError(
             f"{store.name} has pseudo-haploid calls for {_names(store, drawn)}: one allele was drawn at each site, "
-            "which makes neither a genotype nor a haplotype; call diploid genotypes, or leave out those samples"
+            "which makes neither a genotype nor a haplotype; leave out those samples, or impute them first"
         )
 
 
@@ -67,16 +70,25 @@ def _lack_reference(counts: Float64) -> Bool:
     return np.asarray(has_gaps & (reference < _HARDLY_ANY * np.minimum(missing, carried)))
 
 
-def _pseudo_haploid(store: GenotypeStore) -> Bool:
+def lacking_heterozygotes(store: GenotypeStore) -> Bool:
+    """Find the samples that have sure calls, none of which is heterozygous."""
+    is_called = np.any([contig.ploidy.is_called for contig in store.contigs.values()], axis=0)
+    return np.asarray(is_called & ~_has_heterozygote(store) & ~store.shallow)
+
+
+def _has_heterozygote(store: GenotypeStore) -> Bool:
+    return np.asarray(np.any([contig.has_heterozygote for contig in store.contigs.values()], axis=0))
+
+
+def pseudo_haploid_beside_diploids(store: GenotypeStore) -> Bool:
     """Find the samples without heterozygotes that are no haplotypes.
 
     Some pairs of sites go together in the other samples. They do so in an inbred line too. Where a pseudo-haploid
     sample is truly heterozygous, it has the ALT at just one of the two sites half of the time. A line from
     another population breaks such pairs too, so it is not judged.
     """
-    is_outbred = np.any([contig.has_heterozygote for contig in store.contigs.values()], axis=0)
-    is_called = np.any([contig.ploidy.is_called for contig in store.contigs.values()], axis=0)
-    is_suspect = np.asarray(is_called & ~is_outbred & ~store.shallow)
+    is_outbred = _has_heterozygote(store)
+    is_suspect = lacking_heterozygotes(store)
     if not is_suspect.any() or is_outbred.sum() < _FEWEST_OUTBRED:
         return np.zeros_like(is_suspect)
     totals = np.zeros((5, is_suspect.sum()))
@@ -88,7 +100,7 @@ def _pseudo_haploid(store: GenotypeStore) -> Bool:
         totals += np.vstack([_broken_pairs(dosages, alleles), _differences(dosages, alleles)])
     breaks, if_haplotype, if_drawn, differences, if_native = totals
     excess = if_drawn - if_haplotype
-    is_judged = (excess >= _FEWEST_BREAKS) & (differences < _FOREIGN * if_native)
+    is_judged = (excess >= _FEWEST_BREAKS) & (differences < FOREIGN * if_native)
     is_suspect[is_suspect] = is_judged & (breaks - if_haplotype > _PSEUDO_HAPLOID * excess)
     return is_suspect
 

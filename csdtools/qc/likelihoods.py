@@ -10,12 +10,13 @@ import numpy as np
 from csdtools._core.vcf.reading import SURE_PHRED
 from csdtools.data.arrays import Bool, Float32, Int64, UInt8, offsets, ragged_range
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
-from csdtools.data.sites import Genotypes, Sites, is_informative
+from csdtools.data.sites import Genotypes, Mark, Sites, is_informative
 from csdtools.qc.matching import SiteLink
 from csdtools.qc.spelling import has_no_alt, is_reference_block, variants_in
 
 IMPOSSIBLE = 255
-_UNSEEN_ALLELES = b",<*>", b",<NON_REF>"
+ONE_READ = np.array([20, 3, 0], np.uint8)  # These are the likelihoods of an allele that one read shows.
+UNSEEN_ALLELES = b",<*>", b",<NON_REF>", b"\t<*>", b"\t<NON_REF>"
 # A call has, of an allele, [so many copies, so many missing places]. This gives the likelihoods that it amounts to.
 _OF_CALLS = np.array(
     [[[IMPOSSIBLE * (not known <= copies <= known + missing) for copies in range(3)] for missing in range(3)]
@@ -48,6 +49,20 @@ def called_from(sites: Sites, phreds: Float32) -> Genotypes:
     return Genotypes(sites, [b""] * len(sites), calls.reshape(len(sites), -1), unphased, likelihoods=table)
 
 
+def with_one_read(is_drawn: Bool, batch: Genotypes) -> Genotypes:
+    """Make the calls of some samples doubtful diploid ones, each with the likelihoods of one read of its allele."""
+    drawn = np.maximum(batch.calls[:, ::2], batch.calls[:, 1::2])[:, is_drawn]
+    counts = batch.sites.num_alleles
+    alleles = ragged_range(np.zeros(len(counts), np.int64), counts)
+    by_allele = np.repeat(drawn, counts, axis=0)
+    table = batch.likelihoods_or_zeros().copy()
+    reads = np.where((by_allele == alleles[:, None])[..., None], ONE_READ, ONE_READ[::-1])
+    table[:, is_drawn] = reads * (by_allele >= 0)[..., None]
+    calls = batch.calls.copy()
+    calls[:, np.repeat(is_drawn, 2)] = np.repeat(drawn, 2, axis=1)
+    return replace(batch.mended(calls), likelihoods=table)
+
+
 def sure_calls(target: Genotypes, shallow: Bool) -> Genotypes:
     """Make the doubtful calls missing."""
     doubtful = np.repeat(target.doubtful() | _unweighed(target, shallow), 2, axis=1)
@@ -55,9 +70,15 @@ def sure_calls(target: Genotypes, shallow: Bool) -> Genotypes:
     return replace(target.mended(calls), likelihoods=None)
 
 
+def decided_alleles(batch: Genotypes) -> Bool:
+    """Find the [site, haplotype] whose alleles were doubtful or missing, and have been decided from a panel."""
+    return np.repeat(batch.marked(Mark.FIRST_FILLED), 2, axis=1) & (batch.calls >= 0)
+
+
 def _unweighed(target: Genotypes, shallow: Bool) -> Bool:
     """Callers write 0/0 without likelihoods where they find no ALT, even for a sample whose one read shows it."""
-    return np.asarray(np.outer(target.sites.num_alleles == 1, shallow) & (target.calls[:, ::2] == 0))
+    is_reference = np.outer(target.sites.num_alleles == 1, shallow) & (target.calls[:, ::2] == 0)
+    return np.asarray(is_reference & ~target.doubtful() if is_reference.any() else is_reference)
 
 
 def likelihoods_in_panel(
@@ -99,7 +120,8 @@ def _linked_rows(links: list[SiteLink], passes: Bool, first_allele: Int64, panel
     """Pair the panel's ALTs with the target's alleles, and then those that their record lacks with its REF."""
     pairs = [
         (site, alt, record, translation.index(alt) if alt in translation else -1)
-        for site, record, translation, alts_seen, _ in links
+        for site, record, translation, alts_seen, is_in_doubt in links
+        if not is_in_doubt
         for alt in alts_seen
     ]
     sites, alts, records, alleles = np.array(pairs, np.int64).reshape(-1, 4).T
@@ -111,7 +133,7 @@ def _rows_of_unseen_alleles(
     target: Genotypes, passes: Bool, first_allele: Int64, sites: Sites, panel: Haplotypes
 ) -> Int64:
     """A SNP's <*> or <NON_REF> stands for the panel's other SNPs at its position."""
-    has_unseen = np.array([label.endswith(_UNSEEN_ALLELES) for label in target.sites.labels], bool)
+    has_unseen = np.array([label.endswith(UNSEEN_ALLELES[:2]) for label in target.sites.labels], bool)
     records = np.flatnonzero(has_unseen & passes & (target.sites.spans == 1))
     rows, records = _rows_under(target.sites, records, sites, panel)
     return np.array([rows, first_allele[records + 1] - 1])

@@ -16,17 +16,19 @@ from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Int64
 from csdtools.data.contigs import bare_name, name_some
 from csdtools.data.panel import PanelContig, whole_bins
+from csdtools.data.read_bases import BaseSource
 from csdtools.data.scope import Scope
 from csdtools.data.spans import WHOLE_CONTIG, Span, merge, overlapping
 from csdtools.data.store import GenotypeStore
 from csdtools.data.windows import with_flanks
 from csdtools.qc.annotations import heed_annotations, require_trusted_calls
-from csdtools.qc.call_patterns import check_call_patterns
+from csdtools.qc.call_patterns import pseudo_haploid_beside_diploids, refuse_merged_calls, refuse_pseudo_haploids
 from csdtools.qc.chip_strands import align_chips
 from csdtools.qc.chips import chip_groups, typed_positions
 from csdtools.qc.intake import GenotypeSource
 from csdtools.qc.overlap import MatchedPanel, PanelOverlap
 from csdtools.qc.paralogs import mark_paralogs
+from csdtools.qc.pseudo_haploids import count_as_one_read, pseudo_haploid_by_panel
 from csdtools.qc.reference import PanelSource
 from csdtools.qc.sex import SexCheck, mend_sex_chromosomes
 from csdtools.qc.stray_ploidy import mend_stray_ploidy
@@ -43,6 +45,7 @@ class Study:
     scope: Scope
     panel: MatchedPanel | None = None
     sex: SexCheck | None = None
+    bases: BaseSource | None = None  # A target of alignments has these beside its likelihoods.
 
     def reaches(self, contig: str) -> list[Span]:
         """Return the spans that were asked for, with all that a window over them may look at."""
@@ -76,11 +79,13 @@ def read_study(
     runtime: Runtime,
     keeping: bool = False,
     trusting_calls: bool = False,
+    as_called: bool = False,
 ) -> Study:
     """Read the target and then the reference.
 
     A job that is `keeping` the target's records works on each contig as it stands, even if the reference lacks it.
     One that is `trusting_calls` has no use for likelihoods, so it refuses samples that have too few reads.
+    With a reference, a pseudo-haploid call counts as one read, unless the job trusts calls or takes them `as_called`.
     """
     met: list[str] = []
 
@@ -96,12 +101,18 @@ def read_study(
         raise scope.regions.nothing_found(source.name, met)
     if trusting_calls:
         require_trusted_calls(study.target)
-    check_call_patterns(study.target)
+    refuse_merged_calls(study.target)
+    is_drawn = pseudo_haploid_beside_diploids(study.target)
+    weighs_calls = reference and not (trusting_calls or as_called)
+    if not weighs_calls:
+        refuse_pseudo_haploids(study.target, is_drawn)
     positions = {name: contig.positions for name, contig in study.target.contigs.items()}
     if lacking := scope.regions.lacking(positions, scope.names):
         runtime.summary.facts["regions with no record"] = name_some(lacking)
     panel = _match_panel(study, reference, runtime, keeping) if reference else None
     counts = runtime.summary.counts
+    if panel and weighs_calls:
+        count_as_one_read(study.target, is_drawn | pseudo_haploid_by_panel(study.target, panel), counts)
     counts["records_in_paralogs"] += mark_paralogs(study.target)  # Males are heterozygous in those of X.
     sex = mend_sex_chromosomes(study.target, scope.names, scope.sexes, panel, counts)
     for contig in list(study.target.contigs):
@@ -109,6 +120,20 @@ def read_study(
             study.target, contig, sex is not None and contig == sex.contig
         )
     return Study(study.target, scope, panel, sex)
+
+
+def weighs_reads(study: Study, may_leave_calls: bool) -> bool:
+    """Say whether a job that wants sure calls must first deal with doubtful ones, which it can decide only by a panel.
+
+    Without one, calls from a fair depth are trusted. Others are refused, unless the job `may_leave_calls` undecided.
+    """
+    if not study.panel:
+        try:
+            require_trusted_calls(study.target)
+        except InputError:
+            if not may_leave_calls:
+                raise
+    return study.target.uses_likelihoods
 
 
 def store_genotypes(source: GenotypeSource, runtime: Runtime, is_wanted: Callable[[str], bool] = bool) -> GenotypeStore:

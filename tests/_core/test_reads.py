@@ -119,8 +119,9 @@ def test_the_scan_gives_the_plain_posterior_and_the_slots_go_to_the_likeliest():
     ratios = np.exp(case.rng.normal(0, 0.5, len(case.carried))).astype(np.float32)
     shares = np.zeros(layout.words.shape[1], np.float32)
     shares[2:SIZE] = 1 / (SIZE - 2)
-    scanner = scanning.PanelScanner(layout)
-    posterior = scanner.scan(0, ratios, case.chain.leave_word, shares)
+    scanner = scanning.PanelScanner(layout, len(shares))
+    scanner.scan(0, ratios, case.chain.leave_word, shares)
+    posterior = scanner.posteriors[0]
 
     count = len(layout.words)
     by_row = np.where(case.carried, ratios[:, None], 1.0)[:, 2:]

@@ -8,8 +8,12 @@ import numpy as np
 import pysam
 import pytest
 
+from csdtools._core.vcf.pileup import weigh_bases
+from csdtools.api import impute, phase, read_vcf
+from csdtools.api.readers import read_alignments
+from csdtools.io.bam.deamination import fit_deamination
 from csdtools.io.bam.file import AlignmentFile, Snps
-from tests.running import Runner
+from tests.running import Runner, shell
 from tests.vcf_text import DATA, Vcf
 
 LAST = 300_000
@@ -100,8 +104,10 @@ def test_deep_reads_give_the_true_genotypes_and_a_file_without_groups_names_its_
 def phreds_at_ten(folder, reads, is_deaminated=False):
     """The likelihoods of no, one and two copies of T, at a SNP of C and T at position 10."""
     snps = Snps(np.array([10]), np.array([0, 2]), np.array([2, 8], np.uint8))
-    file = AlignmentFile(write(folder / "one.bam", reads), None, is_deaminated, True)
-    return file.phreds("chr1", snps)[0, 1].round().tolist()
+    file = AlignmentFile(write(folder / "one.bam", reads), None, True)
+    pile = file.pile_up("chr1", snps)["one"]
+    damage = fit_deamination(file.damage_counts[0], is_deaminated)
+    return weigh_bases(pile, snps.first_allele, snps.alleles, damage[None])[0][1].round().tolist()
 
 
 ONE_T = [32, 3, 0]  # An error has a chance of 0.002, and a third of errors give this base.
@@ -137,6 +143,107 @@ def test_deamination_weakens_a_t_most_at_the_end_of_a_read(tmp_path):
     assert phreds_at_ten(tmp_path, [read(1, "A" * 9 + "T" + "A" * 30)], True) == [15, 3, 0]
 
 
+def damaged(line, rng, rate):
+    """A double-stranded library has C read as T at the left end of a read, and G as A at the right end."""
+    cells = line.split("\t")
+    bases = np.array(list(cells[9]))
+    is_hit = rng.random((2, LENGTH)) < rate * 0.8 ** np.arange(LENGTH)
+    bases[is_hit[0] & (bases == "C")] = "T"
+    bases[is_hit[1, ::-1] & (bases == "G")] = "A"
+    return "\t".join([cells[0], str(16 * rng.integers(2)), *cells[2:9], "".join(bases), *cells[10:]])
+
+
+def test_deamination_is_fitted_for_each_read_group(runner, tmp_path):
+    rng = np.random.default_rng(1)
+    ancient = [(start, damaged(line, rng, 0.4)) for start, line in reads_of(0, 12_000)]
+    result = runner.impute(write(tmp_path / "both.bam", ancient + reads_of(1), [0, 1]), *REGION)
+    [fit] = [fit for fit in result.summary["fitted"] if "sample" in fit]
+    assert (fit["sample"], result.counts["read_groups_with_deamination"]) == (TRUTH.samples[0], 1)
+    assert [fit["c_to_t_at_5"], fit["g_to_a_at_3"]] == pytest.approx([0.4, 0.4], abs=0.15)
+
+
+def test_the_rates_of_a_single_stranded_library_are_recovered():
+    from_start, from_end = np.indices((20, 20))
+    rates = np.array([0.01 + 0.2 * 0.5**from_start + 0.1 * 0.8**from_end, 0 * from_start + 0.001])
+    changed = np.random.default_rng(1).binomial(5000, rates)
+    np.testing.assert_allclose(fit_deamination(np.array([5000 - changed, changed]), False), rates, atol=0.01)
+    errors = np.random.default_rng(1).binomial(5000, 0.005, rates.shape)
+    assert not fit_deamination(np.array([5000 - errors, errors]), False).any()
+
+
+def test_a_long_read_comes_from_one_haplotype(runner, tmp_path, monkeypatch):
+    """Taken one at a time, its bases would make the sample homozygous wherever one read is all there is."""
+    rng = np.random.default_rng(1)
+    reads = []
+    for sample in range(8):
+        for copy in [genome(HAPLOTYPES[:, sample, haplotype]) for haplotype in range(2)] * 30:
+            start = int(rng.integers(LAST - 5000))
+            reads.append(read(start + 1, copy[start : start + 5000], group=f"g{sample}"))
+    path = write(tmp_path / "long.bam", reads, range(8))
+
+    def squared_error():
+        dosages = np.array([row.dosages for row in runner.impute(path, *REGION).rows])
+        return np.mean((dosages - HAPLOTYPES[:, :8].sum(axis=2)) ** 2)
+
+    tied = squared_error()
+    monkeypatch.setattr("csdtools.methods.impute.reads.molecules.MoleculeFinder.find", lambda *_: None)
+    assert tied < 0.5 * squared_error()
+
+
+def test_mates_phase_an_allele_that_the_panel_cannot(runner, reference, tmp_path):
+    """The panel's only carrier of a new SNP is no relative of the sample, whose pairs each reach a heterozygote."""
+    site = next(site for site in range(200, 400) if HAPLOTYPES[site, 0].sum() == 1 and HAPLOTYPES[site].mean() > 0.3)
+    anchor = TRUTH.rows[site]
+    position = next(place for place in range(anchor.pos + 20, LAST) if not TRUTH.at(place))
+    rare = replace(anchor, pos=position, ref="A", alt="C").with_alleles(
+        1 * (np.arange(2 * len(reference.samples)) == 0)
+    )
+    reference = reference.with_rows([*reference.between(1, LAST), rare])
+    for side in range(2):
+        pairs = []
+        for shift, haplotype in enumerate([0, 1] * 3):
+            bases = (anchor.alt if HAPLOTYPES[site, 0, haplotype] else anchor.ref), "AC"[haplotype == side]
+            pairs.append(read(anchor.pos - shift, "N" * shift + bases[0], flag=99, mate=position))
+            pairs.append(read(position, bases[1], flag=147, mate=anchor.pos - shift))
+        others = [(start, line) for start, line in reads_of(0) if abs(start - position) > LENGTH]
+        result = runner.impute(write(tmp_path / f"{side}.bam", others + pairs, [0]), reference=reference)
+        [linked] = result.at(anchor.pos)
+        [found] = result.at(position)
+        assert found.alleles.sum() == 1
+        assert linked.alleles[found.alleles.argmax()] == HAPLOTYPES[site, 0, side]
+
+
+@pytest.mark.parametrize("options", [(), ("--confidence",)])
+def test_phasing_writes_the_snps_with_their_likelihoods(runner, imputed, bams, panel, options):
+    result = runner.phase(bams[0], *bams[1:], "--reference", panel, "--map", DATA / "chr1.map", *REGION, *options)
+    assert np.array_equal(result.haplotypes().sum(axis=2), imputed.haplotypes().sum(axis=2))
+    assert options or np.array_equal(result.haplotypes(), imputed.haplotypes())
+    assert result.counts["calls_decided_from_reads"] > 0.99 * result.haplotypes()[..., 0].size
+    again = runner.impute(result, *REGION)
+    assert np.mean(again.haplotypes().sum(axis=2) == HAPLOTYPES[:, :4].sum(axis=2)) > 0.99
+
+
+def test_the_api_reads_alignments(bams, imputed):
+    reference = read_vcf(DATA / "reference.vcf.gz", regions=REGION[1])
+    reads = read_alignments(bams, reference)
+    assert np.mean(reads.genotypes == -1) > 0.99
+    for result in impute(reads, reference=reference), phase(reads, reference=reference):
+        assert np.mean(result.genotypes.sum(axis=2) == HAPLOTYPES[:, :4].sum(axis=2)) > 0.99
+
+
+def test_the_workflow_cuts_and_imputes_alignments(bams, imputed, panel, tmp_path):
+    (tmp_path / "bams.txt").write_text("".join(f"{path}\n" for path in bams))
+    settings = f"bam_list=bams.txt reference={panel} map={DATA}/chr1.map regions={REGION[1]} cm=0.01 markers=500"
+    done = shell(
+        f"snakemake -s {DATA.parent}/workflow/Snakefile --cores 2 --config {settings} overlap_cm=0.1", tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "results/chunks.tsv").read_text().count("\n") == 3
+    result = Vcf.read(tmp_path / "results/imputed.bcf")
+    assert [row.key for row in result.rows] == [row.key for row in imputed.rows]
+    assert np.mean(result.haplotypes().sum(axis=2) == HAPLOTYPES[:, :4].sum(axis=2)) > 0.99
+
+
 def test_faulty_files_are_refused(runner, bams, tmp_path):
     unindexed = tmp_path / "unindexed.bam"
     unindexed.write_bytes(bams[0].read_bytes())
@@ -169,3 +276,4 @@ def test_options_must_fit_the_kind_of_target(runner, bams, panel):
     assert "need BAM or CRAM" in runner.refusal(target, "--deaminated", status=2)
     assert "give one VCF" in runner.refusal(target, target, status=2)
     assert runner.run("impute", "--reference", panel).status == 2
+    assert "give a --reference" in runner.run("phase", bams[0]).messages

@@ -1,12 +1,13 @@
-"""csd-impute from the PL or GL of shallow reads."""
+"""csd-impute and csd-phase from the PL or GL of shallow reads."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from csdtools import api
 from tests.running import Runner
-from tests.vcf_text import DATA, Row, Vcf
+from tests.vcf_text import DATA, Row, Vcf, switch_rate
 
 ERROR = 0.005
 LAST = 400_000
@@ -195,15 +196,110 @@ def test_haploid_samples_stay_haploid(runner, has_calls):
     assert r2(result, truth=haplotypes) > 0.93
 
 
-def test_on_x_only_stated_males_are_made_haploid(runner, reference, tmp_path):
+def test_on_x_stated_males_are_made_haploid(runner, reference, tmp_path):
     haplotypes = HAPLOTYPES.copy()
     haplotypes[:, :5, 1] = haplotypes[:, :5, 0]
-    (tmp_path / "sexes.txt").write_text("".join(f"{name} M\n" for name in TRUTH.samples[:5]))
+    (tmp_path / "sexes.txt").write_text("".join(f"{name} {'MF'[n >= 5]}\n" for n, name in enumerate(TRUTH.samples)))
     target = as_vcf(phreds_of([0.5] * 10 + [0.1] * 5 + [5] * 5, haplotypes)).on("chrX")
     reference = replace(reference, rows=reference.between(1, LAST)).on("chrX")
     result = runner.impute(target, "--sexes", tmp_path / "sexes.txt", reference=reference, genetic_map=None)
     assert {tuple(map(len, row.genotypes)) for row in result.rows} == {(1,) * 5 + (3,) * 15}
     assert r2(result, slice(5), haplotypes) > 0.9
+
+
+@pytest.mark.parametrize("panel_has_males", [False, True])
+def test_reads_show_the_males_and_their_pseudoautosomal_region(runner, reference, panel_has_males):
+    whole = Vcf.read(DATA / "truth.vcf.gz")
+    whole = replace(whole, samples=whole.samples[:10])
+    positions = np.array([row.pos for row in whole.rows])
+    haplotypes = Vcf.read(DATA / "truth.vcf.gz").haplotypes()[:, :10]
+    haplotypes[positions > 200_000, :5, 1] = haplotypes[positions > 200_000, :5, 0]
+    rows = zip(whole.rows, phreds_of(0.7, haplotypes).tolist(), strict=True)
+    target = replace(whole, rows=[replace(row, cells=list(map(with_call, pls)), format="GT:PL") for row, pls in rows])
+    if panel_has_males:
+        rows = [replace(row, cells=[row.cells[0][0], *row.cells[1:]]) for row in reference.between(200_001, 10**9)]
+        reference = reference.with_rows(reference.between(1, 200_000) + rows)
+    result = runner.impute(target.on("chrX"), reference=reference.on("chrX"), genetic_map=None)
+    assert {tuple(map(len, row.genotypes)) for row in result.between(1, 180_000)} == {(3,) * 10}
+    assert {tuple(map(len, row.genotypes)) for row in result.between(220_000, 10**9)} == {(1,) * 5 + (3,) * 5}
+
+
+def drawn(haplotypes, cell="{0}/{0}"):
+    """Write the allele of a random haplotype at half of the sites."""
+    rng = np.random.default_rng(1)
+    alleles = rng.permuted(haplotypes, axis=2)[..., 0]
+    cells = np.where(
+        rng.random(alleles.shape) < 0.5, np.array([cell.format(0), cell.format(1)])[alleles], cell.format(".")
+    )
+    return replace(
+        TRUTH, rows=[replace(row, cells=list(of_site)) for row, of_site in zip(TRUTH.rows, cells, strict=True)]
+    )
+
+
+@pytest.mark.parametrize("cell", ["{0}/{0}", "{0}"])
+def test_pseudo_haploid_calls_count_as_one_read(runner, cell):
+    result = runner.impute(drawn(HAPLOTYPES, cell), *OPTIONS)
+    assert result.counts["pseudo_haploid_samples"] == len(TRUTH.samples)
+    assert r2(result) > 0.93
+
+
+def test_inbred_lines_are_not_taken_for_pseudo_haploid(runner):
+    assert "pseudo_haploid_samples" not in runner.impute(drawn(HAPLOTYPES[..., [0, 0]]), *OPTIONS).counts
+
+
+def test_a_pseudo_haploid_sample_may_stand_beside_diploids(runner):
+    rows = zip(TRUTH.rows, drawn(HAPLOTYPES).rows, strict=True)
+    result = runner.impute(
+        replace(TRUTH, rows=[replace(row, cells=other.cells[:1] + row.cells[1:]) for row, other in rows]), *OPTIONS
+    )
+    assert np.array_equal(dosages(result)[:, 1:], HAPLOTYPES[:, 1:].sum(axis=2))
+    assert np.mean(result.haplotypes()[:, 0].sum(axis=1) == HAPLOTYPES[:, 0].sum(axis=1)) > 0.98
+
+
+def test_a_large_panel_is_scanned_among_candidates(runner, shallow, monkeypatch):
+    monkeypatch.setattr("csdtools.methods.impute.reads.candidates.CANDIDATES", 128)
+    monkeypatch.setattr("csdtools.methods.impute.reads.candidates._LARGE", 1)
+    assert r2(runner.impute(as_vcf(PHREDS), *OPTIONS)) > r2(shallow) - 0.01
+
+
+@pytest.mark.parametrize(
+    "target", [pytest.param(swapped, id="swapped"), pytest.param(lambda: piled_up("<*>"), id="mpileup")]
+)
+def test_phasing_decides_and_marks_doubtful_calls(runner, panel, shallow, target):
+    result = runner.phase(target(), "--reference", panel, "--map", DATA / "chr1.map", *OPTIONS[:2])
+    is_swapped = np.array([row.ref != other.ref for row, other in zip(result.rows, TRUTH.rows, strict=True)])
+    haplotypes = (result.haplotypes() > 0) ^ is_swapped[:, None, None]
+    assert np.array_equal(haplotypes.sum(axis=2), shallow.haplotypes().sum(axis=2))
+    is_right = haplotypes.sum(axis=2, keepdims=True) == HAPLOTYPES.sum(axis=2, keepdims=True)
+    assert switch_rate(np.where(is_right, haplotypes, 0), np.where(is_right, HAPLOTYPES, 0)) < 0.02
+    assert np.array_equal([np.array(row.values("FILLED")) == "3" for row in result.rows], np.sort(PHREDS)[..., 1] < 30)
+
+
+def test_phasing_without_a_panel_refuses_shallow_calls_or_leaves_them(runner, tmp_path):
+    target = as_vcf(PHREDS)
+    assert "too few reads" in runner.run("phase", target.write(tmp_path / "in.vcf"), "-o", tmp_path / "o.vcf").messages
+    assert (
+        np.mean(["|" in cell for row in runner.phase(target, "--keep-missing").rows for cell in row.genotypes]) < 0.01
+    )
+    assert runner.phase(target, "--ignore-likelihoods", "-r", "chr1:1-20000").counts["heterozygotes_phased"]
+
+
+def test_the_api_takes_likelihoods(tmp_path, shallow):
+    path = as_vcf(PHREDS).write(tmp_path / "in.vcf")
+    target = api.read_vcf(path)
+    options = {
+        "reference": api.read_vcf(DATA / "reference.vcf.gz", regions=OPTIONS[1]),
+        "genetic_map": api.read_map(DATA / "chr1.map"),
+    }
+    assert np.array_equal(target.genotypes[..., 0] < 0, np.sort(PHREDS)[..., 1] < 30)
+    assert np.array_equal(api.read_vcf(path, ignore_likelihoods=True).genotypes[..., 0] < 0, ~PHREDS.any(axis=2))
+    phased = api.phase(target, **options)
+    imputed = api.impute(phased.unfilled, **options)
+    assert np.array_equal(phased.genotypes.sum(axis=2), imputed.genotypes.sum(axis=2))
+    assert np.array_equal(phased.filled, target.genotypes < 0)
+    assert np.abs(imputed.dosages - dosages(shallow)).mean() < 0.002
+    with pytest.raises(ValueError, match="too few reads"):
+        api.phase(target)
 
 
 @pytest.mark.parametrize("is_split", [False, True], ids=["joined", "split"])

@@ -1,4 +1,9 @@
-TARGET = config["target"]
+if ("target" in config) == ("bam_list" in config):
+    raise WorkflowError("give either target or bam_list")
+TARGET = config.get("target") or config["bam_list"]
+HAS_ALIGNMENTS = "bam_list" in config or TARGET.lower().endswith((".bam", ".cram"))
+if HAS_ALIGNMENTS and (not REFERENCE or config["rho"] or config["tmrca"]):
+    raise WorkflowError("BAM and CRAM files need a reference, and cannot serve for rho or tmrca")
 SEXES = [config["sexes"]] if "sexes" in config else []
 BY_CHROMOSOME = "{chrom}" in REFERENCE
 
@@ -42,6 +47,15 @@ def plink_samples(path):
         elif line.strip() and not line.startswith("#"):
             rows.append(dict(zip(names, line.split())))
     return rows
+
+
+def as_target(path):
+    """Return the arguments that name a target."""
+    return (option("bam-list", [path]) if "bam_list" in config else [path]) + setting("fasta")
+
+
+def flag(name):
+    return [f"--{name.replace('_', '-')}"] if config[name] else []
 
 
 if TARGET.endswith((".bed", ".pgen")):

@@ -2,13 +2,16 @@ $schema: "https://json-schema.org/draft/2020-12/schema"
 description: The settings of the csdtools workflow. A setting that is left out takes the command's own default.
 type: object
 additionalProperties: false
-required: [target]
 properties:
   target:
     type: string
     description: >-
-      The study, as VCF or BCF, or the .bed or .pgen file of a PLINK fileset, which plink2 converts. With an index, each
-      job reads only its chromosome.
+      The study, as VCF or BCF, or one BAM or CRAM file, or the .bed or .pgen file of a PLINK fileset, which plink2
+      converts. With an index, each job reads only its chromosome.
+  bam_list: {type: string, description: "A file that lists BAM or CRAM files, in place of a target."}
+  fasta: {type: string, description: The indexed genome that CRAM files were made with.}
+  deaminated: {type: boolean, default: false, description: "Expect the damage of ancient DNA, as for --deaminated."}
+  ignore_likelihoods: {type: boolean, default: false, description: "Take GT for certain, whatever PL or GL says."}
   plink_options: {type: string, default: "", description: "More options for plink2, such as --cow or --geno 0.05."}
   reference:
     type: string

@@ -10,6 +10,11 @@ their carriers. Donors change only between segments. A value is divided by the p
 step serves both directions:
 
     predicted[m, k] = (1 - leave[m]) * state[m, k] + leave[m] * sum(arrive[i] * state[i, j]) / size
+
+A molecule that shows several common rows is *tied*: all of it comes from one haplotype. Its *fit* to a haplotype is its
+chance if it comes from that one, judged from the other reads. A donor's emission is then its own fit plus that of the
+other haplotype. The two fits also say whose alleles the molecule shows, which *tilts* the likelihood of a heterozygote
+towards one phase. The rare rows, the scan for donors and the genotypes learn of molecules through those tilts.
 """
 
 from libc.math cimport log, sqrtf
@@ -27,6 +32,8 @@ from csdtools._core.simd.machine cimport *
 LAYOUT = COLUMNS, LOCI_PER_WORD, WORDS_PER_SEGMENT, INTERVALS
 
 cdef double PROMISING = 0.05  # An exchange is considered if its odds are higher than this.
+cdef float LEAST_FIT = 1e-4  # A molecule may fit neither haplotype, as when it is misplaced.
+cdef float LEAST_TILT = 1e-4
 cdef float[::1] CHANCES = (0.1 ** (np.arange(256) / 10)).astype(np.float32)
 
 
@@ -34,8 +41,8 @@ cdef class PairDecoder:
     """Working memory for one sample at a time. Each thread needs its own."""
 
     cdef const uint32_t[:, ::1] panel
-    cdef const int32_t[::1] column_rows, rare_rows, first_rare, first_row, carriers
-    cdef const int64_t[::1] first_carrier
+    cdef const int32_t[::1] column_rows, rare_rows, first_rare, first_row, sparse_rows
+    cdef const int64_t[::1] sparse_starts
     cdef const float[:, ::1] leave, arrive, keep
     cdef const float[::1] prior, gain
     cdef float share
@@ -46,13 +53,19 @@ cdef class PairDecoder:
     # These describe the donors. A rare row is active if one of them carries it.
     cdef uint32_t[:, ::1] alleles
     cdef float[:, ::1] filled, kept, weights
-    cdef int32_t[::1] slot_of, active_rows, first_active, first_entry, entries
+    cdef int32_t[::1] next_entry, active_rows, first_active, first_entry, entries
+    cdef int64_t[:, ::1] listed
+    # molecules.py describes these.
+    cdef bint has_molecules
+    cdef const int32_t[::1] first_tied, first_base, base_rows, base_columns
+    cdef const float[::1] base_shares
+    cdef const uint8_t[:, ::1] untied_likelihoods
     # These have a part for each haplotype.
     cdef float[:, :, :, ::1] predicted
     cdef float[:, :, ::1] emitted, rare_ratios, states
-    cdef float[:, ::1] column_ratios, belief
+    cdef float[:, ::1] column_ratios, belief, fits, tilts
     cdef float[:, ::1] tallies, on_carriers
-    cdef float[::1] posterior
+    cdef float[::1] posterior, donor_fits
     cdef double[::1] odds
     cdef uint8_t[::1] exchanged
 
@@ -64,22 +77,24 @@ cdef class PairDecoder:
         self.rare_rows = layout.rare_rows
         self.first_rare = layout.first_rare
         self.first_row = layout.first_row
-        self.first_carrier = layout.first_carrier
-        self.carriers = layout.carriers
+        self.sparse_starts = layout.panel.sparse_starts
+        self.sparse_rows = layout.panel.sparse_rows
         self.loci = len(layout.first_row) - 1
         self.slots = slots
         rows = layout.first_row[self.loci]
         rare = len(layout.rare_rows)
         self.alleles = aligned((len(layout.words), slots)).view(np.uint32)
         self.filled, self.kept, self.weights = aligned((3, self.loci // SEGMENT + 1, slots))
-        self.slot_of = np.full(layout.words.shape[1], -1, np.int32)
+        self.next_entry = np.empty(rows, np.int32)
+        self.listed = np.empty((slots, 2), np.int64)
         self.active_rows, self.first_entry = np.empty((2, rare + 1), np.int32)
         self.first_active = np.empty(self.loci + 1, np.int32)
         self.entries = np.empty(len(layout.carriers) + 1, np.int32)
         self.predicted = aligned((2, self.loci, INTERVALS, slots))
         self.emitted = aligned((2, self.loci, slots))
         self.states = aligned((3, INTERVALS, slots))
-        self.posterior = aligned(slots)
+        self.posterior, self.donor_fits = aligned((2, slots))
+        self.tilts = np.empty((rows, 2), np.float32)
         self.rare_ratios = np.empty((2, rare + 1, INTERVALS), np.float32)
         self.column_ratios = np.empty((2, self.loci * COLUMNS), np.float32)
         self.belief = np.empty((2, rows), np.float32)
@@ -105,7 +120,29 @@ cdef class PairDecoder:
         self.likelihoods = likelihoods
         self.is_haploid = is_haploid
         self.random_state = seed
+        self.has_molecules = False
+        self.tilts[:, :] = 1
         memset(&self.tallies[0, 0], 0, self.tallies.shape[0] * 3 * sizeof(float))
+
+    def tie(self, molecules):
+        """Heed the sample's molecules from now on. Their first fits come from the beliefs, one row at a time."""
+        cdef Py_ssize_t molecule
+        cdef int haplotype
+        if (len(molecules.first_tied), len(molecules.untied_likelihoods)) != (self.loci + 1, self.belief.shape[1]):
+            raise ValueError("the molecules do not fit the loci and rows")
+        self.first_tied = molecules.first_tied
+        self.first_base = molecules.first_base
+        self.base_rows = molecules.rows
+        self.base_columns = molecules.columns
+        self.base_shares = molecules.shares
+        self.untied_likelihoods = molecules.untied_likelihoods
+        self.fits = np.empty((len(molecules.first_base), 2), np.float32)
+        self.has_molecules = True
+        with nogil:
+            for molecule in range(self.first_tied[self.loci]):
+                for haplotype in range(2):
+                    self.fits[molecule, haplotype] = self.fit_to_beliefs(molecule, haplotype)
+            self.renew_tilts()
 
     @property
     def beliefs(self):
@@ -145,28 +182,48 @@ cdef class PairDecoder:
                     self.kept[segment, slot] = segment and held[slot] == donors[segment - 1, slot]
                     for word in range(WORDS_PER_SEGMENT * segment, WORDS_PER_SEGMENT * (segment + 1)):
                         self.alleles[word, slot] = self.panel[word, max(held[slot], 0)]
-                    if held[slot] >= 0:
-                        self.slot_of[held[slot]] = slot
-                for locus in range(SEGMENT * segment, SEGMENT * (segment + 1)):
-                    self.first_active[locus] = active
-                    active = self.list_active(locus, active)
-                for slot in range(self.slots):
-                    self.slot_of[max(held[slot], 0)] = -1
+                    self.find_listed(segment, slot, held[slot])
+                active = self.list_active(segment, active)
             self.first_active[self.loci] = active
 
-    cdef Py_ssize_t list_active(self, Py_ssize_t locus, Py_ssize_t active) noexcept nogil:
+    cdef inline void find_listed(self, Py_ssize_t segment, Py_ssize_t slot, int32_t donor) noexcept nogil:
+        """Find where the rare rows that a donor carries in a segment begin and end, among the panel's sparse rows."""
+        cdef int64_t start = self.sparse_starts[max(donor, 0)]
+        cdef int64_t end = self.sparse_starts[donor + 1]
+        cdef int32_t start_row = self.first_row[SEGMENT * segment]
+        cdef int32_t end_row = self.first_row[SEGMENT * (segment + 1)]
+        if self.kept[segment, slot]:
+            start = self.listed[slot, 1]
+        else:
+            start += count_below(<const uint32_t*>&self.sparse_rows[start], end - start, start_row)
+        self.listed[slot, 0] = start
+        while start < end and self.sparse_rows[start] < end_row:
+            start += 1
+        self.listed[slot, 1] = start
+
+    cdef Py_ssize_t list_active(self, Py_ssize_t segment, Py_ssize_t active) noexcept nogil:
+        """Count the slots that carry each rare row of a segment, make room for them, and then list them."""
+        cdef int32_t* next_entry = &self.next_entry[0]
         cdef Py_ssize_t count = self.first_entry[active]
-        cdef Py_ssize_t rare, i
-        cdef int32_t* entries = &self.entries[0]
-        cdef const int32_t* slot_of = &self.slot_of[0]
-        cdef const int32_t* carriers = &self.carriers[0]
-        for rare in range(self.first_rare[locus], self.first_rare[locus + 1]):
-            for i in range(self.first_carrier[rare], self.first_carrier[rare + 1]):
-                entries[count] = slot_of[carriers[i]]
-                count += entries[count] >= 0
-            self.active_rows[active] = self.rare_rows[rare]
-            active += count > self.first_entry[active]
-            self.first_entry[active] = count
+        cdef Py_ssize_t slot, locus, rare, row, i
+        for row in range(self.first_row[SEGMENT * segment], self.first_row[SEGMENT * (segment + 1)]):
+            next_entry[row] = 0
+        for slot in range(self.slots):
+            for i in range(self.listed[slot, 0], self.listed[slot, 1]):
+                next_entry[self.sparse_rows[i]] += 1
+        for locus in range(SEGMENT * segment, SEGMENT * (segment + 1)):
+            self.first_active[locus] = active
+            for rare in range(self.first_rare[locus], self.first_rare[locus + 1]):
+                row = self.rare_rows[rare]
+                count += next_entry[row]
+                next_entry[row] = self.first_entry[active]
+                self.active_rows[active] = row
+                active += count > self.first_entry[active]
+                self.first_entry[active] = count
+        for slot in range(self.slots):
+            for i in range(self.listed[slot, 0], self.listed[slot, 1]):
+                self.entries[next_entry[self.sparse_rows[i]]] = slot
+                next_entry[self.sparse_rows[i]] += 1
         return active
 
     def log_likelihood(self, int haplotype):
@@ -199,6 +256,7 @@ cdef class PairDecoder:
                 self.predict(locus + 1, locus, state, sums, state)
                 self.emit(haplotype, locus, state, state, sums)
                 self.believe(haplotype, locus, state, everywhere, tallying, reported)
+            self.renew_tilts()
             restore_denormals(mode)
 
     def exchange(self, bint at_random):
@@ -206,7 +264,7 @@ cdef class PairDecoder:
 
         One error makes an exchange promising at a whole run of loci, so only the best of each run is considered.
         """
-        cdef Py_ssize_t locus, row
+        cdef Py_ssize_t locus, row, molecule
         cdef Py_ssize_t best = -1
         cdef bint is_crossed = False
         cdef double chance
@@ -226,6 +284,10 @@ cdef class PairDecoder:
                 is_crossed ^= self.exchanged[locus]
                 for row in range(self.first_row[locus], self.first_row[locus + is_crossed]):
                     self.belief[0, row], self.belief[1, row] = self.belief[1, row], self.belief[0, row]
+                if self.has_molecules and is_crossed:
+                    for molecule in range(self.first_tied[locus], self.first_tied[locus + 1]):
+                        self.fits[molecule, 0], self.fits[molecule, 1] = self.fits[molecule, 1], self.fits[molecule, 0]
+            self.renew_tilts()
 
     cdef void find_odds_of_exchange(self) noexcept nogil:
         """Compare joining each forward pass to the other haplotype's backward pass with joining it to its own."""
@@ -267,12 +329,12 @@ cdef class PairDecoder:
         with nogil:
             for row in range(first, end):
                 # In a pass in which no donor carried the row, both haplotypes had only the chance of gaining it.
-                self.tally(row, self.gain[row], self.gain[row], passes - self.tallies[row, 0])
+                self.tally(0, row, self.gain[row], self.gain[row], passes - self.tallies[row, 0])
                 one = self.tallies[row, 1] / passes
                 two = self.tallies[row, 2] / passes
                 mean = one / 2 + two
                 spread = sqrtf(max(mean * mean - two, 0))
-                likelier = self.belief[1, row] > self.belief[0, row]
+                likelier = self.carries_alone(1, row) > self.carries_alone(0, row)
                 if not has_rival[row]:
                     taken[:] = [0, 0]
                 elif taken[likelier] + mean + spread > max(1.25, taken[1 - likelier] + mean + spread):
@@ -289,28 +351,118 @@ cdef class PairDecoder:
     cdef inline bint has_reads(self, Py_ssize_t row) noexcept nogil:
         return self.likelihoods[row, 0] | self.likelihoods[row, 1] | self.likelihoods[row, 2]
 
-    cdef inline Evidence evidence(self, int haplotype, Py_ssize_t row) noexcept nogil:
-        cdef float none = CHANCES[self.likelihoods[row, 0]]
-        cdef float one = CHANCES[self.likelihoods[row, 1]]
-        cdef float two = CHANCES[self.likelihoods[row, 2]]
-        cdef float other = self.belief[1 - haplotype, row]
-        if self.is_haploid:
-            return Evidence(none, two)
-        return Evidence(none * (1 - other) + one * other, one * (1 - other) + two * other)
+    cdef inline float carries_alone(self, int haplotype, Py_ssize_t row) noexcept nogil:
+        return self.belief[haplotype, row] * (1 - self.belief[1 - haplotype, row]) * self.tilts[row, haplotype]
 
-    cdef inline void tally(self, Py_ssize_t row, float first, float second, float weight) noexcept nogil:
-        """Add the genotype's posterior, given the beliefs of the two haplotypes."""
+    cdef inline Evidence evidence(self, int haplotype, Py_ssize_t row) noexcept nogil:
+        cdef const uint8_t* phreds = &self.likelihoods[row, 0]
+        if self.is_haploid:
+            return Evidence(CHANCES[phreds[0]], CHANCES[phreds[2]])
+        return evidence_beside(
+            self.belief[1 - haplotype, row], phreds, self.tilts[row, haplotype], self.tilts[row, 1 - haplotype]
+        )
+
+    cdef inline void tally(self, int haplotype, Py_ssize_t row, float first, float second, float weight) noexcept nogil:
+        """Add the genotype's posterior, given the beliefs of a haplotype and of the other."""
         cdef float none = (1 - first) * CHANCES[self.likelihoods[row, 0]]
         cdef float one = 0
         cdef float two = first * CHANCES[self.likelihoods[row, 2]]
         if not self.is_haploid:
             none *= 1 - second
-            one = (first * (1 - second) + second * (1 - first)) * CHANCES[self.likelihoods[row, 1]]
+            one = first * (1 - second) * self.tilts[row, haplotype]
+            one += second * (1 - first) * self.tilts[row, 1 - haplotype]
+            one *= CHANCES[self.likelihoods[row, 1]]
             two *= second
         cdef float scale = weight / (none + one + two)
         self.tallies[row, 0] += weight
         self.tallies[row, 1] += one * scale
         self.tallies[row, 2] += two * scale
+
+    cdef inline float fit_to_beliefs(self, Py_ssize_t molecule, int haplotype) noexcept nogil:
+        """The chance of each base is divided by the higher of its chances given the two alleles."""
+        cdef float fit = 1
+        cdef float belief, share
+        cdef Py_ssize_t base
+        for base in range(self.first_base[molecule], self.first_base[molecule + 1]):
+            if self.base_columns[base] < 0:
+                break
+            belief = self.belief[haplotype, self.base_rows[base]]
+            share = self.base_shares[base]
+            fit *= (belief * share + (1 - belief) * (1 - share)) / max(share, 1 - share)
+        return fit
+
+    cdef void renew_tilts(self) noexcept nogil:
+        """A molecule that is not tied has one common row. It is fitted there, and tilts only its rare rows."""
+        cdef Py_ssize_t molecule, base
+        cdef float first, second, share, tilt
+        cdef float* tilts
+        cdef bint is_tied
+        if not self.has_molecules:
+            return
+        self.tilts[:, :] = 1
+        for molecule in range(self.first_base.shape[0] - 1):
+            is_tied = molecule < self.first_tied[self.loci]
+            first = LEAST_FIT + (self.fits[molecule, 0] if is_tied else self.fit_to_beliefs(molecule, 0))
+            second = LEAST_FIT + (self.fits[molecule, 1] if is_tied else self.fit_to_beliefs(molecule, 1))
+            first /= first + second
+            for base in range(self.first_base[molecule] + (not is_tied), self.first_base[molecule + 1]):
+                share = self.base_shares[base]
+                tilt = 2 * (first * share + (1 - first) * (1 - share))
+                tilts = &self.tilts[self.base_rows[base], 0]
+                tilts[0] = min(max(tilts[0] * tilt, LEAST_TILT), 1 / LEAST_TILT)
+                tilts[1] = min(max(tilts[1] * (2 - tilt), LEAST_TILT), 1 / LEAST_TILT)
+
+    cdef inline const floats* fit_donors(self, Py_ssize_t molecule, Py_ssize_t locus) noexcept nogil:
+        """Find the fit of a tied molecule to each donor. Its common rows lie in the word of its locus."""
+        cdef Factors factors
+        cdef Py_ssize_t base, row
+        cdef float share
+        factors.count = 0
+        for base in range(self.first_base[molecule], self.first_base[molecule + 1]):
+            if self.base_columns[base] < 0:
+                break
+            row = self.base_rows[base]
+            share = self.base_shares[base]
+            add_factor(
+                &factors, self.base_columns[base] % BLOCK,
+                ratio_of(Evidence(1 - share, share), self.keep[row, 0], self.gain[row]),
+            )
+        apply_factors(
+            &factors, &self.alleles[locus // LOCI_PER_WORD, 0], &self.filled[locus // SEGMENT, 0],
+            &self.donor_fits[0], self.slots,
+        )
+        return <const floats*>&self.donor_fits[0]
+
+    cdef inline void emit_molecules(self, int haplotype, Py_ssize_t locus) noexcept nogil:
+        """The emissions are scaled after each molecule, so that many cannot make them all underflow."""
+        cdef floats* emitted = <floats*>&self.emitted[haplotype, locus, 0]
+        cdef const floats* filled = <const floats*>&self.filled[locus // SEGMENT, 0]
+        cdef const floats* fits
+        cdef floats other, scale
+        cdef Py_ssize_t molecule, v
+        for molecule in range(self.first_tied[locus], self.first_tied[locus + 1]):
+            fits = self.fit_donors(molecule, locus)
+            other = splat(self.fits[molecule, 1 - haplotype] + LEAST_FIT)
+            scale = splat(self.slots / sum_of(<float*>emitted, self.slots))
+            for v in range(self.slots // LANES):
+                emitted[v] = emitted[v] * scale * (fits[v] + other) + filled[v] * splat(1e-12)
+
+    cdef inline void renew_fits(self, int haplotype, Py_ssize_t locus) noexcept nogil:
+        """Dividing the posterior by a molecule's emissions takes that molecule out again."""
+        cdef const floats* posterior = <const floats*>&self.posterior[0]
+        cdef const floats* fits
+        cdef floats other, without, total, fitted
+        cdef Py_ssize_t molecule, v
+        for molecule in range(self.first_tied[locus], self.first_tied[locus + 1]):
+            fits = self.fit_donors(molecule, locus)
+            other = splat(self.fits[molecule, 1 - haplotype] + LEAST_FIT)
+            total = splat(0)
+            fitted = splat(0)
+            for v in range(self.slots // LANES):
+                without = posterior[v] / (fits[v] + other)
+                total += without
+                fitted += without * fits[v]
+            self.fits[molecule, haplotype] = lane_sum(fitted) / lane_sum(total)
 
     cdef double forward(self, int haplotype) noexcept nogil:
         cdef float* state = &self.states[2, 0, 0]
@@ -348,19 +500,28 @@ cdef class PairDecoder:
         cdef Factors factors
         cdef Evidence evidence
         cdef Py_ssize_t column, row, active, m
+        cdef const uint8_t* untied
+        cdef float ratio
         factors.count = 0
         for column in range(COLUMNS * locus, COLUMNS * (locus + 1)):
             row = self.column_rows[column]
             self.column_ratios[haplotype, column] = 1
             if row >= 0 and self.has_reads(row):
-                self.column_ratios[haplotype, column] = ratio_of(
-                    self.evidence(haplotype, row), self.keep[row, 0], self.gain[row]
-                )
-                add_factor(&factors, column % BLOCK, self.column_ratios[haplotype, column])
+                ratio = ratio_of(self.evidence(haplotype, row), self.keep[row, 0], self.gain[row])
+                self.column_ratios[haplotype, column] = ratio
+                if self.has_molecules:
+                    untied = &self.untied_likelihoods[row, 0]
+                    if not untied[0] | untied[1] | untied[2]:
+                        continue
+                    evidence = evidence_beside(self.belief[1 - haplotype, row], untied, 1, 1)
+                    ratio = ratio_of(evidence, self.keep[row, 0], self.gain[row])
+                add_factor(&factors, column % BLOCK, ratio)
         apply_factors(
             &factors, &self.alleles[locus // LOCI_PER_WORD, 0], &self.filled[locus // SEGMENT, 0],
             &self.emitted[haplotype, locus, 0], self.slots,
         )
+        if self.has_molecules:
+            self.emit_molecules(haplotype, locus)
         for active in range(self.first_active[locus], self.first_active[locus + 1]):
             row = self.active_rows[active]
             evidence = self.evidence(haplotype, row)
@@ -452,6 +613,8 @@ cdef class PairDecoder:
                 )
             posterior[v] = value * (<const floats*>stands_for)[v]
         cdef float total = sum_of(<float*>posterior, slots)
+        if self.has_molecules:
+            self.renew_fits(haplotype, locus)
         sum_by_column(
             posterior, <const words*>&self.alleles[locus // LOCI_PER_WORD, 0], locus % LOCI_PER_WORD, vectors, by_column
         )
@@ -492,9 +655,18 @@ cdef class PairDecoder:
             carried += weights[m] * self.keep[row, m]
         self.belief[haplotype, row] = carried / total
         if tallying:
-            self.tally(row, carried / total, self.belief[1 - haplotype, row], 1)
+            self.tally(haplotype, row, carried / total, self.belief[1 - haplotype, row], 1)
         for m in range(INTERVALS if reported else 0):
             reported[INTERVALS * row + m] = weights[m] / total
+
+
+cdef inline Evidence evidence_beside(float other, const uint8_t* phreds, float tilt, float other_tilt) noexcept nogil:
+    """Sum a row's likelihoods over the belief of the `other` haplotype."""
+    cdef float one = CHANCES[phreds[1]]
+    return Evidence(
+        CHANCES[phreds[0]] * (1 - other) + one * other_tilt * other,
+        one * tilt * (1 - other) + CHANCES[phreds[2]] * other,
+    )
 
 
 cdef inline float weighted_sum(const float* values, const float* weights, Py_ssize_t slots) noexcept nogil:

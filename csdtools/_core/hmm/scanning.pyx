@@ -21,7 +21,6 @@ cdef enum:
     KEYS = 2048
 
 cdef float FADE = 0.7  # A donor's score lasts beyond its match, and shrinks by this factor in each segment.
-cdef float HEAVIEST = 30  # A lucky donor that stood for more haplotypes than this would add noise.
 
 
 cdef class PanelScanner:
@@ -33,23 +32,33 @@ cdef class PanelScanner:
     cdef float[:, :, ::1] posterior  # [haplotype, border, donor]
     cdef float[::1] state, luck, scores
     cdef uint32_t[::1] keys
-    cdef Py_ssize_t size, segments
+    cdef readonly Py_ssize_t size, segments
 
-    def __init__(self, layout):
-        self.panel = layout.words
+    def __init__(self, layout, Py_ssize_t size):
+        """There is room for `size` haplotypes. If the layout has more, `use` must be given that many before a scan."""
         self.column_rows = layout.column_rows
         self.rare_rows = layout.rare_rows
         self.first_rare = layout.first_rare
+        self.size = size
+        self.segments = layout.segments
+        self.posterior = aligned((2, self.segments + 1, size))
+        self.state, self.luck, self.scores = aligned((3, size))
+        self.keys = np.empty(size, np.uint32)
+        self.use(layout)
+
+    def use(self, layout):
+        """Scan the haplotypes of this layout from now on. It must have the same rows."""
+        self.panel = layout.words
         self.first_carrier = layout.first_carrier
         self.carriers = layout.carriers
-        self.size = self.panel.shape[1]
-        self.segments = self.panel.shape[0] // WORDS_PER_SEGMENT
-        self.posterior = aligned((2, self.segments + 1, self.size))
-        self.state, self.luck, self.scores = aligned((3, self.size))
-        self.keys = np.empty(self.size, np.uint32)
+
+    @property
+    def posteriors(self):
+        """The table of [haplotype, border, donor]."""
+        return np.asarray(self.posterior)
 
     def scan(self, int haplotype, const float[::1] ratios, const float[::1] leave, const float[::1] shares):
-        """Find and return one haplotype's posterior, as [border, donor].
+        """Find one haplotype's posterior.
 
         `ratios` are the rows' emissions. `leave` is the chance of a recombination before each word, and after the
         last. It leads to each donor with the chance in `shares`.
@@ -59,7 +68,7 @@ cdef class PanelScanner:
         cdef float total = 1
         cdef float* state = &self.state[0]
         cdef float* posterior
-        if (leave.shape[0], shares.shape[0]) != (count + 1, self.size):
+        if (leave.shape[0], shares.shape[0], self.panel.shape[1]) != (count + 1, self.size, self.size):
             raise ValueError("the arrays do not fit the panel")
         with nogil:
             mode = flush_denormals()
@@ -79,7 +88,6 @@ cdef class PanelScanner:
                 if word % WORDS_PER_SEGMENT == 0:
                     self.combine(&self.posterior[haplotype, word // WORDS_PER_SEGMENT, 0], 1 / total)
             restore_denormals(mode)
-        return np.asarray(self.posterior[haplotype])
 
     cdef void predict(self, float leave, float total, const float* shares) noexcept nogil:
         cdef floats* state = <floats*>&self.state[0]
@@ -145,7 +153,7 @@ cdef class PanelScanner:
                 for i in range(donors.shape[1]):
                     weights[segment, i] = 0
                     if donors[segment, i] >= 0:
-                        weights[segment, i] = min(max(least / scores[donors[segment, i]], 1), HEAVIEST)
+                        weights[segment, i] = max(least / scores[donors[segment, i]], 1)
             restore_denormals(mode)
 
     cdef float fill(self, int32_t* held, const int32_t* before, Py_ssize_t slots) noexcept nogil:
@@ -192,11 +200,24 @@ cdef class PanelScanner:
         return score
 
 
-def carriers_by_row(const int64_t[::1] starts, const int32_t[::1] lists, int64_t[::1] cursors, int32_t[::1] carriers):
-    """Write each haplotype at the cursor of every row in its list, and move that cursor on."""
-    cdef Py_ssize_t haplotype, i
+def carriers_by_row(
+    const int64_t[::1] starts, const int32_t[::1] lists, const int64_t[::1] haplotypes, Py_ssize_t rows
+):
+    """Turn the lists of some haplotypes into lists by row. Return where each row begins, and its places among them."""
+    first_array = np.zeros(rows + 2, np.int64)
+    cdef int64_t[::1] first = first_array
+    cdef Py_ssize_t place, i
     with nogil:
-        for haplotype in range(starts.shape[0] - 1):
-            for i in range(starts[haplotype], starts[haplotype + 1]):
-                carriers[cursors[lists[i]]] = haplotype
-                cursors[lists[i]] += 1
+        for place in range(haplotypes.shape[0]):
+            for i in range(starts[haplotypes[place]], starts[haplotypes[place] + 1]):
+                first[lists[i] + 2] += 1
+        for i in range(rows):
+            first[i + 2] += first[i + 1]
+    carriers_array = np.empty(first[rows + 1], np.int32)
+    cdef int32_t[::1] carriers = carriers_array
+    with nogil:
+        for place in range(haplotypes.shape[0]):
+            for i in range(starts[haplotypes[place]], starts[haplotypes[place] + 1]):
+                carriers[first[lists[i] + 1]] = place
+                first[lists[i] + 1] += 1
+    return first_array[:rows + 1], carriers_array

@@ -1,6 +1,7 @@
-"""Weigh the bases that the reads of a BAM or CRAM file show at some SNPs, through htslib."""
+"""List the bases that the reads of a BAM or CRAM file show at some SNPs, through htslib, and weigh them."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport strcmp
 from pysam.libchtslib cimport *
 
 import numpy as np
@@ -11,7 +12,8 @@ cdef enum:
     LEAST_QUALITY = 10  # Reads that are mapped worse than this, and bases that are called worse, are skipped.
     NO_QUALITY = 255
     USUAL_QUALITY = 25  # This serves where a file has none.
-    TO_DAMAGE = 32  # Further than this from both ends of a read, deamination is at its lowest rate.
+    DISTANCES = 20  # From the last of these distances to an end on, deamination is at its lowest rate.
+    DEEPEST = 255  # More bases than this, of one read group at one site, would tell nothing more.
     A = 1  # These are htslib's codes.
     C = 2
     G = 4
@@ -22,7 +24,23 @@ cdef enum:
 cdef int SKIPPED = BAM_FUNMAP | BAM_FSECONDARY | BAM_FSUPPLEMENTARY | BAM_FQCFAIL | BAM_FDUP
 cdef double LEAST_ERROR = 0.001  # Qualities do not cover errors of the library, or of alignment near indels.
 cdef double[::1] ERRORS = 0.1 ** (np.arange(256) / 10)
-cdef double[::1] DEAMINATION = 0.02 + 0.3 * 0.7 ** np.arange(TO_DAMAGE + 1)  # It falls with the distance from an end.
+
+cdef packed struct Base:
+    int32_t site
+    int32_t group
+    uint32_t molecule
+    uint8_t base
+    uint8_t quality
+    uint8_t mapping_quality
+    uint8_t is_reversed  # The molecule is of the genome's other strand.
+    uint8_t from_start  # These two are distances from the molecule's 5' and 3' ends.
+    uint8_t from_end
+
+BASE = np.dtype(
+    [("site", "i4"), ("group", "i4"), ("molecule", "u4")]
+    + [(name, "u1") for name in ("base", "quality", "mapping_quality", "is_reversed", "from_start", "from_end")]
+)
+DAMAGE_SHAPE = 2, DISTANCES, DISTANCES  # io/bam/deamination.py describes these tables.
 
 
 cdef class PileupReader:
@@ -33,11 +51,15 @@ cdef class PileupReader:
     cdef hts_idx_t* index
     cdef bam1_t* read
     cdef readonly bint is_cram
-    cdef public bint is_deaminated
-    cdef public int64_t fitting_bases, other_bases  # So many were alleles of their site, and so many were not.
-    cdef const int64_t[::1] positions, first_allele
-    cdef const uint8_t[::1] bases
-    cdef double[:, :, ::1] chances
+    cdef public int64_t other_bases  # So many were none of their site's alleles.
+    cdef const int64_t[::1] positions
+    cdef const uint8_t[::1] alleles
+    cdef const uint8_t[::1] group_names
+    cdef const int64_t[::1] name_starts
+    cdef uint8_t[:, ::1] depths
+    cdef int64_t[:, :, :, :, ::1] damage
+    cdef kstring_t listed
+    cdef bint lacks_memory
 
     def __init__(self, bytes path):
         """Open the file itself. `hts_open` would cut its name at ##idx##, and follow an htsget ticket to a server."""
@@ -60,6 +82,7 @@ cdef class PileupReader:
     def __dealloc__(self):
         if self.read:
             bam_destroy1(self.read)
+        ks_free(&self.listed)
         hts_idx_destroy(self.index)
         sam_hdr_destroy(self.header)
         if self.file:
@@ -93,27 +116,30 @@ cdef class PileupReader:
             raise ReadFault("has an index that cannot be used; remake it with samtools index")
 
     def pile_up(
-        self, bytes contig, const int64_t[::1] positions, const int64_t[::1] first_allele, const uint8_t[::1] bases,
-        dict samples, double[:, :, ::1] chances,
+        self, bytes contig, const int64_t[::1] positions, const uint8_t[::1] alleles, list groups, int stray_group,
+        int64_t[:, :, :, :, ::1] damage,
     ):
-        """Multiply chances[sample, allele, copies] by the likelihood of each base that is read at the sites.
+        """List the bases that are read at some sites and are among their `alleles`, which are sums of base codes.
 
-        The sites' `positions` ascend, and their alleles are these `bases`. `samples` gives the sample of each read
-        group, and other reads are skipped. If it is None, all reads are of sample 0.
+        The `positions` ascend, and so do the names of the read `groups`. Other reads go to `stray_group`, or are
+        skipped if that is negative. `damage` counts [group, is changed, change, from start, from end].
         """
         cdef Py_ssize_t sites = positions.shape[0]
         cdef Py_ssize_t site = 0
-        cdef Py_ssize_t sample = 0
+        cdef int group = stray_group
         cdef int status
-        cdef uint8_t* tag
-        cdef bint by_group = samples is not None
-        shapes = first_allele.shape[0] - 1, chances.shape[1], chances.shape[2]
-        if not self.index or not sites or shapes != (sites, bases.shape[0], 3) or first_allele[sites] != shapes[1]:
+        cdef bint by_group = len(groups) > 1
+        cdef Py_ssize_t count = damage.shape[0]
+        if not self.index or not 0 < sites == alleles.shape[0] or np.shape(damage)[1:] != (2, *DAMAGE_SHAPE):
             raise ValueError("the index must be loaded, and the arrays must fit the sites")
+        if stray_group >= count or len(groups) > count:
+            raise ValueError("each group must have its counts of damage")
+        self.group_names = b"".join([name + b"\0" for name in groups])
+        self.name_starts = np.cumsum([0] + [len(name) + 1 for name in groups])
         self.positions = positions
-        self.first_allele = first_allele
-        self.bases = bases
-        self.chances = chances
+        self.alleles = alleles
+        self.damage = damage
+        self.depths = np.zeros((count, sites), np.uint8)
         cdef hts_itr_t* region = sam_itr_queryi(
             self.index, sam_hdr_name2tid(self.header, contig), positions[0] - 1, positions[sites - 1]
         )
@@ -127,19 +153,39 @@ cdef class PileupReader:
                     if self.read.core.flag & SKIPPED or self.read.core.qual < LEAST_QUALITY:
                         continue
                     if by_group:
-                        tag = bam_aux_get(self.read, b"RG")
-                        with gil:
-                            sample = samples.get(<bytes>bam_aux2Z(tag), -1) if tag and bam_aux2Z(tag) else -1
-                    if sample >= 0:
-                        self.add_read(site, sample)
+                        group = self.group_of_read(stray_group)
+                    if group >= 0:
+                        self.add_read(site, group)
+            if self.lacks_memory:
+                raise MemoryError
+            listed = ks_c_str(&self.listed)[:self.listed.l]
         finally:
             hts_itr_destroy(region)
-            self.chances = None
+            ks_free(&self.listed)
+            self.depths = None
         if status < -1:
             cause = ", or the FASTA is not the one that it was made with" if self.is_cram else ""
             raise ReadFault(f"cannot be read: it is corrupt, or its index is out of date{cause}")
+        return np.frombuffer(listed, BASE)
 
-    cdef void add_read(self, Py_ssize_t site, Py_ssize_t sample) noexcept nogil:
+    cdef int group_of_read(self, int stray_group) noexcept nogil:
+        cdef const uint8_t* tag = bam_aux_get(self.read, b"RG")
+        cdef const char* name = bam_aux2Z(tag) if tag else NULL
+        cdef int low = 0
+        cdef int high = self.name_starts.shape[0] - 1
+        cdef int middle, order
+        while name and low < high:
+            middle = (low + high) // 2
+            order = strcmp(name, <const char*>&self.group_names[self.name_starts[middle]])
+            if order == 0:
+                return middle
+            if order < 0:
+                high = middle
+            else:
+                low = middle + 1
+        return stray_group
+
+    cdef void add_read(self, Py_ssize_t site, int group) noexcept nogil:
         """The `site` is the first that does not lie before the read."""
         cdef const uint32_t* cigar = bam_get_cigar(self.read)
         cdef int64_t reached = self.read.core.pos  # This is the last position that the operations so far have covered.
@@ -154,7 +200,7 @@ cdef class PileupReader:
             if kind & USES_GENOME:
                 while site < self.positions.shape[0] and self.positions[site] <= min(reached + length, last):
                     if kind & USES_READ:
-                        self.add_base(site, sample, offset + self.positions[site] - reached - 1)
+                        self.add_base(site, group, offset + self.positions[site] - reached - 1)
                     site += 1
                 reached += length
             if kind & USES_READ:
@@ -163,43 +209,92 @@ cdef class PileupReader:
     cdef int64_t last_own_position(self) noexcept nogil:
         """Overlapping mates show one molecule, so the left one stops where the right one starts."""
         cdef const bam1_core_t* core = &self.read.core
-        cdef bint has_mate = core.flag & BAM_FPAIRED and not core.flag & BAM_FMUNMAP and core.mtid == core.tid
-        if has_mate and (core.mpos > core.pos or (core.mpos == core.pos and core.flag & BAM_FREAD2)):
+        if has_mate(core) and (core.mpos > core.pos or (core.mpos == core.pos and core.flag & BAM_FREAD2)):
             return core.mpos
         return self.positions[self.positions.shape[0] - 1]
 
-    cdef void add_base(self, Py_ssize_t site, Py_ssize_t sample, int64_t offset) noexcept nogil:
-        if not 0 <= offset < self.read.core.l_qseq:
+    cdef void add_base(self, Py_ssize_t site, int group, int64_t offset) noexcept nogil:
+        if not 0 <= offset < self.read.core.l_qseq or self.depths[group, site] == DEEPEST:
             return
-        cdef int base = bam_seqi(bam_get_seq(self.read), offset)
-        cdef int quality = bam_get_qual(self.read)[offset]
-        if quality < LEAST_QUALITY or base not in (A, C, G, T):
+        cdef Base seen
+        seen.site = site
+        seen.group = group
+        seen.base = bam_seqi(bam_get_seq(self.read), offset)
+        seen.quality = bam_get_qual(self.read)[offset]
+        seen.mapping_quality = self.read.core.qual
+        if seen.quality < LEAST_QUALITY or seen.base not in (A, C, G, T):
             return
-        cdef Py_ssize_t first = self.first_allele[site]
-        cdef Py_ssize_t end = self.first_allele[site + 1]
-        cdef Py_ssize_t allele
-        cdef int alleles = 0
-        for allele in range(first, end):
-            alleles |= self.bases[allele]
-        if not base & alleles:
+        self.depths[group, site] += 1
+        self.place_on_molecule(&seen, offset)
+        cdef int intact = C if seen.base in (C, T) else G
+        cdef int changed = T if intact == C else A
+        if self.alleles[site] & (intact | changed) == intact:
+            self.damage[group, <int>(seen.base == changed), change_of(&seen), seen.from_start, seen.from_end] += 1
+        if seen.base & self.alleles[site]:
+            self.lacks_memory |= kputsn_(&seen, sizeof(Base), &self.listed) < 0
+        else:
             self.other_bases += 1
-            return
-        self.fitting_bases += 1
 
-        cdef double miscalled = ERRORS[USUAL_QUALITY if quality == NO_QUALITY else quality]
-        cdef double error = min(miscalled + ERRORS[self.read.core.qual] + LEAST_ERROR, 0.5)
-        cdef double damage = 0
-        if self.is_deaminated:
-            damage = DEAMINATION[min(offset, self.read.core.l_qseq - 1 - offset, <int64_t>TO_DAMAGE)]
-        cdef double if_carried, if_not
-        cdef Py_ssize_t other
-        for allele in range(first, end):
-            if_carried = chance_of(base, self.bases[allele], error, damage)
-            if_not = 0
-            for other in range(first, end):
-                if other != allele:
-                    if_not = max(if_not, chance_of(base, self.bases[other], error, damage))
-            multiply(&self.chances[sample, allele, 0], if_not, if_carried)
+    cdef void place_on_molecule(self, Base* seen, int64_t offset) noexcept nogil:
+        """A molecule starts where its first read does, and reaches to the far end of any mate."""
+        cdef const bam1_core_t* core = &self.read.core
+        cdef bint is_reverse = core.flag & BAM_FREVERSE != 0
+        cdef int64_t from_left = offset
+        cdef int64_t from_right = core.l_qseq - 1 - offset
+        cdef int64_t unread = max(max(core.isize, -core.isize) - core.l_qseq, 0)
+        cdef const char* name = bam_get_qname(self.read)
+        from_left += unread * is_reverse
+        from_right += unread * (not is_reverse)
+        seen.is_reversed = is_reverse != (core.flag & BAM_FREAD2 != 0)
+        seen.from_start = min(from_right if seen.is_reversed else from_left, DISTANCES - 1)
+        seen.from_end = min(from_left if seen.is_reversed else from_right, DISTANCES - 1)
+        seen.molecule = min(core.pos, core.mpos) if has_mate(core) else core.pos
+        while name[0]:  # This is the hash of Fowler, Noll and Vo.
+            seen.molecule = (seen.molecule * <uint32_t>16777619) ^ <uint8_t>name[0]
+            name += 1
+
+
+def weigh_bases(
+    const Base[::1] bases, const int64_t[::1] first_allele, const uint8_t[::1] alleles,
+    const double[:, :, :, ::1] damage,
+):
+    """Return the Phred-scaled likelihoods of [allele, copies], and each base's chance given its site's last allele.
+
+    That chance is divided by its sum with the chance given another allele. `damage` has the rates of each read group.
+    """
+    chances_array = np.ones((alleles.shape[0], 3))
+    shares_array = np.empty(bases.shape[0], np.float32)
+    cdef double[:, ::1] chances = chances_array
+    cdef float[::1] shares = shares_array
+    cdef const Base* seen
+    cdef Py_ssize_t i, first, end, allele, other
+    cdef double miscalled, error, rate, if_carried, if_not
+    with nogil:
+        for i in range(bases.shape[0]):
+            seen = &bases[i]
+            first = first_allele[seen.site]
+            end = first_allele[seen.site + 1]
+            miscalled = ERRORS[USUAL_QUALITY if seen.quality == NO_QUALITY else seen.quality]
+            error = min(miscalled + ERRORS[seen.mapping_quality] + LEAST_ERROR, 0.5)
+            rate = damage[seen.group, change_of(seen), seen.from_start, seen.from_end]
+            for allele in range(first, end):
+                if_carried = chance_of(seen.base, alleles[allele], error, rate)
+                if_not = 0
+                for other in range(first, end):
+                    if other != allele:
+                        if_not = max(if_not, chance_of(seen.base, alleles[other], error, rate))
+                multiply(&chances[allele, 0], if_not, if_carried)
+                shares[i] = if_carried / (if_carried + if_not)
+    return -10 * np.log10(chances_array.clip(1e-30).astype(np.float32)), shares_array
+
+
+cdef inline bint has_mate(const bam1_core_t* core) noexcept nogil:
+    return core.flag & BAM_FPAIRED and not core.flag & BAM_FMUNMAP and core.mtid == core.tid
+
+
+cdef inline int change_of(const Base* seen) noexcept nogil:
+    """Return 0 if the base is C or T on the molecule's own strand, and 1 if it is G or A."""
+    return (seen.base in (G, A)) != seen.is_reversed
 
 
 cdef inline double chance_of(int base, int allele, double error, double damage) noexcept nogil:

@@ -47,7 +47,7 @@ cdef int max_alleles = MAX_ALLELES
 FAULTS = {
     UNREADABLE: "cannot be read: it is malformed, or the file is truncated or corrupt; bcftools view tells more",
     WRONG_COLUMNS: "does not have one column per sample: the file is truncated or was edited; write it again",
-    NO_GENOTYPES: "has no GT field; called genotypes are needed, or PL or GL for csd-impute",
+    NO_GENOTYPES: "has no GT field; called genotypes are needed, or PL or GL to impute or phase with a panel",
     POLYPLOID: "has a genotype with more than two alleles; only haploid and diploid calls are supported",
     UNDECLARED_ALLELE: "has a genotype with an allele that is not in ALT; repair or remove the record",
     TOO_MANY_ALLELES: f"has more than {MAX_ALLELES} alleles; split it with bcftools norm -m-",
@@ -106,7 +106,7 @@ cdef htsFile* open_variants(bytes path) except NULL:
     if file:
         return file
     if kind.format in (bam, cram, sam):
-        raise ReadFault("holds reads; only csd-impute takes these, as indexed files whose names end in .bam or .cram")
+        raise ReadFault("holds reads; to impute or phase these, give indexed files whose names end in .bam or .cram")
     if kind.format == htsget:
         raise ReadFault("is an htsget ticket, and only local data are read; fetch them with bcftools view")
     if kind.format == hts_crypt4gh_format:
@@ -505,9 +505,11 @@ cdef class VariantReader:
     cdef Fault decode_likelihoods(
         self, int16_t* calls, uint8_t* unphased, Py_ssize_t samples, Py_ssize_t earlier_alleles, Fault of_calls
     ) noexcept nogil:
-        """Note the likelihoods of calls that are doubtful or missing. A record without GT gets its likeliest calls."""
+        """Note the likelihoods of calls that are doubtful, missing or filled. Any without GT get their likeliest."""
         cdef const bcf_fmt_t* pl = bcf_get_fmt(self.header, self.record, b"PL")
         cdef const bcf_fmt_t* gl = bcf_get_fmt(self.header, self.record, b"GL")
+        cdef const bcf_fmt_t* filled = bcf_get_fmt(self.header, self.record, b"FILLED")
+        cdef double mark
         cdef int alleles = self.record.n_allele
         cdef size_t start = 3 * samples * earlier_alleles
         cdef size_t end = start + 3 * samples * alleles
@@ -528,7 +530,8 @@ cdef class VariantReader:
                 call_likeliest(&phreds, alleles, call)
                 unphased[sample] = call[1] > call[0]
             if phreds.margin >= SURE and call[0] >= 0 and call[1] != -1:
-                continue
+                if not (holds_numbers(filled) and number_in(filled, sample, 0, &mark) and mark):
+                    continue
             if self.likelihoods.l < end:
                 if ks_resize(&self.likelihoods, end):
                     return UNREADABLE

@@ -1,30 +1,39 @@
-"""One BAM or CRAM file: its samples and contigs, and the likelihoods of its reads at some SNPs."""
+"""One BAM or CRAM file: its samples and contigs, and the bases that its reads show at some SNPs."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from csdtools._core.vcf.pileup import PileupReader
+from csdtools._core.vcf.pileup import DAMAGE_SHAPE, PileupReader
 from csdtools._core.vcf.reading import QuietHtslib, ReadFault
 from csdtools.base.errors import InputError
-from csdtools.data.arrays import Float32, Int64, UInt8
+from csdtools.data.arrays import Int64, UInt8, offsets
 from csdtools.data.contigs import ContigNames, name_some
+from csdtools.data.read_bases import BASE_CODES
+from csdtools.data.sites import Sites
 from csdtools.io.text.lines import read_text
 from csdtools.io.vcf.reader import as_bytes, as_text
 
-_LEAST_CHANCE = 1e-300
+type Pile = NDArray[np.void]  # These are bases, as pileup.pyx lists them.
+
 _FEWEST_BASES = 100
 _MOST_OTHER_BASES = 0.25  # On another genome build, half of the bases are neither allele of their site.
 
 
 class Snps(NamedTuple):
     positions: Int64
-    first_allele: Int64  # Each site begins here in the bases.
-    bases: UInt8  # A, C, G and T are 1, 2, 4 and 8.
+    first_allele: Int64  # Each site begins here in the alleles.
+    alleles: UInt8  # These are BASE_CODES.
+
+    @classmethod
+    def of(cls, sites: Sites) -> Self:
+        alleles = [BASE_CODES[allele] for site in range(len(sites)) for allele in sites.alleles(site)]
+        return cls(sites.positions, offsets(sites.num_alleles), np.array(alleles, np.uint8))
 
 
 class Fasta:
@@ -44,7 +53,7 @@ def _cut_lines(path: Path) -> Iterator[tuple[str, str, str]]:
 
 
 class AlignmentFile:
-    def __init__(self, path: Path, fasta: Fasta | None, is_deaminated: bool, stays_open: bool) -> None:
+    def __init__(self, path: Path, fasta: Fasta | None, stays_open: bool) -> None:
         """Unless it `stays_open`, the file is opened for each use, so that there may be thousands."""
         if not path.is_file():
             path.stat()  # If nothing is there, this raises the system's reason.
@@ -52,7 +61,6 @@ class AlignmentFile:
         path.open("rb").close()
         self._path = path
         self._fasta = fasta
-        self._is_deaminated = is_deaminated
         self._stays_open = stays_open
         self._reader: PileupReader | None = None
         self.fitting_bases = 0
@@ -64,16 +72,20 @@ class AlignmentFile:
         self.samples = list(dict.fromkeys(named.values())) or [path.stem]
         if not all(name.isprintable() for name in self.samples):
             raise InputError(f"{path} has a sample whose name cannot be written in a VCF; set SM in its read groups")
-        self._groups = {group: self.samples.index(name) for group, name in named.items()}
+        self._groups = sorted(named)
+        self.sample_of_group = [named[group] for group in self._groups] or self.samples
+        self.damage_counts = np.zeros((len(self.sample_of_group), 2, *DAMAGE_SHAPE), np.int64)
 
-    def phreds(self, contig: str, snps: Snps) -> Float32:
-        """Return Phred-scaled likelihoods, as [sample, allele, copies]."""
-        chances = np.ones((len(self.samples), len(snps.bases), 3))
+    def pile_up(self, contig: str, snps: Snps) -> dict[str, Pile]:
+        """Return each sample's bases, and add to the counts of damage."""
+        alleles = np.bitwise_or.reduceat(snps.alleles, snps.first_allele[:-1])
+        stray_group = 0 if len(self.samples) == 1 else -1
         with self._opened() as reader:
-            reader.pile_up(as_bytes(contig), *snps, self._groups if len(self.samples) > 1 else None, chances)
-            self.fitting_bases += reader.fitting_bases
+            pile = reader.pile_up(
+                as_bytes(contig), snps.positions, alleles, self._groups, stray_group, self.damage_counts
+            )
+            self.fitting_bases += len(pile)
             self._other_bases += reader.other_bases
-            reader.fitting_bases = 0
             reader.other_bases = 0
         bases = self.fitting_bases + self._other_bases
         if bases >= _FEWEST_BASES and self._other_bases > _MOST_OTHER_BASES * bases:
@@ -82,7 +94,9 @@ class AlignmentFile:
                 f"{self._other_bases / bases:.0%} of the bases are none of the site's alleles; "
                 "check that both use the same genome build"
             )
-        return np.asarray(-10 * np.log10(chances.clip(_LEAST_CHANCE, out=chances), out=chances), np.float32)
+        samples = np.array([self.samples.index(name) for name in self.sample_of_group])[pile["group"]]
+        ends = np.cumsum(np.bincount(samples, minlength=len(self.samples)))
+        return dict(zip(self.samples, np.split(pile[np.argsort(samples, kind="stable")], ends[:-1]), strict=True))
 
     @contextmanager
     def _opened(self) -> Iterator[PileupReader]:
@@ -97,7 +111,6 @@ class AlignmentFile:
     def _open(self) -> PileupReader:
         # Paths are absolute because htslib would take a name such as data:1.bam for a URL.
         reader = PileupReader(os.fsencode(self._path.absolute()))
-        reader.is_deaminated = self._is_deaminated
         fasta = self._checked_fasta(reader.contig_lengths()) if reader.is_cram else b""
         reader.load(os.fsencode(self._index(reader.is_cram)), fasta)
         return reader

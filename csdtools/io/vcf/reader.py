@@ -1,6 +1,7 @@
 """Read a VCF or BCF file as batches of genotypes, checking their order."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -25,6 +26,7 @@ from csdtools.qc.intake import CALLS_PER_BATCH, checked
 MAX_ALLELES = reading.MAX_ALLELES
 type Note = Float32 | bytes | bool | None
 _MAX_RECORDS_PER_BATCH = 4096
+_GT_FIRST = re.compile(rb"(?:[^\t]*+\t){8}GT[:\t]")
 _DEFINED_KINDS = "contig", "FILTER", "ALT", "INFO", "FORMAT"
 
 
@@ -34,6 +36,14 @@ def as_text(data: bytes) -> str:
 
 def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def _with_gt(line: bytes) -> bytes:
+    """Give a record that has only likelihoods a field for its new calls."""
+    *site, fields, cells = line.split(b"\t", 9)
+    if b"GT" in fields.split(b":"):
+        return line
+    return b"\t".join([*site, b"GT:" + fields, b"./.:" + cells.replace(b"\t", b"\t./.:")])
 
 
 class HeaderLine(NamedTuple):
@@ -96,10 +106,12 @@ class VariantFile:
         self._path = path
         self._choice = choice
         self._only: str | None = None
+        self._may_lack_gt = False
 
     def read_likelihoods(self) -> None:
         """Make batches carry the PL or GL of doubtful calls, and accept records that have these but no GT."""
         self._reader.read_likelihoods()
+        self._may_lack_gt = not self.is_binary
 
     def keep_to(self, contig: str) -> None:
         """Make `batches` yield only this contig. The file must be indexed."""
@@ -186,6 +198,8 @@ class VariantFile:
                     sets = None if sets is None else sets.take(self._chosen, axis=1)
                     marks = None if marks is None else marks.take(self._chosen, axis=1)
                     likelihoods = None if likelihoods is None else likelihoods.take(self._chosen, axis=1)
+                if self._may_lack_gt:
+                    originals = [line if _GT_FIRST.match(line) else _with_gt(line) for line in originals]
                 sites = Sites(positions, spans, alleles.astype(np.int16), labels, info)
                 batch = Genotypes(
                     sites, filters, calls, unphased, sets, originals, everyone, marks, likelihoods=likelihoods

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from csdtools._core.bits.alleles import call_alleles
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Int64, UInt8
 from csdtools.data.haplotypes import Haplotypes
@@ -54,6 +55,17 @@ def impute_study[Encoded](
         for group, earlier in zip(groups, earlier_fits, strict=True):
             where = {"chromosome": track.name} | ({"samples": len(group.samples)} if len(groups) > 1 else {})
             runtime.summary.fits += [{**where, **asdict(rates)} for rates in group.imputer.fits[earlier:]]
+
+
+def genotypes_of(records: ImputedRecords, table: UInt8) -> Genotypes:
+    """Give each haplotype its call, or else its most probable allele."""
+    columns = [label.rsplit(b"\t", 2) for label in records.labels]
+    labels = [label for label, _, _ in columns]
+    sites = Sites(records.positions, records.spans, records.num_alleles, labels, records.info)
+    typed = records.sources >= 0
+    unphased = np.zeros((len(sites), table.shape[1] // 2), bool)
+    unphased[typed] = records.unphased[records.sources[typed]]
+    return Genotypes(sites, [status for _, _, status in columns], call_alleles(records, table), unphased)
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ class _HeldOut:
         if haplotype in self._donors:
             decoder.pair.load(*self._donors[haplotype])
         else:
-            self._donors[haplotype] = decoder.choose_donors(1, (0,))
+            self._donors[haplotype] = decoder.choose_for_known_alleles()
         return decoder
 
     def _uncalled(self, haplotype: int) -> Bool:

@@ -1,13 +1,14 @@
 """A window's panel, arranged in loci for the kernels that decode reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from csdtools._core.hmm import reads, scanning
 from csdtools._core.simd.buffers import aligned
-from csdtools.data.arrays import Bool, Float32, Float64, Int32, Int64, UInt32, offsets
+from csdtools.data.arrays import Bool, Float32, Float64, Int32, Int64, UInt32
 from csdtools.data.bits import empty_bits
 from csdtools.data.haplotypes import MISSING, Haplotypes
 
@@ -36,6 +37,25 @@ class LocusLayout:
     def segments(self) -> int:
         return len(self.words) // int(WORDS_PER_SEGMENT)
 
+    @cached_property
+    def orders(self) -> tuple[Int32, Int32]:
+        """Sort the haplotypes as the PBWT does, where segments meet. Give each order, and each haplotype's place."""
+        order = np.flatnonzero(self.panel.present)
+        orders = np.empty((self.segments + 1, len(order)), np.int32)
+        ranks = np.zeros((len(orders), self.panel.size), np.int32)
+        for border in range(len(orders)):
+            for word in self.words[max(border - 1, 0) * WORDS_PER_SEGMENT : border * WORDS_PER_SEGMENT]:
+                for shift in 0, 16:  # numpy sorts 16 bits in linear time.
+                    order = order[np.argsort((word[order] >> shift).astype(np.uint16), kind="stable")]
+            orders[border] = order
+            ranks[border, order] = np.arange(len(order))
+        return orders, ranks
+
+    def among(self, haplotypes: Int64) -> Self:
+        """Keep only these haplotypes in the words and the carriers, and number them anew."""
+        first_carrier, carriers = _rare_carriers(self.panel, haplotypes, self.rare_rows)
+        return replace(self, words=self.words.take(haplotypes, axis=1), first_carrier=first_carrier, carriers=carriers)
+
     @classmethod
     def build(cls, panel: Haplotypes, site_cms: Float64) -> Self:
         row_cms = site_cms[panel.row_sites]
@@ -62,13 +82,14 @@ class LocusLayout:
             _fill_uncalled(words, np.ascontiguousarray(uncalled.T), np.flatnonzero(panel.present))
 
         rare = np.flatnonzero(panel.is_sparse).astype(np.int32)
-        cursors = offsets(panel.carrier_counts * panel.is_sparse)
-        first_carrier = np.append(cursors[rare], cursors[-1])
-        carriers = np.empty(cursors[-1], np.int32)
-        scanning.carriers_by_row(panel.sparse_starts, panel.sparse_rows, cursors, carriers)
         first_rare = np.searchsorted(rare, first_row).astype(np.int32)
-        rare_parts = rare, first_rare, first_carrier, carriers
+        rare_parts = rare, first_rare, *_rare_carriers(panel, np.arange(panel.size), rare)
         return cls(panel, centimorgans, first_row.astype(np.int32), words, column_rows, *rare_parts)
+
+
+def _rare_carriers(panel: Haplotypes, haplotypes: Int64, rare: Int32) -> tuple[Int64, Int32]:
+    first, carriers = scanning.carriers_by_row(panel.sparse_starts, panel.sparse_rows, haplotypes, len(panel.is_sparse))
+    return np.append(first[rare], first[-1]), carriers
 
 
 def _fill_uncalled(words: UInt32, uncalled: UInt32, order: Int64) -> None:

@@ -10,19 +10,22 @@ from csdtools.base.threads import per_thread
 from csdtools.data.arrays import Bool, Int64, UInt8, UInt32
 from csdtools.data.haplotypes import MISSING, Haplotypes
 from csdtools.data.ploidy import Ploidy
+from csdtools.data.read_bases import KEYS_PER_POSITION, BaseSource, ReadBases, snp_keys
 from csdtools.data.sites import Genotypes, Sites, is_informative
 from csdtools.data.spans import Span, overlapping
 from csdtools.data.windows import Window
 from csdtools.methods.impute.assembly import ImputedSites, RecordAssembler
 from csdtools.methods.impute.imputer import RowProbabilities
 from csdtools.methods.impute.reads.chain import CopyingRates, ReadChain
-from csdtools.methods.impute.reads.decoding import SampleDecoder
+from csdtools.methods.impute.reads.decoding import SampleDecoder, SampleReads
 from csdtools.methods.impute.reads.fitting import fit_copying_rates
 from csdtools.methods.impute.reads.layout import LocusLayout
+from csdtools.methods.impute.reads.molecules import MoleculeFinder
 from csdtools.methods.impute.regrouping import RowQueue
 from csdtools.methods.impute.study import Encode, TrackImputation
 from csdtools.methods.impute.tracks import plan_tracks
-from csdtools.methods.impute.windows import LIMITS, WindowLimits, WindowPanel
+from csdtools.methods.impute.windows import LIMITS, STRIDE, WindowLimits, WindowPanel
+from csdtools.qc.dropped_sites import weigh_dropped_sites
 from csdtools.qc.exclusion import shared_carriers
 from csdtools.qc.harmonise import HarmonisedCalls
 from csdtools.qc.likelihoods import IMPOSSIBLE, likelihoods_in_panel, sure_calls
@@ -54,7 +57,7 @@ def impute_reads[Encoded](
     for track in plan_tracks(study, limits, runtime.workers):
         if not track.is_scaffold:
             fit = _LatestFit()
-        yield from _ReadsImputation(track, [], encode, runtime, study.target.shallow, fit).run()
+        yield from _ReadsImputation(track, [], encode, runtime, study.target.shallow, study.bases, fit).run()
     del runtime.summary.counts[
         "missing_alleles_filled"
     ]  # No call is handed on as it was, so this would count them all.
@@ -69,6 +72,7 @@ class _LatestFit:
 @dataclass(frozen=True)
 class _ReadsImputation[Encoded](TrackImputation[Encoded]):
     shallow: Bool
+    bases: BaseSource | None
     fit: _LatestFit
 
     def _window_records(self, window: Window, queues: list[RowQueue]) -> Iterator[Encoded]:
@@ -78,6 +82,8 @@ class _ReadsImputation[Encoded](TrackImputation[Encoded]):
         matches = self._match(target, sites, window.core)
         ploidy = self._ploidy(target)
         likelihoods = likelihoods_in_panel(target, self.shallow, matches.links, sites, haplotypes)
+        if not self.bases:
+            weigh_dropped_sites(likelihoods, haplotypes, snp_keys(sites) % KEYS_PER_POSITION > 0)
         stage = f"imputing {self.track.describe(window.core)} from reads"
         probabilities = self._decode(stage, likelihoods, ploidy, sites, haplotypes, core)
         observed = self._typed_sites(sure_calls(target, self.shallow), sites, matches)
@@ -125,19 +131,35 @@ class _ReadsImputation[Encoded](TrackImputation[Encoded]):
         has_rival = _find_rivals(sites, panel)
         patterns = ploidy.between_sites(sites.positions, panel.has_haploid)[panel.row_sites]
         seed = int(np.random.default_rng([self.runtime.seed, sites.positions[0]]).integers(2**62))
+        finder = MoleculeFinder(layout, sites) if self.bases else None
 
         def decode(sample: int) -> tuple[UInt32, UInt32]:
             of_sample = likelihoods[:, sample].copy()
             is_haploid = ploidy.patterns[:, sample] == 1
             if is_haploid.any():
                 of_sample[is_haploid[patterns] & is_informative(of_sample), 1] = IMPOSSIBLE
-            return decoder().decode(chain, of_sample, bool(is_haploid.all()), seed, rows, has_rival)
+            molecules = (
+                finder.find(self._bases_of(sample, sites), of_sample) if finder and not is_haploid.all() else None
+            )
+            return decoder().decode(
+                chain, SampleReads(of_sample, bool(is_haploid.all()), molecules), seed, rows, has_rival
+            )
 
         lists: list[UInt32] = []
         for pair in self.runtime.workers.map(decode, range(len(self.shallow))):
             lists += pair
             advance(1)
         return RowProbabilities.of(lists, None)
+
+    def _bases_of(self, sample: int, sites: Sites) -> ReadBases:
+        assert self.bases
+        first, last = sites.positions[[0, -1]].tolist()
+        parts = []
+        for place, contig in enumerate(self.track.contigs):
+            shift = STRIDE * place
+            bases = self.bases.bases(contig, Span(first - shift, last - shift), sample)
+            parts.append(bases._replace(snps=bases.snps + KEYS_PER_POSITION * shift))
+        return ReadBases.join(parts)
 
     def _rates(self, layout: LocusLayout) -> CopyingRates:
         rows = len(layout.panel.carrier_counts)
