@@ -6,7 +6,7 @@ its caller wanted, how deep each sample is, and whether sites were also left out
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Float64, UInt8
+from csdtools.data.arrays import Bool, Float32, Float64, UInt8
 from csdtools.data.haplotypes import Haplotypes
 from csdtools.data.sites import is_informative
 from csdtools.qc.likelihoods import IMPOSSIBLE
@@ -73,7 +73,7 @@ def _too_few(wanted: int, means: Float64) -> Float64:
     return np.asarray(sum(terms))
 
 
-def _shares_examined(frequencies: Float64, is_present: Bool, if_examined: Float64) -> Float64:
+def _shares_examined(frequencies: Float32, is_present: Bool, if_examined: Float64) -> Float64:
     """Give each row the chance that the caller looked at it, from how many of like frequency were written."""
     classes = np.digitize(frequencies, _FREQUENCY_EDGES)
     count = len(_FREQUENCY_EDGES) + 1

@@ -28,7 +28,7 @@ def as_lines(contig: str, batch: Genotypes) -> list[bytes]:
     """GT is left for the command to fill. PL is a dot if the call is sure, or nothing was read."""
     sites = batch.sites
     first = offsets(sites.num_alleles)
-    cells = {}
+    cells: dict[int, bytes] = {}
     for alleles in np.unique(sites.num_alleles).tolist():
         alike = np.flatnonzero(sites.num_alleles == alleles)
         table = batch.likelihoods_or_zeros()[first[alike, None] + np.arange(alleles)]

@@ -43,10 +43,12 @@ class MoleculeFinder:
     def find(self, bases: ReadBases, likelihoods: UInt8) -> Molecules:
         """The `likelihoods` of [row, copies] are those of the same bases, except where a call is sure."""
         rows, molecules, shares = self._at_rows(bases, likelihoods)
-        columns = self._row_columns[rows]
         pieces = self._row_pieces[rows] << 32 | molecules
-        order = np.lexsort((rows, columns < 0, pieces))
-        rows, columns, shares, pieces = (values[order] for values in (rows, columns, shares, pieces))
+        order = np.lexsort((rows, self._row_columns[rows] < 0, pieces))
+        rows = rows[order]
+        shares = shares[order]
+        pieces = pieces[order]
+        columns = self._row_columns[rows]
         # Two molecules may have one number by chance. They then part where a row is repeated.
         is_first = (np.diff(pieces, prepend=-1) != 0) | (np.diff(rows, prepend=-1) == 0)
         starts = np.flatnonzero(is_first)

@@ -1,5 +1,6 @@
 """Impute a study from its likelihoods, a window at a time. Each sample is decoded by itself."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -34,7 +35,7 @@ from csdtools.qc.study import Study
 
 # These limits bound the memory of a window's likelihoods, and of its scans of the panel.
 _CALLS_PER_WINDOW = 2**23
-_SITES_PER_WINDOW = 2, 16  # These are multiples of the typed sites that a window has for an array.
+_SITES_PER_WINDOW = 1, 8  # These are multiples of the typed sites that a window has for an array.
 _PANEL_BYTES_PER_WINDOW = 2**27
 _REFIT_AT = 3  # Rates are fitted again in a window with this many times the rows of the last fit.
 
@@ -51,6 +52,7 @@ def impute_reads[Encoded](
     limits = replace(
         limits,
         markers=min(max(_CALLS_PER_WINDOW // samples, fewest), most),
+        alleles=sys.maxsize,  # No PBWT of the markers is kept, so the bytes of the panel are limit enough.
         bytes_per_haplotype=min(limits.bytes_per_haplotype // 2, panel_bytes),
     )
     fit = _LatestFit()
