@@ -105,12 +105,12 @@ def test_scaffolds_each_get_their_own_sites():
 def test_a_segment_is_followed_through_a_switch_and_a_miscall():
     alleles = ALLELES.copy()
     alleles[100:700, 4] = alleles[100:700, 1]
-    alleles[700:850, 5] = alleles[700:850, 1]
+    alleles[700:, 5] = alleles[700:, 1]
     alleles[400, 4] ^= 1
     segments = infer(alleles, centimorgans=POSITIONS / 1e5, ibd_length=3).shared_segments()
     (row,) = np.flatnonzero((segments.pairs // 2 == [0, 2]).all(axis=1))
     assert (segments.pairs[row].tolist(), segments.switches[row]) == ([1, 4], 1)
-    assert [segments.starts[row], segments.ends[row]] == pytest.approx(POSITIONS[[100, 849]], abs=15_000)
+    assert [segments.starts[row], segments.ends[row]] == pytest.approx(POSITIONS[[100, -1]], abs=15_000)
 
 
 @pytest.mark.parametrize("options", [{"genealogy": True, "draws": 1}, {"ibd_length": 2}, {"demes": ["a"] * 12}])
