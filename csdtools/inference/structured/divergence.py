@@ -37,6 +37,7 @@ MOST_JOINT_DEMES = max(_SPECTRUM_SIZES)
 _HAPLOTYPES = 100  # This many of each deme are counted, and the spectra are averaged over all draws from them.
 _CHECKED_HAPLOTYPES = 24
 _CHECKED_SITES = 20_000
+_LEAST_RHO = 10  # The whole input needs this much recombination.
 _SLOWEST = 1e-4
 _TRACE = 0.15  # A filter counts if it took this share of the rarest variants.
 _CLEAR = 3  # A rate of errors is reported if it is this many standard errors above zero.
@@ -122,6 +123,11 @@ def fit_divergence(
     runtime.stage("checking the fit")
     total_size = float(parameters.total_sizes(choice.for_rates.values[None])[0])
     check, rho = _compare_with_simulations(model, likelihood, chosen, labels, faults, runtime)
+    if rho * counts.bases.sum() < _LEAST_RHO:
+        raise InputError(
+            f"the sites of {study.linked.name} are so tightly linked that they show only a few genealogies, from which "
+            "a split cannot be told from migration; give a longer region, or one that recombines"
+        )
     random = np.random.default_rng(runtime.seed)
     misfit = JointMisfit(counts, choice.simplest.expected, likelihood.weights > 0, counts.residuals, random)
     pairs = [(names[first], names[second]) for first, second in cells.pairs]
@@ -138,7 +144,7 @@ def fit_divergence(
         check=require_fit(study.linked.name, check, misfit.comparison(pairs, _ADVICE)),
         model=model,
         diversity=likelihood.diversity,
-        sizes=choice.log_interval(parameters.sizes),
+        sizes=choice.sizes(),
     )
 
 

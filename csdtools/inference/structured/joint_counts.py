@@ -11,6 +11,7 @@ from csdtools.data.arrays import Float64, Int8, Int64
 FINEST_BLOCKS = 64
 _FEWEST_BLOCKS = 8
 _MOST_CORRELATION = 0.2  # Neighbouring blocks that are more alike than this are merged.
+_UNLINKED_DIFFERENCES = 25  # A block needs about this many in a pair, if crossovers are as common as mutations.
 _WELL_CALLED = 0.1  # All but this share of the sites have enough calls in a deme.
 
 
@@ -99,13 +100,19 @@ class JointCounts:
     def residuals(self) -> Float64:
         """How far each block is from its share of the total. Their squares add up to the variance of the total."""
         shares = self.bases / self.bases.sum()
-        return np.asarray((self.sites - np.outer(shares, self.total)) / np.sqrt(1 - shares.clip(max=0.5))[:, None])
+        scales = max(self._linked_blocks, 1) / (1 - shares.clip(max=0.5))
+        return np.asarray((self.sites - np.outer(shares, self.total)) * np.sqrt(scales)[:, None])
+
+    @cached_property
+    def _linked_blocks(self) -> float:
+        """So many short blocks share their genealogy, which their differences from each other cannot show."""
+        return _UNLINKED_DIFFERENCES / max(float(np.diag(self.differences()).mean() * self.bases.mean()), 1)
 
     def unlinked(self) -> JointCounts:
         """Merge neighbouring blocks until they are nearly independent, however much recombination there is."""
         scaled = self.residuals / np.sqrt(self.total + 1)
         correlation = np.sum(scaled[1:] * scaled[:-1]) / max(np.sum(scaled**2), 1e-30)
-        if len(self.bases) < FINEST_BLOCKS * 0.75 and correlation < _MOST_CORRELATION:
+        if len(self.bases) < FINEST_BLOCKS * 0.75 and correlation < _MOST_CORRELATION and self._linked_blocks < 1:
             return self
         if len(self.bases) < 1.5 * _FEWEST_BLOCKS:
             return self

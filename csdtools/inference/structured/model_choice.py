@@ -19,6 +19,8 @@ _NEEDED = 12.4  # χ² with two degrees of freedom passes this once in 500 times
 _STEP = 1e-4
 _MOST_PROFILED = 2  # With more demes than this, profiles cost too much, and intervals come from the curvature.
 
+type Measure = Callable[[Float64], Float64]  # It takes [point, parameter], and gives [point, ...].
+
 
 def _score(peak: SpectrumPeak) -> float:
     return 2 * peak.loss + _PARSIMONY * peak.optimism
@@ -77,55 +79,55 @@ class ModelChoice:
 
         return float(stdtrit(max(len(self.fullest.likelihood.counts.bases) - 1, 2), 0.975))
 
-    def _errors(self, measure: Callable[[Float64], Float64]) -> tuple[Float64, Float64]:
-        """Return a `measure` of [point, parameter] in the fullest model, and its standard errors."""
-        values = self.fullest.values
-        level, *nudged = measure(values + _STEP * np.eye(len(values) + 1, len(values), -1))
-        slopes = (np.array(nudged) - level) / _STEP
-        variances = np.einsum("i...,ij,j...->...", slopes, self.fullest.covariance, slopes)
-        return level, np.sqrt(variances.clip(0))
-
-    def log_interval(self, measure: Callable[[Float64], Float64]) -> Float64:
-        """Return the estimate and the lower and upper ends of a quantity whose log is nearly normal."""
-        logs, errors = self._errors(lambda points: np.log(measure(points)))
-        return _spanning(
-            measure(self.simplest.values[None]),
-            np.exp([logs - self._deviates * errors, logs + self._deviates * errors]),
-        )
+    def sizes(self) -> Float64:
+        """Return [3, population, epoch]. The log of a size is nearly normal."""
+        parameters = self.fullest.likelihood.parameters
+        logs, errors = _with_errors(self.fullest, lambda points: np.log(parameters.sizes(points)))
+        ends = np.exp([logs - self._deviates * errors, logs + self._deviates * errors])
+        return _spanning(np.concatenate([parameters.sizes(self.simplest.values[None]), ends]))
 
     def rates(self, workers: Workers) -> Float64:
         """Return [3, source, destination]. A rate may be zero if its demes need no gene flow."""
         parameters = self.fullest.likelihood.parameters
-        rates = self._bounded_interval(self.for_rates, parameters.rates, parameters.is_rate, workers)
+        rates = self._interval(self.for_rates, parameters.rates, parameters.is_rate, workers)
         rates[1] *= self.needs_gene_flow
         return rates
 
     def splits(self, workers: Workers) -> Float64:
         """Return [3, deme, deme]."""
         parameters = self.fullest.likelihood.parameters
-        times = self._bounded_interval(self.simplest, parameters.pair_splits, parameters.is_split, workers)
-        return parameters.endless(times)
+        return parameters.endless(self._interval(self.simplest, parameters.pair_splits, parameters.is_split, workers))
 
-    def _bounded_interval(
-        self, peak: SpectrumPeak, measure: Callable[[Float64], Float64], is_used: Bool, workers: Workers
-    ) -> Float64:
-        """The `measure` may be zero, and depends on the parameters that `is_used` marks."""
-        estimate = measure(peak.values[None])
-        if self.fullest.likelihood.parameters.num_demes <= _MOST_PROFILED:
-            ends = np.tile(self.fullest.values, (2, 1))
+    def _interval(self, peak: SpectrumPeak, measure: Measure, is_used: Bool, workers: Workers) -> Float64:
+        """Span the intervals of a `peak` and of the fullest model. `is_used` marks the parameters that are measured."""
+        if self.fullest.likelihood.parameters.num_demes > _MOST_PROFILED:
+            widest = self._from_curvature(self.fullest, measure)
+        else:
             tasks = [(index, sign * self._deviates) for sign in (-1, 1) for index in np.flatnonzero(is_used).tolist()]
-            ends[:, is_used] = np.reshape(
-                list(workers.map(lambda task: self.fullest.profile_end(*task), tasks)), (2, -1)
-            )
-            return _spanning(estimate, measure(ends))
-        # The log of the value plus a few errors is nearly normal, both near zero and far from it.
-        values, errors = self._errors(measure)
+            reached = list(workers.map(lambda task: self.fullest.profile_end(*task), tasks))
+            ends = np.tile(self.fullest.values, (2, 1))
+            ends[:, is_used] = np.reshape(reached, (2, -1))
+            widest = measure(ends)
+            if peak is self.fullest:
+                return _spanning(np.concatenate([measure(peak.values[None]), widest]))
+        return _spanning(np.concatenate([self._from_curvature(peak, measure), widest]))
+
+    def _from_curvature(self, peak: SpectrumPeak, measure: Measure) -> Float64:
+        """The log of a value plus a few of its errors is nearly normal, both near zero and far from it."""
+        values, errors = _with_errors(peak, measure)
         offsets = 2 * errors + 1e-12
         ratios = np.exp(self._deviates * errors / (values + offsets))
-        return _spanning(estimate, np.array([(values + offsets) * ratios**sign - offsets for sign in (-1, 1)]).clip(0))
+        return np.array([values, *((values + offsets) * ratios**sign - offsets for sign in (-1, 1))]).clip(0)
 
 
-def _spanning(estimate: Float64, ends: Float64) -> Float64:
-    """Stretch an interval to hold an estimate from another model. Both have a first axis, of one and of two."""
-    values = np.concatenate([estimate, ends])
+def _with_errors(peak: SpectrumPeak, measure: Measure) -> tuple[Float64, Float64]:
+    """Return what is measured at a peak, and its standard errors."""
+    level, *nudged = measure(peak.values + _STEP * np.eye(len(peak.values) + 1, len(peak.values), -1))
+    slopes = (np.array(nudged) - level) / _STEP
+    variances = np.einsum("i...,ij,j...->...", slopes, peak.covariance, slopes)
+    return level, np.sqrt(variances.clip(0))
+
+
+def _spanning(values: Float64) -> Float64:
+    """Return the first of these values as an estimate, and then the lowest and the highest."""
     return np.array([values[0], values.min(axis=0), values.max(axis=0)])

@@ -30,10 +30,6 @@ class StructuredStudy:
     rho: float | None
 
     @property
-    def longest_run(self) -> LinkedRegion:
-        return max(self.linked.runs, key=lambda run: len(run.variants))
-
-    @property
     def observed_bases(self) -> int:
         return sum(len((~run.unobserved).within(run.span.first, run.span.last + 1)) for run in self.linked.runs)
 
