@@ -67,9 +67,10 @@ class ModelChoice:
         margin = _NEEDED * fullest.inflation(parameters.is_rate)
         if needs.any() or _score(with_flow) + margin < _score(without_flow):
             return cls(with_flow, with_flow, fullest, needs | needs.T)
-        # Fast migration is much like a recent split. If either would do, each is estimated as if it acted alone.
+        # Fast migration is much like a recent split. If it fits better, though not clearly,
+        # each is estimated as if it acted alone.
         without_split = min(islands, key=_score)
-        is_rival = _score(without_split) < _score(without_flow) + margin
+        is_rival = _score(without_split) < _score(without_flow)
         return cls(without_flow, without_split if is_rival else without_flow, fullest, needs)
 
     @property
