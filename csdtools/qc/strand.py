@@ -9,12 +9,14 @@ Samples that were typed at different sites are tested in groups, each with the S
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import batched
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, unpack_words
 from csdtools.data.bits import empty_bits
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
@@ -26,7 +28,7 @@ _PANEL_HAPLOTYPES = 512  # More haplotypes or samples than these would add time,
 _TARGET_SAMPLES = 256
 _NEIGHBOURS = 24
 _COMMON = 0.05  # Rarer SNPs predict little, and their own frequency leaves no doubt about their strand.
-_SITES_AT_ONCE = 256
+_SITES_AT_ONCE = 64
 _SNPS_IN_BATCH = 2000, 20_000  # A batch may end with its contig at the first size, and anywhere at the second.
 _CONTROLS = 1000
 _FEW_CONTROLS = 100  # These are enough where no SNP looks flipped.
@@ -119,6 +121,7 @@ class StrandEvidence:
     """The log odds of a flip at each ambiguous SNP, gathered contig by contig."""
 
     panel_haplotypes: int
+    workers: Workers = field(default_factory=Workers)
     _tested: dict[str, list[tuple[Int64, Int64, Float64]]] = field(default_factory=dict)
     _controls: list[Float64] = field(default_factory=list)
     _waiting: list[tuple[str, SharedSnps]] = field(default_factory=list)
@@ -146,13 +149,19 @@ class StrandEvidence:
             of_group = SharedSnps._make(column[typed] for column in snps._replace(target=snps.target[:, samples]))
             groups.append((typed, of_group, _drift(of_group) + 1 / size))
 
+        def judge(task: tuple[Int64, SharedSnps, float, Int64]) -> tuple[Int64, Float64]:
+            typed, of_group, drift, sites = task
+            return typed[sites], _log_odds(of_group.target[sites], _predict(of_group, sites, size), drift)
+
         def test(is_tested: Bool) -> Float64:
+            tasks = (
+                (typed, of_group, drift, np.array(sites))
+                for typed, of_group, drift in groups
+                for sites in batched(np.flatnonzero(is_tested[typed]).tolist(), _SITES_AT_ONCE, strict=False)
+            )
             total = np.zeros(len(is_tested))
-            for typed, of_group, drift in groups:
-                chosen = np.flatnonzero(is_tested[typed])
-                for start in range(0, len(chosen), _SITES_AT_ONCE):
-                    sites = chosen[start : start + _SITES_AT_ONCE]
-                    total[typed[sites]] += _log_odds(of_group.target[sites], _predict(of_group, sites, size), drift)
+            for sites, log_odds in self.workers.map(judge, tasks):
+                total[sites] += log_odds
             return total
 
         log_odds = test(snps.is_ambiguous)

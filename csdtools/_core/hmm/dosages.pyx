@@ -113,7 +113,7 @@ cdef class EvidenceCollector:
     def gather(self, const int32_t[:, ::1] donors, const float[:, :, ::1] posterior):
         """Collect one haplotype's evidence, given what the decoder made of its donors."""
         cdef Py_ssize_t blocks = self.row_reach.shape[0]
-        cdef Py_ssize_t block
+        cdef Py_ssize_t block, end
         cdef Active active[2]
         shapes = posterior.shape[0], posterior.shape[2], donors.shape[0], donors.shape[1]
         if shapes != (self.loci, self.slots, blocks, self.slots):
@@ -127,9 +127,8 @@ cdef class EvidenceCollector:
                     self.find_active(block + 1, &donors[block + 1, 0], &posterior[0, 0, 0], &active[(block + 1) % 2])
                 self.add_sparse(block, &donors[block, 0], &posterior[0, 0, 0], &active[block % 2])
                 self.add_dense(block, &donors[block, 0], &posterior[0, 0, 0], &active[block % 2])
-                self.collect(
-                    self.row_reach[block, 0], self.row_reach[block + 1, 0] if block + 1 < blocks else self.place.shape[0]
-                )
+                end = self.row_reach[block + 1, 0] if block + 1 < blocks else self.place.shape[0]
+                self.collect(self.row_reach[block, 0], end)
             self.find_cells()
             restore_denormals(mode)
 
@@ -356,7 +355,9 @@ cdef inline Py_ssize_t first_reaching(
 ) noexcept nogil:
     """Find the first row that is at least `low` in an ascending list. The search widens only if the guess is poor."""
     cdef Py_ssize_t reach = 16
-    while (guess - reach > start and rows[guess - reach] >= low) or (guess + reach < stop and rows[guess + reach] < low):
+    while guess - reach > start and rows[guess - reach] >= low:
+        reach *= 2
+    while guess + reach < stop and rows[guess + reach] < low:
         reach *= 2
     start = max(start, guess - reach)
     return start + count_below(<const uint32_t*>rows + start, min(stop, guess + reach) - start, low)

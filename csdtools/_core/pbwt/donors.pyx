@@ -22,8 +22,7 @@ cdef enum:
     TRACKS = 2  # Each query is placed twice: as it is, and with its apparent miscalls mended.
     TOP_PRIORITY = 127
     FADE = 17  # An ended match loses this much priority in each block, since a miscall may be all that ended it.
-    NEAREST = 8  # So many neighbours are offered slots at a step that is not thorough.
-    SLOTS_PER_OFFER = 8  # A thorough step makes one offer for so many slots.
+    NEAREST = 8  # At most so many neighbours are offered slots at a step that is not thorough.
     SYMBOLS = 256
     LEAST_SAMPLE = 1024  # The panel is halved up to three times, while at least this many haplotypes are left.
     TALLY = 8  # The members of the thinnest sample are counted up to every eighth place of an order.
@@ -226,7 +225,9 @@ cdef class DonorChooser:
     cdef int16_t priority_at[MAX_SLOTS]
     cdef uint32_t thinning_at[MAX_SLOTS]  # These bits must be clear in the scrambled number of a side's nth donor.
     cdef int16_t weakest_key
-    cdef Py_ssize_t named, near_count  # After `near_count` donors, a side comes from the thinnest sample.
+    cdef Py_ssize_t named
+    cdef Py_ssize_t depth  # A thorough step offers slots to so many neighbours.
+    cdef Py_ssize_t near_count  # After `near_count` donors, a side comes from the thinnest sample.
     cdef int32_t excluded_sample
 
     def __init__(self, MatchIndex index, int slots):
@@ -234,8 +235,9 @@ cdef class DonorChooser:
             raise ValueError("there must be 16 to 256 slots")
         self.index = index
         self.named = slots - 1
+        self.depth = slots // 7 + 2 if index.thinning else 3 * slots // 16  # A thinned list reaches further.
         self.unknown = np.empty((TRACKS, index.blocks), np.uint32)
-        self.places = np.empty((index.steps, TRACKS), "i4,i4")
+        self.places = np.zeros((index.steps, TRACKS), "i4,i4")
         self.slot_of = np.full(index.panel.shape[0], -1, np.int16)
         places = np.arange(MAX_SLOTS)
         self.priority_at = (TOP_PRIORITY - np.round(10 * np.log2(1 + 0.3 * places))).astype(int).tolist()
@@ -320,7 +322,7 @@ cdef class DonorChooser:
 
     cdef inline void list_tracks(self, Py_ssize_t step, Neighbours* listed) noexcept nogil:
         cdef Py_ssize_t apart = self.places[step, 1].rank - self.places[step, 0].rank
-        cdef Py_ssize_t depth = max((self.named + 1) // SLOTS_PER_OFFER if self.index.sample_of[step] >= 0 else 0, NEAREST)
+        cdef Py_ssize_t depth = self.depth if self.index.sample_of[step] >= 0 else min(self.depth, NEAREST)
         listed[0].track = 0
         listed[0].depth = self.named if step == self.index.steps - 1 else depth
         listed[1].track = 1

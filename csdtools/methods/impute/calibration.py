@@ -6,6 +6,7 @@ and a smooth factor on the posterior is fitted to what they carry.
 
 Some copies of a rare allele show in no likely donor, or in too few to round to a hundredth. The dosages would then sum
 to too little, so what is lacking is shared among all the haplotypes that have some sign of the allele, as a lift.
+If the highest lift is not enough, the factor is scaled up.
 """
 
 from typing import NamedTuple, Self
@@ -24,7 +25,8 @@ _KNOTS = 5, 3  # The factor has this many knots along the weight and along the a
 _CELL_COUNT = dosages.CELLS[0] * dosages.CELLS[1]
 _STIFFNESS = 20.0  # This many alleles' worth of evidence holds neighbouring knots together.
 _LIFT_STEPS = 32  # A lift is found to so small a part of a hundredth.
-_HIGHEST_LIFT = 2  # This is in hundredths. More would blur the dosages.
+_HIGHEST_LIFT = 12  # This is in those steps. A higher lift would blur the dosages.
+_HIGHEST_SCALE = 1.25
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
@@ -46,7 +48,7 @@ class RareAlleleCalibration:
         self.factors: Float32 = np.ones((_UNCHANGED + 1, _CELL_COUNT), np.float32)  # [class, cell of weight by age]
         self.lifts: Float32 = np.zeros(_UNCHANGED + 1, np.float32)
         self._expected, self._carried = np.zeros((2, _UNCHANGED * _CELL_COUNT))
-        self._lacking = np.zeros(_UNCHANGED)  # The dosages of each class fall short by so many hundredths.
+        self._true, self._written = np.zeros((2, _UNCHANGED))  # These sum the alleles and the dosages, in hundredths.
         self._gaps = np.zeros((_UNCHANGED, _LIFT_STEPS))  # So many of them would round upwards after each step of lift.
 
     def learn(self, hmm: WindowHmm, rates: ImputationRates, count: int, untyped_rows: Bool) -> None:
@@ -67,11 +69,13 @@ class RareAlleleCalibration:
         classes = cases.cells // _CELL_COUNT
         probabilities = np.minimum(cases.weights * self.factors.ravel()[cases.cells] + cases.backgrounds, 1)
         hundredths, steps = np.divmod(((CERTAIN * probabilities + 0.5) * _LIFT_STEPS).astype(np.int32), _LIFT_STEPS)
-        self._lacking += CERTAIN * np.bincount(cases.true_classes, minlength=_UNCHANGED)
-        self._lacking -= np.bincount(classes, hundredths, _UNCHANGED)
+        self._true += CERTAIN * np.bincount(cases.true_classes, minlength=_UNCHANGED)
+        self._written += np.bincount(classes, hundredths, _UNCHANGED)
         gaps = classes * _LIFT_STEPS + _LIFT_STEPS - 1 - steps
         self._gaps += np.bincount(gaps, hundredths < CERTAIN, self._gaps.size).reshape(self._gaps.shape)
-        self.lifts[:_UNCHANGED] = lifts_to_fill(self._lacking, self._gaps) / CERTAIN
+        lifts, scales = make_up_shortfall(self._true, self._written, self._gaps)
+        self.lifts[:_UNCHANGED] = lifts / CERTAIN
+        self.factors[:_UNCHANGED] *= scales[:, None].astype(np.float32)
 
 
 class _Cases(NamedTuple):
@@ -98,13 +102,15 @@ class _Cases(NamedTuple):
         return cls(cells, weights[kept], backgrounds[kept], is_carried, _class_of(others[others > 0]))
 
 
-def lifts_to_fill(lacking: Float64, gaps: Float64) -> Float64:
-    """Find the lift, in hundredths, that makes up what each class lacks once its dosages are rounded.
+def make_up_shortfall(true: Float64, written: Float64, gaps: Float64) -> tuple[Float64, Float64]:
+    """Find the lift, in hundredths, and the scale that bring each class's rounded dosages up to their true sum.
 
-    gaps[class, i] dosages round up by one more hundredth at the ith step of lift, and again a hundredth later.
+    gaps[class, i] dosages round up by one more hundredth at the ith step of lift.
     """
-    gains = np.cumsum(np.tile(gaps, _HIGHEST_LIFT), axis=1)
-    return np.asarray(np.count_nonzero((gains < lacking[:, None]) & (gains[:, -1:] > 0), axis=1) / gaps.shape[1])
+    gains = np.cumsum(gaps[:, :_HIGHEST_LIFT], axis=1)
+    steps = np.count_nonzero(gains <= (true - written)[:, None], axis=1) * (gains[:, -1] > 0)
+    scales = np.clip((true - gains[:, -1]) / np.maximum(written, 1), 1, _HIGHEST_SCALE)
+    return np.asarray(steps / _LIFT_STEPS), np.asarray(scales)
 
 
 def smooth_ratio(carried: Float64, expected: Float64) -> Float64:

@@ -23,7 +23,8 @@ _FEW_SITES = 200
 _CALIBRATION_WINDOWS = 4  # The calibration learns from this many windows after each fit.
 _LEAST_HELD_OUT = 96
 _MOST_HELD_OUT = 1024
-_CALIBRATION_STATES = 48_000_000  # A window spends this many haplotypes x markers x slots on calibration.
+# A window spends this many haplotypes x markers x slots on calibration, or up to twice as many for a large target.
+_CALIBRATION_STATES = 24_000_000
 _MOST_FOR_ER2 = 512  # More haplotypes than about this would add time, and little precision.
 _SUMMED_AT_ONCE = 16  # So few haplotypes can be summed in bytes and in float32.
 _MOMENTS = 5
@@ -105,7 +106,8 @@ class Imputer:
             untyped_rows = ~np.isin(panel.row_sites, typed_sites, kind="table") & (panel.row_alleles != MISSING)
             if refit:
                 self.fits.append(fit_rates(hmm, untyped_rows))
-            count = max(_CALIBRATION_STATES // (len(markers) * self.fits[-1].slots), _LEAST_HELD_OUT)
+            affordable = _CALIBRATION_STATES // (len(markers) * self.fits[-1].slots)
+            count = max(affordable, 2 * min(affordable, len(wanted)), _LEAST_HELD_OUT)
             self._calibration.learn(hmm, self.fits[-1], count, untyped_rows)
 
         classes = row_classes(panel)

@@ -210,7 +210,8 @@ def plan_tracks(study: Study, limits: WindowLimits, workers: Workers) -> Iterato
     """Yield tracks that hold every contig once, in order."""
     assert study.panel
     reference = study.panel
-    limits = limits.for_haplotypes(2 * len(reference.panel.samples), 2 * len(study.target.samples))
+    if not study.target.uses_likelihoods:
+        limits = limits.for_haplotypes(2 * len(reference.panel.samples), 2 * len(study.target.samples))
     sites = {name: len(contig.positions) for name, contig in study.target.contigs.items()}
     few = max(_SCAFFOLD_SITES, _SCAFFOLD_SHARE * sum(sites.values()))
     for contigs in _runs_to_join(study, {name for name, count in sites.items() if count < few}, limits):

@@ -23,7 +23,7 @@ class WindowLimits:
     """The core of a window ends when it reaches one of these limits."""
 
     centimorgans: float = 40
-    markers: int = 16_384
+    markers: int = 8192
     sites: int = 400_000
     chunks: int = 200  # This keeps the numbers of a window's rows within 24 bits.
     bytes_per_haplotype: int = 8192
@@ -32,9 +32,9 @@ class WindowLimits:
     flanks: Flanks = FLANKS
 
     def for_haplotypes(self, panel: int, target: int) -> Self:
-        """Allow fewer markers if the panel or the target is very large."""
+        """Allow twice the markers, so that less work goes to the flanks, unless the panel or the target is large."""
         affordable = max(min(self.alleles // panel, self.calls // target), _FEWEST_MARKERS)
-        return replace(self, markers=min(self.markers, affordable))
+        return replace(self, markers=min(2 * self.markers, affordable))
 
 
 LIMITS = WindowLimits()

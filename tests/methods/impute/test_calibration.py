@@ -1,7 +1,7 @@
 import numpy as np
 
 from csdtools._core.hmm import dosages
-from csdtools.methods.impute.calibration import lifts_to_fill, smooth_ratio
+from csdtools.methods.impute.calibration import make_up_shortfall, smooth_ratio
 
 CELLS = dosages.CELLS
 
@@ -19,11 +19,13 @@ def test_a_factor_that_falls_with_age_and_rarity_is_recovered():
     assert np.abs(smooth_ratio(carried, expected) - true).mean() < 0.03
 
 
-def test_a_lift_makes_up_what_rounded_dosages_lack():
-    hundredths = np.random.default_rng(1).exponential(0.3, 20_000)
-    steps = ((hundredths + 0.5) % 1 * 32).astype(int)
-    gaps = np.tile(np.bincount(31 - steps, minlength=32), (5, 1)) * np.array([[1], [1], [1], [1], [0]])
-    lifts = lifts_to_fill(np.array([-500, 9_000, 30_000, 10**6, 500]), gaps)
-    gains = [np.sum(np.round(hundredths + lift) - np.round(hundredths)) for lift in lifts[:3]]
-    np.testing.assert_allclose(gains, [0, 9_000, 30_000], rtol=0.1)
-    assert lifts[3:].tolist() == [2, 0]
+def test_a_lift_and_then_a_scale_make_up_what_rounded_dosages_lack():
+    hundredths = np.random.default_rng(1).exponential(2, 20_000)
+    gaps = np.bincount(31 - ((hundredths + 0.5) % 1 * 32).astype(int), minlength=32)
+    written = np.round(hundredths).sum()
+    true = written * np.array([0.9, 1.1, 1.3, 9])
+    lifts, scales = make_up_shortfall(true, np.full(4, written), np.tile(gaps, (4, 1)))
+    sums = np.round(scales[:, None] * hundredths + lifts[:, None]).sum(axis=1)
+    np.testing.assert_allclose(sums[:3], true[:3].clip(written), rtol=0.02)
+    assert scales[[0, 1, 3]].tolist() == [1, 1, 1.25]
+    assert lifts[[0, 2, 3]].tolist() == [0, 0.375, 0.375]

@@ -24,7 +24,7 @@ from csdtools.qc.study import Study
 from tests.vcf_text import Vcf
 
 # The genomes then need a window for each chunk, and the arrays need fewer.
-SMALL_WINDOWS = WindowLimits(markers=200, flanks=Flanks(0.1, (20, 60)))
+SMALL_WINDOWS = WindowLimits(markers=100, flanks=Flanks(0.1, (20, 60)))
 
 
 def imputed(target, panel, folder, limits=LIMITS, fields=("GT", "DS")):
