@@ -24,6 +24,7 @@ TOOLS = {
     ),
     "csdtools-one-thread": f"{CSD_IMPUTE}.vcf.gz --reference reference.csdp",
     "csdtools-one-sample": f"{CSD_IMPUTE}.vcf.gz --reference reference.csdp --threads 2 --samples S0",
+    "csdtools-indexed": f"{CSD_IMPUTE}.vcf.gz --reference reference.csdp --threads 2 -W",
     "csdtools-bcf-output": f"{CSD_IMPUTE}.bcf --reference reference.csdp --threads 2",
     "csdtools-bcf-panel": f"{CSD_IMPUTE}.vcf.gz --reference reference.bcf --threads 2",
 }
@@ -39,7 +40,7 @@ def main():
     parser.add_argument("--cache", type=Path, default=running.CACHE)
     options = parser.parse_args()
     folder = datasets.dataset(options.cache.resolve(), options.study, options.seed)
-    print("| study | tool | wall s | CPU s | peak MB | output MB | r² rare | r² low | r² common |")
+    print("| study | tool | wall s | CPU s | peak MB | output MB | r² rare | r² low | r² common | rare sum |")
     for tool in options.tools:
         with tempfile.TemporaryDirectory() as scratch:
             wall, cpu, peak, result = running.measure(TOOLS[tool], folder, Path(scratch), options.runs)
@@ -47,7 +48,8 @@ def main():
             sites = scores.site_sums(result, folder)
         costs = f"{wall:.2f}", f"{cpu:.1f}", f"{peak:,.0f}", f"{output_mb:.1f}"
         accuracies = [f"{value:.4f}" for value in scores.accuracy(sites).values()]
-        running.print_row(folder.name, tool, *costs, *accuracies)
+        true_sum, dosage_sum = sites[sites[:, 1] < scores.BINS["rare"], 4:6].sum(axis=0)
+        running.print_row(folder.name, tool, *costs, *accuracies, f"{dosage_sum / true_sum:.2f}")
         if options.calibration:
             for claimed, true, count in scores.calibration(sites):
                 print(f"    claimed {claimed:.2f}, true {true:.2f}, at {count:,} sites")

@@ -6,7 +6,7 @@ and a smooth factor on the posterior is fitted to what they carry.
 
 Some copies of a rare allele show in no likely donor, or in too few to round to a hundredth. The dosages would then sum
 to too little, so what is lacking is shared among all the haplotypes that have some sign of the allele, as a lift.
-If the highest lift is not enough, the factor is scaled up.
+If a gentle lift is not enough, the factor is scaled up a little before the lift grows further.
 """
 
 from typing import NamedTuple, Self
@@ -25,8 +25,8 @@ _KNOTS = 5, 3  # The factor has this many knots along the weight and along the a
 _CELL_COUNT = dosages.CELLS[0] * dosages.CELLS[1]
 _STIFFNESS = 20.0  # This many alleles' worth of evidence holds neighbouring knots together.
 _LIFT_STEPS = 32  # A lift is found to so small a part of a hundredth.
-_HIGHEST_LIFT = 12  # This is in those steps. A higher lift would blur the dosages.
-_HIGHEST_SCALE = 1.25
+_GENTLE_LIFT = 12  # Up to so many steps, a lift does not blur the dosages.
+_HIGHEST_SCALE = 1.25  # A higher scale would make too many of them confident.
 
 
 def _class_of(carriers: Int32 | Int64) -> Int64:
@@ -107,9 +107,10 @@ def make_up_shortfall(true: Float64, written: Float64, gaps: Float64) -> tuple[F
 
     gaps[class, i] dosages round up by one more hundredth at the ith step of lift.
     """
-    gains = np.cumsum(gaps[:, :_HIGHEST_LIFT], axis=1)
-    steps = np.count_nonzero(gains <= (true - written)[:, None], axis=1) * (gains[:, -1] > 0)
-    scales = np.clip((true - gains[:, -1]) / np.maximum(written, 1), 1, _HIGHEST_SCALE)
+    gains = np.cumsum(gaps, axis=1)
+    scales = np.clip((true - gains[:, _GENTLE_LIFT - 1]) / np.maximum(written, 1), 1, _HIGHEST_SCALE)
+    lacking = true - scales * written + 0.5  # The half keeps rounding errors from costing a step.
+    steps = np.count_nonzero(gains <= lacking[:, None], axis=1) * (gains[:, -1] > 0)
     return np.asarray(steps / _LIFT_STEPS), np.asarray(scales)
 
 
