@@ -98,8 +98,8 @@ class _Cases(NamedTuple):
         is_carried = panel.is_among(rows, carried)
         classes = _class_of(panel.carrier_counts[rows] - is_carried - panel.is_among(rows, partners))
         others = panel.carrier_counts[carried] - 1 - panel.is_among(carried, partners)
-        cells = classes * _CELL_COUNT + cells[kept]
-        return cls(cells, weights[kept], backgrounds[kept], is_carried, _class_of(others[others > 0]))
+        class_cells = classes * _CELL_COUNT + cells[kept]
+        return cls(class_cells, weights[kept], backgrounds[kept], is_carried, _class_of(others[others > 0]))
 
 
 def make_up_shortfall(true: Float64, written: Float64, gaps: Float64) -> tuple[Float64, Float64]:
