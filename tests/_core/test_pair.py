@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from csdtools._core.hmm import pair
 from csdtools._core.simd.cpu import instruction_sets
 from csdtools.data.arrays import pack_words
-from csdtools.methods.phase.finishing import GRID
+from csdtools.methods.phase.singletons import GRID
 from csdtools.model.pair import PairChain, PairTimes
 from tests import plain_pair
 

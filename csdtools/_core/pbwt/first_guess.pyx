@@ -19,10 +19,10 @@ cdef enum:
 
 def guess_phase(
     uint32_t[:, ::1] bits, const uint32_t[:, ::1] free, const uint32_t[:, ::1] unknown, members,
-    const uint32_t[::1] guessed,
+    const uint32_t[::1] guessed, const uint32_t[::1] sorted_on,
 ):
-    """Change `bits` at the `guessed` markers: phase each sample where it is `free`, and fill each haplotype where it is
-    `unknown`. Both matrices may stop short of the panel's rows, which follow the samples'."""
+    """Change `bits` at the `guessed` and the `sorted_on` markers: phase each sample where it is `free`, and fill each
+    haplotype where it is `unknown`. Both matrices may stop short of the panel's rows, which follow the samples'."""
     cdef Py_ssize_t size = bits.shape[0]
     cdef Py_ssize_t count = len(members)
     cdef Py_ssize_t word, i, zeros, ones
@@ -48,7 +48,7 @@ def guess_phase(
                 alleles[i] = bits[i, word]
                 columns[1, i] = free[i, word] if i < free.shape[0] and not outside[2 * i] else 0
                 columns[2, i] = unknown[i, word] if i < unknown.shape[0] and not outside[i] else 0
-            markers = guessed[word]
+            markers = guessed[word] | sorted_on[word]
             while markers:
                 bit = lowest_bit(markers)
                 markers = markers & (markers - 1)
@@ -62,6 +62,8 @@ def guess_phase(
                 settle_heterozygotes(waiting, waiting_count, ranks, votes, alleles, bit)
                 for i in range(gap_count):
                     settle(&alleles[gaps[i]], bit, votes + ranks[gaps[i]], support(votes + ranks[gaps[i]]) > 0)
+                if not sorted_on[word] >> bit & 1:
+                    continue
                 zeros = 0
                 ones = 0
                 for i in range(count):

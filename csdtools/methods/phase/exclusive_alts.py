@@ -7,16 +7,16 @@ from itertools import combinations, groupby
 
 import numpy as np
 
-from csdtools.data.arrays import UInt32, pack_words, unpack_words
+from csdtools.data.arrays import UInt32
 from csdtools.data.bits import bits_at, count_by_row
 from csdtools.data.markers import MarkerMap
 from csdtools.data.sites import Sites
+from csdtools.methods.phase.calls import FIRSTS, by_haplotype
 from csdtools.methods.phase.panel import PanelPiece
 from csdtools.qc.exclusion import SHARED_BY_SNPS, exclusive_alts
 from csdtools.qc.matching import match_sites
 from csdtools.qc.spelling import variants_in
 
-_FIRSTS = np.uint32(0x55555555)  # The bits of the first haplotype of each sample.
 _ERRORS = 0.02  # Up to this share of the carriers may be miscalled.
 _DISCORDANCE = 0.2  # Two records that disagree on more of their carriers than this are not probes of one variant.
 
@@ -113,7 +113,7 @@ class _PhasedRecords:
         return np.asarray(np.bitwise_or.reduce(by_alt))
 
     def _filled(self, site: int) -> UInt32:
-        return np.asarray(_by_haplotype(self.missing[self.markers(site)[:1]], self.carriers.shape[1])[0])
+        return np.asarray(by_haplotype(self.missing[self.markers(site)[:1]], self.carriers.shape[1])[0])
 
 
 def _separate(carriers: UInt32, missing: UInt32, groups: list[list[int]]) -> None:
@@ -121,7 +121,7 @@ def _separate(carriers: UInt32, missing: UInt32, groups: list[list[int]]) -> Non
     group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     markers = markers[np.lexsort((-count_by_row(carriers[markers]), group_of))]
     ranks = np.arange(len(markers)) - np.searchsorted(group_of, group_of)
-    filled = _by_haplotype(missing[markers], carriers.shape[1])
+    filled = by_haplotype(missing[markers], carriers.shape[1])
     taken = np.zeros((len(groups), carriers.shape[1]), np.uint32)
     for filling in False, True:
         for rank in range(ranks.max() + 1):
@@ -136,11 +136,6 @@ def _separate(carriers: UInt32, missing: UInt32, groups: list[list[int]]) -> Non
             taken[group_of[rows]] = occupied | alleles & placing
 
 
-def _by_haplotype(samples: UInt32, words: int) -> UInt32:
-    """Give each sample's bit to both of its haplotypes."""
-    return pack_words(np.repeat(unpack_words(samples, 16 * words), 2, axis=1))
-
-
 def _other_genotypes(ours: UInt32, theirs: UInt32) -> UInt32:
     """Mark both haplotypes of the samples whose genotypes differ, whatever their phase."""
     differing = ((ours | _partners(ours)) ^ (theirs | _partners(theirs))) | (
@@ -150,9 +145,9 @@ def _other_genotypes(ours: UInt32, theirs: UInt32) -> UInt32:
 
 
 def _count_samples(haplotypes: UInt32) -> int:
-    return int(np.bitwise_count((haplotypes | haplotypes >> 1) & _FIRSTS).sum())
+    return int(np.bitwise_count((haplotypes | haplotypes >> 1) & FIRSTS).sum())
 
 
 def _partners(haplotypes: UInt32) -> UInt32:
     """Move each bit to the other haplotype of its sample."""
-    return np.asarray((haplotypes & _FIRSTS) << 1 | haplotypes >> 1 & _FIRSTS, np.uint32)
+    return np.asarray((haplotypes & FIRSTS) << 1 | haplotypes >> 1 & FIRSTS, np.uint32)

@@ -33,9 +33,9 @@ class PanelPiece:
         present = int(chunk.present.sum())
         carriers = chunk.carrier_counts[rows].astype(np.int64)
         target_carriers = np.where(inversions, calls.called[linked] - calls.counts[linked], calls.counts[linked])
-        unseen = (target_carriers == 0) & (calls.called[linked] == len(calls.alleles))
+        unseen = (target_carriers == 0) & (calls.called[linked] == 2 * calls.samples)
         # A rare allele that no sample of the target can have says nothing about whom they copy.
-        kept = ~unseen | (carriers > rare_limit(present + len(calls.alleles)))
+        kept = ~unseen | (carriers > rare_limit(present + 2 * calls.samples))
         rows = rows[kept]
         inverted = inversions[kept] > 0
         columns = np.arange(np.count_nonzero(kept))

@@ -1,133 +1,151 @@
 """Phase every sample against all other haplotypes, again and again, and let the later passes vote."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
-from itertools import batched
+from collections.abc import Callable
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 import numpy as np
 
-from csdtools._core.hmm import beam, tracing
-from csdtools._core.hmm.consensus import follow_votes
 from csdtools._core.pbwt.first_guess import guess_phase
-from csdtools._core.pbwt.mosaics import Mosaics
 from csdtools._core.pbwt.orders import Orders
-from csdtools.base.threads import Workers, per_thread
-from csdtools.data.arrays import Float32, Int32, Int64, UInt32, offsets
-from csdtools.data.bits import count_by_row
-from csdtools.methods.phase.cohort import Cohort
+from csdtools._core.phasing import samples as kernel
+from csdtools.base.threads import Workers
+from csdtools.data.arrays import Int64, UInt8, UInt16, UInt32, offsets
+from csdtools.methods.phase.calls import PhaseConfidence
+from csdtools.methods.phase.cohort import Cohort, listed_alleles
 from csdtools.methods.phase.rates import PhasingFit, PhasingRates
+from csdtools.methods.phase.sets import PhaseSets
+from csdtools.methods.phase.singletons import pair_decoders
 
 _NEIGHBOURS = 2  # This many PBWT neighbours are taken on each side of a haplotype.
-_NEIGHBOURS_IN_DOUBT = 4, 16  # The fewest and the most that are taken at a doubtful link.
+_NEIGHBOURS_IN_DOUBT = 10, 16  # The fewest and the most that are taken at a doubtful link.
 _SPARSE = 0.025  # Markers count as sparse above this many recombinations per heterozygote.
-_ROUGH_CUTOFF = 1e-2  # Before the voting, the beam drops paths that are this much lighter than the best.
-_FINE_CUTOFF = 1e-3
-_PILOT_SAMPLES = 48  # A pass learns the rates from this many samples.
-_MOST_PER_TASK = 32
+_ROUGH_CUTOFF = 2e-2  # Before the voting, the beam drops paths that are this much lighter than the best.
+_FINE_CUTOFF = 3e-3
+_PILOT_SAMPLES = 128  # A pass learns the rates from this many samples.
+_MOST_PER_TASK = 128
 
 
-class PhasingKernels:
-    """One thread's kernels, with their working memory."""
+class Ledger(NamedTuple):
+    """What the passes have learnt of each link. The links of all samples lie end to end."""
 
-    def __init__(self, cohort: Cohort, neighbours_in_doubt: int) -> None:
-        self.mosaics = Mosaics(cohort, _NEIGHBOURS, neighbours_in_doubt)
-        self.beam = beam.Beam(cohort, self.mosaics)
-        self.tracer = tracing.Tracer(cohort, self.mosaics)
+    starts: Int64  # [sample]
+    states: UInt8
+    votes: UInt16  # [link, over one link or two]
 
 
 class Passes:
-    def __init__(self, cohort: Cohort, active: Int64, random: np.random.Generator, workers: Workers) -> None:
+    def __init__(
+        self,
+        cohort: Cohort,
+        active: Int64,
+        random: np.random.Generator,
+        workers: Workers,
+        fit: PhasingFit | None = None,
+    ) -> None:
         """Only the `active` samples have anything to be phased or filled."""
-        self.cohort = cohort
+        self._cohort = cohort
         self._active = active
         self._random = random
         self._workers = workers
-        heterozygotes = count_by_row(cohort.heterozygotes() & ~cohort.singletons)
-        breaks = cohort.markers_in(cohort.breaks)
-        self.fit = PhasingFit.start(cohort.centimorgans, breaks, float(heterozygotes[active].mean()))
-        self._vote_starts = offsets(heterozygotes)
-        self._votes = np.zeros((self._vote_starts[-1] + 1, 2), np.uint16)
+        heterozygotes = cohort.count_heterozygotes(cohort.is_heeded)
+        self.fit = fit or PhasingFit.start(float(heterozygotes[active].mean()))
+        starts = offsets(heterozygotes)
+        self._ledger = Ledger(starts, np.zeros(starts[-1], np.uint8), np.zeros((starts[-1], 2), np.uint16))
         self._voting_passes = 0
-        self._has_missing = count_by_row(cohort.missing) > 0
-        self.orders: list[Orders] = []  # The last pass's PBWT from the left, and that from the right.
-        # This must not refer to self, or each window's memory would wait for the collector of cycles.
-        self._kernels = lru_cache(1)(lambda neighbours: per_thread(partial(PhasingKernels, cohort, neighbours)))
+        self._idle_kernels: SimpleQueue[kernel.SamplePhaser] = SimpleQueue()
 
     def _neighbours_in_doubt(self) -> int:
         """More are needed among many haplotypes, and where markers are so sparse that the nearest say little."""
         sparseness = self.fit.recombinations / (self.fit.heterozygotes + 1) / _SPARSE
-        return int(np.clip(len(self.cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
+        return int(np.clip(len(self._cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
 
-    def guess(self, panel_unknown: UInt32, fixed: UInt32) -> None:
-        cohort = self.cohort
+    def tie(self, sets: PhaseSets) -> None:
+        """Keep the phase that the cohort has within these sets, as far as they do not interleave."""
+        heeded = sets[self._cohort.is_heeded[sets.markers]]
+        known, tied = heeded.chains()
+        phaser = self._take_kernel()
+        phaser.tie(heeded.samples[known], heeded.markers[known], tied[known].view(np.uint8))
+        self._idle_kernels.put(phaser)
+
+    def guess(self, panel_unknown: UInt32, free: UInt32) -> None:
+        """Guess the phase of the scaffold's `free` heterozygotes, and all of its unknown alleles."""
+        cohort = self._cohort
         unknown = panel_unknown
-        if len(panel_unknown) or self._has_missing.any():
+        if len(panel_unknown) or cohort.missing.any():
             unknown = np.concatenate([np.repeat(cohort.missing, 2, axis=0), panel_unknown])
-        free = cohort.heterozygotes() & ~fixed
-        guess_phase(cohort.bits, free, unknown, self._random.permutation(cohort.members), cohort.common)
-
-    def draw(self, voting: bool, learning: bool) -> None:
-        """Run one pass. All samples see the others as they were before it, so threads cannot change the result."""
-        cohort = self.cohort
-        active = self._active
-        rates = self.fit.rates(self._random)
-        seeds = self._random.integers(2**63, size=cohort.samples).tolist()
-        pilot = set(self._random.permutation(active)[: _PILOT_SAMPLES if learning else 0].tolist())
-        drawn = np.empty((cohort.samples, 3, len(cohort.rare)), np.uint32)  # Two haplotypes, and the doubtful links.
-
-        def phase(kernels: PhasingKernels, sample: int) -> tuple[float, float]:
-            votes = self._votes[self._vote_starts[sample] :] if voting else None
-            kernels.beam.phase(seeds[sample], drawn[sample], votes)
-            if sample in pilot:
-                return kernels.tracer.trace(drawn[sample])
-            if self._has_missing[sample]:
-                kernels.tracer.trace(drawn[sample])  # Tracing also fills the missing calls.
-            return 0, 0
-
-        events = list(self.each(active, rates, phase, _FINE_CUTOFF if voting else _ROUGH_CUTOFF))
-        cohort.bits[2 * active] = drawn[active, 0]
-        cohort.bits[2 * active + 1] = drawn[active, 1]
-        cohort.doubtful[active] = drawn[active, 2]
-        self._voting_passes += voting
-        if learning:
-            recombinations, mismatches = np.sum(events, axis=0)
-            self.fit = self.fit.updated(rates, recombinations, mismatches, 2 * len(pilot))
-
-    def count_votes(self, sample: int) -> tuple[Int32, Float32]:
-        """Give a sample the phase of its votes. Return its heterozygotes, and the probability of each one's link."""
-        cohort = self.cohort
-        votes = self._votes[self._vote_starts[sample] : self._vote_starts[sample + 1]]
-        voted_on = cohort.heterozygotes(sample) & ~cohort.singletons
-        return follow_votes(
-            cohort.haplotypes(sample), voted_on, cohort.known[sample], cohort.tied[sample], votes, self._voting_passes
-        )
-
-    def each[Result](
-        self,
-        samples: Int64,
-        rates: PhasingRates,
-        work: Callable[[PhasingKernels, int], Result],
-        cutoff: float = _FINE_CUTOFF,
-    ) -> Iterator[Result]:
-        """Do some work on each sample, with its donors chosen by the present phase."""
-        cohort = self.cohort
         members = self._random.permutation(cohort.members)
-        sort = partial(Orders, cohort.bits, members, 2 * cohort.samples, cohort.common, rates.stretch_ends)
-        self.orders.clear()  # The old orders are freed before the new ones take their memory.
-        self.orders += self._workers.map(sort, (False, True))
-        left, right = self.orders
-        thread_kernels = self._kernels(self._neighbours_in_doubt())
+        guess_phase(cohort.bits, cohort.heterozygotes() & free, unknown, members, cohort.loose, cohort.heeded)
 
-        def run_task(task: tuple[int, ...]) -> list[Result]:
-            kernels = thread_kernels()
-            kernels.beam.use(rates, cutoff)
-            kernels.tracer.use(rates)
-            results = []
-            for sample in task:
-                kernels.mosaics.build(left, right, sample)
-                results.append(work(kernels, sample))
-            return results
+    def draw(self, is_full: bool, is_voting: bool, is_learning: bool) -> None:
+        """Run one pass. All samples see the others as they were before it, so threads cannot change the result."""
+        cohort = self._cohort
+        seeds = self._random.integers(2**63, size=cohort.samples, dtype=np.uint64)
+        is_pilot = np.zeros(cohort.samples, np.uint8)
+        is_pilot[self._random.permutation(self._active)[: _PILOT_SAMPLES if is_learning else 0]] = True
+        events = self._rephase(
+            lambda phaser, samples, *drawn: phaser.draw(samples, seeds, is_pilot, is_full, is_voting, *drawn),
+            self.fit.rates(cohort, self._random),
+            _FINE_CUTOFF if is_voting else _ROUGH_CUTOFF,
+        )
+        self._voting_passes += is_voting
+        if is_learning:
+            recombinations, expected, mismatches = np.concatenate(events).sum(axis=0)
+            alleles = 2 * np.count_nonzero(is_pilot) * len(cohort.roles)
+            self.fit = self.fit.updated(recombinations, expected, mismatches, int(alleles), int(np.ptp(cohort.contigs)))
 
-        size = int(np.clip(len(samples) // (8 * self._workers.count), 1, _MOST_PER_TASK))
-        for results in self._workers.map(run_task, batched(samples.tolist(), size, strict=False)):
-            yield from results
+    def finish(self) -> PhaseConfidence:
+        """Follow the votes, and then settle isolated doubts, missing calls and loose markers."""
+        if self._voting_passes:
+            self._each(lambda phaser, samples: phaser.count_votes(samples, self._voting_passes))
+        rates = self.fit.rates(self._cohort, self._random)
+        finish = partial(kernel.SamplePhaser.finish, decoder=pair_decoders(self._cohort, rates))
+        results = np.concatenate(self._rephase(finish, rates, _FINE_CUTOFF))
+        filled = results[results["filled"] > 0]
+        if len(filled):
+            self._cohort.add_rare(*listed_alleles(filled["sample"], filled["marker"], filled["filled"]))
+        doubts = results["doubt"]
+        by_copying = ~self._cohort.is_singleton[results["marker"]]
+        doubts[by_copying] = self.fit.calibrated(doubts[by_copying])
+        return PhaseConfidence.from_doubts(results["sample"], results["marker"], doubts)
+
+    def _rephase[Result](
+        self, work: Callable[[kernel.SamplePhaser, Int64, UInt32, UInt8], Result], rates: PhasingRates, cutoff: float
+    ) -> list[Result]:
+        """Let some work change copies of the samples' alleles, with donors chosen by the present phase."""
+        cohort = self._cohort
+        members = self._random.permutation(cohort.members)
+        sort = partial(Orders, cohort.bits, members, 2 * cohort.samples, cohort.heeded, rates.stretch_ends)
+        left, right = self._workers.map(sort, (False, True))
+        bits = cohort.bits[: 2 * cohort.samples].copy()
+        rare_alleles = cohort.rare.alleles.copy()
+
+        def run(phaser: kernel.SamplePhaser, samples: Int64) -> Result:
+            phaser.use(rates, left, right, _NEIGHBOURS, self._neighbours_in_doubt(), cutoff)
+            result = work(phaser, samples, bits, rare_alleles)
+            phaser.release()
+            return result
+
+        results = self._each(run)
+        cohort.bits[: len(bits)] = bits
+        cohort.rare.alleles[:] = rare_alleles
+        return results
+
+    def _each[Result](self, work: Callable[[kernel.SamplePhaser, Int64], Result]) -> list[Result]:
+        """Share the active samples among the threads."""
+
+        def run_task(start: int) -> Result:
+            phaser = self._take_kernel()
+            result = work(phaser, self._active[start : start + size])
+            self._idle_kernels.put(phaser)
+            return result
+
+        size = int(np.clip(len(self._active) // (8 * self._workers.count), 1, _MOST_PER_TASK))
+        return list(self._workers.map(run_task, range(0, len(self._active), size)))
+
+    def _take_kernel(self) -> kernel.SamplePhaser:
+        try:
+            return self._idle_kernels.get_nowait()
+        except Empty:
+            return kernel.SamplePhaser(self._cohort, self._ledger)

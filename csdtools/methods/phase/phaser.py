@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from csdtools.base.choices import DEFAULT_PASSES
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import offsets
-from csdtools.data.bits import as_mask, transposed
 from csdtools.data.intervals import IntervalSet
-from csdtools.data.markers import MarkerMap, Packed
+from csdtools.data.markers import MarkerMap
 from csdtools.data.panel import PanelChunk
 from csdtools.data.pedigree import Pedigree
 from csdtools.data.sites import Genotypes, Sites
 from csdtools.data.spans import Span, overlapping
+from csdtools.data.store import GenotypeStore
 from csdtools.methods.phase.calls import MarkerCalls
 from csdtools.methods.phase.exclusive_alts import separate_exclusive_alts
 from csdtools.methods.phase.known_phase import KnownPhase, Scaffold
@@ -69,6 +70,7 @@ class Phaser:
         self._chips = chip_groups(self.study.target)
         self._seam = NO_SETS  # This is the phase that the last window gave to the left flank of the next.
         self._contigs_with_fit: set[str] = set()
+        self._has_many_paralogs = lru_cache(1)(partial(_has_many_paralogs, self.study.target))
 
     def batches(
         self, contigs: Iterable[str], wanted: Callable[[str], list[Span]], with_originals: bool = False
@@ -135,19 +137,18 @@ class Phaser:
         runtime.summary.counts["windows_phased"] += 1
         self._report(fit, first.contig, place, float(np.ptp(calls.centimorgans)))
 
-        carriers = transposed(calls.alleles, starts[-1])
-        missing = transposed(calls.missing, starts[-1])
         for given, start, end in zip(together, starts[:-1], starts[1:], strict=True):
             positions = given.sites.positions[given.marker_map.sites]
             core = given.part.window.core
             runtime.summary.counts.update(given.known.counts(*np.searchsorted(positions, [core.first, core.last + 1])))
-            separate_exclusive_alts(carriers[start:end], missing[start:end], given.sites, given.marker_map, given.panel)
+            carriers = calls.carriers[start:end]
+            separate_exclusive_alts(carriers, calls.missing[start:end], given.sites, given.marker_map, given.panel)
             if following := given.part.following:  # Such a part has the window to itself.
                 in_flank = (positions >= following.reach.first) & (positions <= core.last)
-                flank = calls.phase_at(as_mask(in_flank), ORDERED)
+                flank = calls.phase_at(np.flatnonzero(in_flank), ORDERED)
                 self._seam = replace(flank, markers=flank.markers - np.searchsorted(positions, following.reach.first))
             stored = self.study.target.contigs[given.part.contig]
-            columns = positions, carriers[start:end], confidence.between(start, end)
+            columns = positions, carriers, confidence.between(start, end)
             yield given.part, PhasedWindow(*columns, stored.ploidy.is_called & filling, stored)
 
     def _report(self, fit: PhasingFit | None, contig: str, place: str, centimorgans: float) -> None:
@@ -162,27 +163,19 @@ class Phaser:
     def _read(self, part: Part) -> PartCalls:
         target = self.study.target
         known = KnownPhase(part.contig, self.pedigree, self.scaffold, self.options.ignore_phase)
-        sites_by_batch = []
-        packed_by_batch = []
-        failing = []
-        # A few sites at which everyone is heterozygous cannot disturb the phase, and are not worth a second round.
-        paralogs = target.paralogs.get(part.contig, IntervalSet())
-        has_many_paralogs = paralogs and paralogs.contains(target.contigs[part.contig].positions).mean() > _FEW_PARALOGS
+        sites = target.sites(part.contig, part.window.reach)
+        marker_map = MarkerMap(sites)
+        centimorgans = self.study.scope.map_of(part.contig).at(sites.positions)[marker_map.sites]
+        calls = MarkerCalls.empty(len(target.samples), centimorgans)
+        has_many_paralogs = self._has_many_paralogs(part.contig)
         first_marker = 0
         for batch in target.batches(part.contig, part.window.reach):
-            marker_map = MarkerMap(batch.sites)
-            known.add(batch, marker_map, first_marker)
-            sites_by_batch.append(batch.sites)
-            packed_by_batch.append(marker_map.pack(batch.calls))
+            batch_map = MarkerMap(batch.sites)
+            known.add(batch, batch_map, first_marker)
+            calls.put(first_marker, batch_map.pack(batch.calls))
             judged = batch if has_many_paralogs else replace(batch, paralogs=IntervalSet())
-            failing.append(judged.failed()[marker_map.sites])
-            first_marker += len(marker_map)
-        sites = Sites.join(sites_by_batch)
-        marker_map = MarkerMap(sites)
-        packed = Packed(*(np.concatenate(rows) for rows in zip(*packed_by_batch, strict=True)))
-        packed_by_batch.clear()  # They are as large as the calls.
-        centimorgans = self.study.scope.map_of(part.contig).at(sites.positions)[marker_map.sites]
-        calls = MarkerCalls.from_packed(packed, len(target.samples), centimorgans, np.concatenate(failing))
+            calls.failing[first_marker:][: len(batch_map)] = judged.failed()[batch_map.sites]
+            first_marker += len(batch_map)
         return PartCalls(part, sites, marker_map, calls, known, self._panel_pieces(part, sites, marker_map, calls))
 
     def _panel_pieces(self, part: Part, sites: Sites, marker_map: MarkerMap, calls: MarkerCalls) -> list[PanelPiece]:
@@ -214,3 +207,9 @@ class Phaser:
             if piece:
                 pieces.append(piece)
         return pieces
+
+
+def _has_many_paralogs(target: GenotypeStore, contig: str) -> bool:
+    """A few sites at which everyone is heterozygous cannot disturb the phase, and are not worth setting aside."""
+    paralogs = target.paralogs.get(contig)
+    return bool(paralogs and paralogs.contains(target.contigs[contig].positions).mean() > _FEW_PARALOGS)

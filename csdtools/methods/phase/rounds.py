@@ -2,6 +2,7 @@
 
 Samples that were typed at different sites are phased chip by chip, each at its own sites, since a donor that is mostly
 guesses does harm. Records that fail FILTER are left out too. A last round holds that phase, and adds all the rest.
+With one chip, that round has only the failing records to add, and a single pass does it.
 """
 
 from dataclasses import replace
@@ -11,8 +12,8 @@ import numpy as np
 
 from csdtools.base.runtime import Advance
 from csdtools.data.arrays import Bool, Int64, unpack_words
-from csdtools.data.bits import as_mask, bits_at, count_by_row
-from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
+from csdtools.data.bits import as_mask, bits_at, copy_columns, count_by_row
+from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence, by_haplotype, haplotypes_of
 from csdtools.methods.phase.panel import PanelPiece
 from csdtools.methods.phase.rates import PhasingFit
 from csdtools.methods.phase.sets import PhaseSets
@@ -38,8 +39,11 @@ def phase_in_rounds(
 ) -> tuple[PhaseConfidence, PhasingFit | None]:
     """Phase and fill the calls in place. `chips` has the samples of each chip."""
     everywhere = np.ones(len(calls.counts), bool)
-    if len(chips) == 1 and not calls.failing.any():
-        return phasing.phase(calls, everywhere, panel, sets, advance)
+    if len(chips) == 1 and not calls.failing.all():
+        confidence, fit = phasing.phase(calls, ~calls.failing, panel, sets, advance)
+        if calls.failing.any():
+            confidence = PhaseConfidence.join([confidence, phasing.add_failing(calls, panel, sets, fit)])
+        return confidence, fit
     settled = np.zeros_like(calls.missing)
     confidences = []
     first_fit = None
@@ -48,20 +52,25 @@ def phase_in_rounds(
         confidence, fit = phasing.phase(chip_calls, markers, panel, sets.of_samples(cohort), advance)
         advance = _ignore
         first_fit = first_fit or fit
-        by_sample = chip_calls.alleles.reshape(len(cohort), 2, -1)
-        calls.alleles.reshape(len(settled), 2, -1)[samples] = by_sample[np.searchsorted(cohort, samples)]
-        settled[samples] = as_mask(markers)
+        is_kept = np.isin(np.arange(calls.samples), samples)
+        calls.carriers[:] &= ~as_mask(np.repeat(is_kept, 2))
+        kept = np.sort(samples)
+        copy_columns(
+            chip_calls.carriers, haplotypes_of(np.searchsorted(cohort, kept)), calls.carriers, haplotypes_of(kept)
+        )
+        settled[markers] |= as_mask(is_kept)
         confidence = replace(confidence, samples=cohort[confidence.samples])
-        confidences.append(confidence[np.isin(confidence.samples, samples)])
+        confidences.append(confidence[is_kept[confidence.samples]])
 
     calls = replace(calls, missing=calls.missing & ~settled)
-    heterozygotes = (calls.alleles[::2] ^ calls.alleles[1::2]) & ~calls.missing
-    unsettled = int(count_by_row(heterozygotes & ~settled).sum())
+    heterozygotes = calls.heterozygotes(np.flatnonzero(everywhere))
+    held = int(count_by_row(heterozygotes & by_haplotype(settled, heterozygotes.shape[1])).sum())
+    unsettled = int(count_by_row(heterozygotes).sum()) - held
     if unsettled or (phasing.filling and calls.missing.any()):
-        last = phasing.for_adding(unsettled, int(count_by_row(heterozygotes & settled).sum()))
+        last = phasing.for_adding(unsettled, held)
         confidence, fit = last.phase(calls, everywhere, panel, held_phase(calls, settled, sets), advance)
         first_fit = first_fit or fit
-        confidences.append(confidence[~bits_at(settled, confidence.samples, confidence.markers)])
+        confidences.append(confidence[~bits_at(settled, confidence.markers, confidence.samples)])
     return PhaseConfidence.join(confidences), first_fit
 
 
@@ -70,8 +79,8 @@ def _ignore(amount: int) -> None:
 
 
 def _plan_rounds(calls: MarkerCalls, chips: list[Int64], has_panel: bool) -> list[ChipRound]:
-    typed_bits = [~np.bitwise_and.reduce(calls.missing[samples]) & as_mask(~calls.failing) for samples in chips]
-    typed = np.array(typed_bits)
+    masks = (as_mask(np.isin(np.arange(calls.samples), samples)) for samples in chips)
+    typed = np.array([as_mask((~calls.missing & mask).any(axis=1) & ~calls.failing) for mask in masks])
     # Chips that can serve each other have the same donors, and share a round.
     by_donors: dict[tuple[int, ...], list[int]] = {}
     for chip in np.flatnonzero(typed.any(axis=1)).tolist():

@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
-from csdtools.data.arrays import Bool, Float64, Int64, UInt32
-from csdtools.data.bits import bits_at, empty_bits, flip_at, turn_at
+from csdtools.data.arrays import Bool, Float64, Int64
 
 ORDERED = 0  # The set with this label also says which haplotype comes first.
 _LABELS_PER_CONTIG = 1 << 36
+
+
+class Phasable(Protocol):
+    def first_alleles(self, samples: Int64, markers: Int64) -> Bool: ...
+    def turn(self, samples: Int64, markers: Int64) -> None: ...
+    def swap_haplotypes(self, samples: Int64) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -100,13 +105,12 @@ class PhaseSets:
         first = weaker.first ^ (joins & (self.first[match[nearest]] ^ weaker.first[nearest]))
         return self.join([self, type(self)(weaker.samples, weaker.markers, first, labels)[~shared]])
 
-    def chains(self, samples: int, markers: int) -> tuple[UInt32, UInt32]:
+    def chains(self) -> tuple[Bool, Bool]:
         """Choose the sets that the HMM can follow, which are those that do not interleave. Ordered sets go first.
 
-        Return the bits of their heterozygotes, and of those among them that are tied to the one before.
+        Flag their heterozygotes, and those among them that are tied to the one before.
         """
-        known = empty_bits(samples, markers)
-        tied = empty_bits(samples, markers)
+        known, tied = np.zeros((2, len(self)), bool)
         if len(self):
             order, sets = self._by_set
             keys = self._keys[order]
@@ -119,28 +123,23 @@ class PhaseSets:
             candidates = candidates[np.argsort(starts[candidates])]
             followed = ordered.copy()
             followed[candidates] = starts[candidates] > np.maximum.accumulate(np.append(-1, ends[candidates]))[:-1]
-            in_chain = order[followed[sets]]
-            flip_at(known, self.samples[in_chain], self.markers[in_chain])
-            after_first = order[followed[sets] & ~opens]
-            flip_at(tied, self.samples[after_first], self.markers[after_first])
+            known[order] = followed[sets]
+            tied[order] = followed[sets] & ~opens
         return known, tied
 
-    def write(self, alleles: UInt32) -> None:
+    def write(self, haplotypes: Phasable) -> None:
         """Give the haplotypes this phase, in the order given."""
-        self._exchange_alleles(alleles, bits_at(alleles, 2 * self.samples, self.markers) != self.first)
+        differs = haplotypes.first_alleles(self.samples, self.markers) != self.first
+        haplotypes.turn(self.samples[differs], self.markers[differs])
 
-    def impose(self, alleles: UInt32, weights: Float64) -> None:
+    def impose(self, haplotypes: Phasable, weights: Float64) -> None:
         """Make every set hold, in the order that most of it has now. Each marker votes with its weight."""
         order, sets = self._by_set
         grouped = self[order]
-        differs = bits_at(alleles, 2 * grouped.samples, grouped.markers) != grouped.first
+        differs = haplotypes.first_alleles(grouped.samples, grouped.markers) != grouped.first
         is_reversed = (np.bincount(sets, weights[grouped.markers] * (2 * differs - 1)) > 0)[sets]
-        grouped._exchange_alleles(alleles, differs != is_reversed)
-        swapped = 2 * np.unique(grouped.samples[is_reversed & (grouped.labels == ORDERED)])
-        alleles[swapped], alleles[swapped + 1] = alleles[swapped + 1], alleles[swapped]
-
-    def _exchange_alleles(self, alleles: UInt32, chosen: Bool) -> None:
-        turn_at(alleles, self.samples[chosen], self.markers[chosen])
+        haplotypes.turn(grouped.samples[differs != is_reversed], grouped.markers[differs != is_reversed])
+        haplotypes.swap_haplotypes(np.unique(grouped.samples[is_reversed & (grouped.labels == ORDERED)]))
 
 
 NO_SETS = PhaseSets.join([])

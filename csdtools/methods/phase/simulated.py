@@ -22,9 +22,10 @@ def phase_again(positions: Int64, alleles: Int8, contigs: Int64, runtime: Runtim
     everywhere = np.ones(len(positions), bool)
     # As for real contigs that are phased together, the gaps between them add nothing to the map.
     centimorgans = np.append(0, np.cumsum(np.diff(positions) * (np.diff(contigs) == 0))) / 1e6
-    calls = MarkerCalls.from_packed(markers.pack(genotypes.astype(np.int16)), samples, centimorgans, ~everywhere)
+    calls = MarkerCalls.empty(samples, centimorgans)
+    calls.put(0, markers.pack(genotypes.astype(np.int16)))
     phasing = StagedPhasing(DEFAULT_PASSES, False, np.random.default_rng(runtime.seed), runtime.workers)
     phasing.phase(replace(calls, contigs=contigs), everywhere, [], NO_SETS, lambda _: None)
     phased = alleles.copy()
-    phased[:, : 2 * samples] = np.where(genotypes < 0, genotypes, unpack_words(calls.alleles, len(positions)).T)
+    phased[:, : 2 * samples] = np.where(genotypes < 0, genotypes, unpack_words(calls.carriers, 2 * samples))
     return phased

@@ -24,7 +24,7 @@ class PhaseLimits:
     centimorgans: float = 60
     heterozygotes: tuple[int, int] = (1200, 6000)
     heterozygotes_in_all: int = 40_000_000
-    sites: tuple[int, int] = (50_000, 400_000)
+    sites: tuple[int, int] = (80_000, 400_000)
     alleles_in_all: int = 2**31
     flank_centimorgans: float = 2.5
     flank_heterozygotes: tuple[int, int] = (64, 400)

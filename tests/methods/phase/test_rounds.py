@@ -51,9 +51,14 @@ def test_genomes_among_arrays_are_phased_as_well_as_alone(runner, reference, tar
     for row in merged.rows:
         if row.pos not in typed:
             row.cells[15:] = ["./."] * 65
-    result = phased_calls(runner.phase(merged).rows)
-    genomes = runner.phase(region.with_haplotypes(truth[:, :15]).unphased()).haplotypes()
-    assert switch_rate(result[:, :15], truth[:, :15]) < 1.15 * switch_rate(genomes, truth[:, :15])
+    alone = region.with_haplotypes(truth[:, :15]).unphased()
+    rates = []
+    for seed in range(1, 4):  # The errors of so few samples vary by a tenth from seed to seed.
+        result = phased_calls(runner.phase(merged, "--seed", seed).rows)
+        genomes = runner.phase(alone, "--seed", seed).haplotypes()
+        rates.append([switch_rate(phased, truth[:, :15]) for phased in (result[:, :15], genomes)])
+    among_arrays, by_themselves = np.mean(rates, axis=0)
+    assert among_arrays < 1.15 * by_themselves
     array = region.with_rows([row for row in region.rows if row.pos in typed])
     arrays = runner.phase(array.with_haplotypes(truth[on_array, 15:]).unphased()).haplotypes()
     assert switch_rate(result[on_array, 15:], truth[on_array, 15:]) < 1.15 * switch_rate(arrays, truth[on_array, 15:])

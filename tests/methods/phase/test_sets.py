@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csdtools.data.arrays import pack_words, unpack_words
+from csdtools.data.bits import empty_bits
+from csdtools.methods.phase.cohort import Cohort, RareCalls
 from csdtools.methods.phase.sets import ORDERED, PhaseSets
 
 
@@ -29,9 +31,10 @@ def test_a_lesser_set_follows_the_nearest_heterozygote_that_it_shares():
 
 
 def test_the_hmm_follows_only_sets_that_do_not_interleave():
-    known, tied = drawn("aabab.cc", "aaoco.dd").chains(2, 8)
-    assert unpack_words(known, 8).tolist() == [[1, 1, 0, 1, 0, 0, 1, 1], [1, 1, 1, 0, 1, 0, 1, 1]]
-    assert unpack_words(tied, 8).tolist() == [[0, 1, 0, 1, 0, 0, 0, 1], [0, 1, 0, 0, 1, 0, 0, 1]]
+    sets = drawn("aabab.cc", "aaoco.dd")
+    known, tied = sets.chains()
+    assert text(sets[known], 8) == ["aa.a..cc", "aao.o.dd"]
+    assert text(sets[tied], 8) == [".a.a...c", ".a..o..d"]
 
 
 @given(st.integers(0, 2**32))
@@ -39,9 +42,15 @@ def test_imposed_sets_hold_and_the_ordered_one_comes_out_as_given(seed):
     rng = np.random.default_rng(seed)
     sets = drawn(*("".join(rng.choice(list(".aAbBoO"), 50)) for _ in range(3)))
     first = rng.random((3, 50)) < 0.5
-    alleles = pack_words(np.stack([first, ~first], axis=1).reshape(6, 50))
-    sets.impose(alleles, np.ones(50))
-    result = unpack_words(alleles, 50)
+    result = np.stack([first, ~first], axis=1).reshape(6, 50)
+    rare = rng.random(50) < 0.3
+    rare_calls = RareCalls.build(*np.nonzero(result & rare), result.shape, empty_bits(0, 50))
+    cohort = Cohort(empty_bits(3, np.sum(~rare)), rare_calls, np.arange(6), 6, ~rare, *np.zeros((3, 50), int))
+    cohort.bits[:] = pack_words(result[:, ~rare])
+    sets.impose(cohort, np.ones(50))
+    result[:] = False
+    result[:, ~rare] = unpack_words(cohort.bits, np.sum(~rare))
+    result[cohort.rare_alleles()] = True
     assert np.all(result[::2] != result[1::2])
     turned = result[2 * sets.samples, sets.markers] != sets.first
     assert not turned[sets.labels == ORDERED].any()

@@ -1,9 +1,0 @@
-from csdtools._core.pbwt.mosaics import Mosaics
-from csdtools.data.arrays import UInt16, UInt32
-from csdtools.methods.phase.cohort import Cohort
-from csdtools.methods.phase.rates import PhasingRates
-
-class Beam:
-    def __init__(self, cohort: Cohort, mosaics: Mosaics) -> None: ...
-    def use(self, rates: PhasingRates, cutoff: float) -> None: ...
-    def phase(self, seed: int, out: UInt32, votes: UInt16 | None) -> float: ...
