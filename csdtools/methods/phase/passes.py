@@ -19,10 +19,10 @@ from csdtools.methods.phase.sets import PhaseSets
 from csdtools.methods.phase.singletons import pair_decoders
 
 _NEIGHBOURS = 2  # This many PBWT neighbours are taken on each side of a haplotype.
-_NEIGHBOURS_IN_DOUBT = 10, 16  # The fewest and the most that are taken at a doubtful link.
+_NEIGHBOURS_IN_DOUBT = 10, 20  # The fewest and the most that are taken at a doubtful link.
 _SPARSE = 0.025  # Markers count as sparse above this many recombinations per heterozygote.
-_ROUGH_CUTOFF = 2e-2  # Before the voting, the beam drops paths that are this much lighter than the best.
-_FINE_CUTOFF = 3e-3
+_ROUGH_CUTOFF = 1e-2  # Before the voting, the beam drops paths that are this much lighter than the best.
+_FINE_CUTOFF = 1e-3
 _PILOT_SAMPLES = 128  # A pass learns the rates from this many samples.
 _MOST_PER_TASK = 128
 
@@ -59,7 +59,7 @@ class Passes:
     def _neighbours_in_doubt(self) -> int:
         """More are needed among many haplotypes, and where markers are so sparse that the nearest say little."""
         sparseness = self.fit.recombinations / (self.fit.heterozygotes + 1) / _SPARSE
-        return int(np.clip(len(self._cohort.members) ** (1 / 3) / 2 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
+        return int(np.clip(len(self._cohort.members) ** (1 / 3) * 0.8 * max(sparseness, 1), *_NEIGHBOURS_IN_DOUBT))
 
     def tie(self, sets: PhaseSets) -> None:
         """Keep the phase that the cohort has within these sets, as far as they do not interleave."""

@@ -20,9 +20,9 @@ _MISMATCH_INFLATION = 8  # Chosen donors have fewer mismatches than true relativ
 _MISMATCH_RANGE = 1e-4, 0.03
 # Loci begin at open links and at words, and at so many cuts per heterozygote or per recombination, whichever are fewer.
 _LOCI_PER_HETEROZYGOTE = 0.7
-_LOCI_PER_RECOMBINATION = 12
+_LOCI_PER_RECOMBINATION = 40
 _CONTEXT = 0.5  # The HMM looks this many recombinations to each side of an open link.
-_STRETCH = 0.2  # The PBWT keeps an order each time that this many recombinations have passed.
+_STRETCH = 0.1  # The PBWT keeps an order each time that this many recombinations have passed.
 _UNLINKED = 1e7  # Two contigs are this many recombinations apart.
 _PBWT_STEP = 8  # The PBWT sorts on this many markers at once.
 
