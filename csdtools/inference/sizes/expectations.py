@@ -109,7 +109,8 @@ class Expectations:
         }
         chances = np.where(self.starts[1:] < _RECENT, _RECENT_JUMP_CHANCE, _JUMP_CHANCE)
         rows = [(0, 10, 10, 0.5), *((0, 0, _JUMP_SD, chance) for chance in chances), *nuisances.values()]
-        return JumpPrior(*np.transpose(rows), slice(1, len(self.starts)))
+        means, usual, wide, chances = np.transpose(rows)
+        return JumpPrior(means, usual, wide, chances, slice(1, len(self.starts)))
 
     def sizes(self, parameters: Float64) -> Float64:
         return np.exp(np.cumsum(parameters[:, : len(self.starts)], axis=1).clip(-15, 15))

@@ -39,9 +39,8 @@ def _subsampling(cohort: int, size: int) -> Float64:
 
     def log_ways(total: Int64 | int, chosen: Int64 | int) -> Float64:
         rest = np.subtract(total, chosen)
-        return np.where(
-            rest < 0, -np.inf, log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
-        )
+        logs = log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
+        return np.asarray(np.where(rest < 0, -np.inf, logs))
 
     carriers = np.arange(1, cohort // 2 + 1)
     seen = np.arange(1, size)[:, None]

@@ -29,12 +29,12 @@ def estimated_map(
     logs = np.array([chunk_log_likelihoods(tallies, sample.diversity, other, workers) for other in tried])
     logs /= len(tallies.pairs[0].symbols) ** _SHARING
     curves = np.vander(np.cbrt(_LEVELS), len(_TRIED)) @ np.linalg.solve(np.vander(np.cbrt(_TRIED)), logs)
-    likelihoods = np.exp((curves - curves.max(axis=0)).clip(-30)).T
+    likelihoods = np.ascontiguousarray(np.exp((curves - curves.max(axis=0)).clip(-30)).T, np.float32)
     prior = np.exp(-((np.log(_LEVELS) / _LOG_SD) ** 2) / 2)
     prior = (1 - _DESERTS) * prior / prior.sum() + _DESERTS / len(prior)
     moves = (1 - _RENEWAL) * np.eye(len(prior)) + _RENEWAL * prior
-    tables = (np.ascontiguousarray(table, np.float32) for table in (likelihoods, prior, moves))
-    posterior, _ = rate_hmm.decode(*tables, np.empty((0, len(likelihoods))))
+    no_paths = np.empty((0, len(likelihoods)))
+    posterior, _ = rate_hmm.decode(likelihoods, prior.astype(np.float32), moves.astype(np.float32), no_paths)
     rates = posterior @ _LEVELS
     mean = float(np.average(rates, weights=tallies.bases))
     starts = sample.joined.start + tallies.chunk * tallies.cell * np.arange(len(rates))

@@ -105,7 +105,7 @@ class _Chains:
         self._log_odds = np.log(prior.chances / (1 - prior.chances))
         self.parameters = np.tile(start, (_CHAINS, 1))
         self._log_drifts = np.full(_CHAINS, np.log(_SMOOTH_STEP))
-        self._is_wide = np.ones(self.parameters.shape, bool)
+        self._is_wide: Bool = np.ones(self.parameters.shape, bool)
         self._is_wide[:, prior.steps] = False
 
     def linearise(self, centres: Float64) -> None:
@@ -126,7 +126,7 @@ class _Chains:
         random = self._random
         steps = self._prior.steps
         chains = np.arange(_CHAINS)
-        is_wide = self._is_wide.copy()
+        is_wide: Bool = self._is_wide.copy()
         log_drifts = self._log_drifts.copy()
         kind = random.random()
         if kind < 0.15:
@@ -134,7 +134,7 @@ class _Chains:
         elif kind < 0.65:
             is_wide[chains, random.integers(is_wide.shape[1], size=_CHAINS)] ^= True
         elif kind < 0.85:
-            jumps = is_wide[:, steps]
+            jumps: Bool = is_wide[:, steps]
             moved = np.argmax(jumps * random.random(jumps.shape), axis=1)
             places = (moved + random.choice([-2, -1, -1, 1, 1, 2], _CHAINS)) % jumps.shape[1]
             jumps[chains, moved], jumps[chains, places] = jumps[chains, places], jumps[chains, moved]

@@ -168,11 +168,10 @@ class PopulationSample:
     def _unrelated(self, alleles: Int8, step: int) -> Bool:
         """Keep one of each set of copies, or of parents, children and siblings. They are alike in most blocks."""
         share = min(_RELATED, 1 - _CHANCE_KINSHIP / np.sqrt(step * diversities(alleles).sum()))
-        is_close = sum(_are_close(block, share) * np.int8(1) for block in np.array_split(alleles, _BLOCKS))
-        is_close = is_close > _MOST_BLOCKS
+        close_blocks = np.sum([_are_close(block, share) for block in np.array_split(alleles, _BLOCKS)], axis=0)
         is_used = np.ones(alleles.shape[1] // 2, bool)
         for sample in range(1, len(is_used)):
-            is_used[sample] = not is_close[sample, :sample][is_used[:sample]].any()
+            is_used[sample] = not np.any((close_blocks[sample, :sample] > _MOST_BLOCKS) & is_used[:sample])
         self._counts["copies_and_close_relatives_left_out"] += int(np.sum(~is_used))
         return is_used
 

@@ -94,7 +94,7 @@ class _StretchCounter:
         window = max(_WINDOW_CELLS * self.cell, self.stretch / _MOST_WINDOWS)
         self._windows = window * 2.0 ** np.arange(int(np.log2(max(self.stretch / window / 4, 1))))
 
-    def count(self, start: int, end: int, rows: Iterator[SiteRows]) -> tuple[Float64, Float64, Float64, PairCells]:
+    def count(self, start: int, end: int, rows: Iterator[SiteRows]) -> tuple[Int64, Float64, Float64, PairCells]:
         """Each stretch takes its pairs and its linkage from samples that are chosen afresh."""
         sample = self._sample
         chunk_bases = self.chunk * self.cell
@@ -132,7 +132,7 @@ class _StretchCounter:
         minor = np.minimum(drawn, size - drawn)
         self.spectrum += np.bincount(minor, minlength=len(self.spectrum))
         self.varying += chances.sum()
-        self.counted += chances @ is_enough
+        self.counted += float(chances @ is_enough)
         return np.asarray(minor)
 
     def _symbols(self, edges: Int64, site_cells: Int64, genotypes: Int8, chances: Float64) -> UInt8:

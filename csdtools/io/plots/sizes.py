@@ -20,7 +20,8 @@ class DrawnSplit(NamedTuple):
 
 def draw_sizes(figure: Figure, demes: Sequence[PopulationSizes], splits: Sequence[DrawnSplit]) -> None:
     figure.set_size_inches(9, 4.5 + 2.6 * len(demes))
-    top, *rows = figure.subfigures(1 + len(demes), height_ratios=[4.5] + [2.6] * len(demes))
+    heights = [4.5] + [2.6] * len(demes)
+    top, *rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     axes = top.subplots()
     oldest = 1.5 * max(deme.start[-1] for deme in demes)
     youngest = min(deme.start[1] for deme in demes) / 1.5
