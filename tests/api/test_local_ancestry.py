@@ -94,6 +94,14 @@ def test_mixed_and_mislabelled_references_are_set_aside():
     assert wrong(result, sources[:, :20]) < 0.02
 
 
+def test_duplicates_in_the_panel_are_left_out(clean):
+    panel, demes = reference()
+    miscalled = panel ^ (np.random.default_rng(1).random(panel.shape) < 0.001)
+    result = infer(mixture()[0], np.hstack([panel, miscalled]), demes * 2)
+    assert result.demes == ["A", "B"]
+    assert np.abs(result.probabilities - clean.probabilities).mean() < 0.01
+
+
 def test_demes_that_do_not_differ_give_no_sure_calls():
     _, alleles = populations()
     result = infer(alleles[:, 0, 40:], alleles[:, 0, :40], ["A", "B"] * 10)

@@ -21,7 +21,6 @@ _RATE_FACTORS = 0.5, 3
 _SCALE_PER_RATE = -0.25  # A higher rate and a lower scale nearly make up for each other, so they are moved together.
 _AGE_FACTORS = 0.5, 2
 _LEAST_CHANGES = 20
-_LEAST_PROBABILITY = 1e-3  # A few hopeless tracts must not decide the scale.
 
 
 class Calibration(NamedTuple):
@@ -61,17 +60,21 @@ class Mosaics:
         self.trial = Trial(panels, self._queries, workers)
 
     def calibrate(self, model: CopyingModel) -> Calibration:
-        """Find the settings under which the true sources are the most probable, and the bias of the fitted age."""
+        """Find the settings whose probabilities have the least squared error, and the bias of the fitted age.
+
+        A logarithmic score would be decided by the few tracts that migrants brought into the panel.
+        """
         if np.count_nonzero(self._is_used) < 2:
             return Calibration()
         evidence = self.trial.evidence(model)
         proportions = self.mixture.proportions
-        truth = np.concatenate(self._truths, axis=1) * self.trial.spacing.lengths.astype(np.float32)[:, None]
+        truth = np.concatenate(self._truths, axis=1)
+        lengths = self.trial.spacing.lengths.astype(np.float32)
 
         def score(calibration: Calibration) -> float:
             chains = self.trial.chains(evidence, calibration.scale)
             posterior = chains.decode(calibration.for_decoding(self.mixture), proportions)
-            return float(np.vdot(truth, np.log(posterior.probabilities + np.float32(_LEAST_PROBABILITY))))
+            return -float(np.sum(lengths @ np.square(posterior.probabilities - truth)))
 
         def best(start: Calibration, direction: tuple[float, float], limits: tuple[float, float]) -> Calibration:
             def scores(steps: Float64) -> Float64:

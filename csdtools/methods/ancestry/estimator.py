@@ -22,11 +22,12 @@ from csdtools.data.demes import NO_DEME, DemeMembership
 from csdtools.methods.ancestry.adaptation import TargetFit, search_for_sources, with_target_rates
 from csdtools.methods.ancestry.calibration import Calibration, Mosaics
 from csdtools.methods.ancestry.copying import NOBODY, CopyingModel, Evidence, WindowPainter, WindowPanel
+from csdtools.methods.ancestry.duplicates import repeated_samples
 from csdtools.methods.ancestry.markers import BinPlaces, MarkerBlock, MarkerWindow, cut_windows, with_edges
 from csdtools.methods.ancestry.mixed_references import find_mixed_references
 from csdtools.methods.ancestry.reading import haplotypes_of
 from csdtools.methods.ancestry.tracts import GENERATIONS, BinSpacing, Mixture, TractChains
-from csdtools.methods.ancestry.training import Trial, fit_to_panel
+from csdtools.methods.ancestry.training import Trial, can_copy_own_deme, fit_to_panel
 
 UNKNOWN_SOURCE = "unknown"
 _FITTING_MORGANS = 0.5  # The copying model is fitted over windows that have this length, or this many markers.
@@ -178,6 +179,9 @@ class AncestryEstimate:
         workers = self._runtime.workers
         self._runtime.stage("learning how each deme copies from the panel")
         windows = self._fitting_windows()
+        duplicates = repeated_samples(windows, self._demes)
+        self._runtime.summary.counts["duplicate_reference_samples_left_out"] = len(duplicates)
+        self._demes[duplicates] = NO_DEME
         panels = list(map(self._panel, windows))
         model = fit_to_panel(panels, self._random, workers)
         if self._set_mixed_references_aside(model):
@@ -189,7 +193,8 @@ class AncestryEstimate:
         fit = with_target_rates(TargetFit.of(trial, model, Mixture.even(len(self.sources))))
         mosaics = Mosaics(panels, fit.mixture, self._random, workers)
         calibration = mosaics.calibrate(model)
-        if not self._is_one_file:
+        # A deme of one sample is modelled so roughly that an extra source would always take its place.
+        if not self._is_one_file and can_copy_own_deme(panels[0]).all():
             fit, stand_ins, nearest = search_for_sources(fit, mosaics, panels[0].sizes.astype(np.float64))
             self._note_sources(stand_ins, nearest)
         return fit.model, fit.mixture, calibration
@@ -240,10 +245,8 @@ class AncestryEstimate:
         return Evidence.join(tiles[number].restored() for number in range(group, len(tiles), len(self._groups)))
 
     def _fit_mixture(self, tiles: Spool[_StoredEvidence], start: Mixture, calibration: Calibration) -> Mixture:
-        samples = self._spread_samples(
-            int(np.clip(_BINS_FOR_MIXTURE // len(self._spacing.gaps), *_SAMPLES_FOR_MIXTURE))
-        )
-        groups, places = np.divmod(samples, len(self._groups[0]))
+        most = int(np.clip(_BINS_FOR_MIXTURE // len(self._spacing.gaps), *_SAMPLES_FOR_MIXTURE))
+        groups, places = np.divmod(self._spread_samples(most), len(self._groups[0]))
         parts = [
             [values[haplotypes_of(places[groups == group])] for values in self._evidence(tiles, group)]
             for group in np.unique(groups).tolist()
@@ -272,9 +275,7 @@ class AncestryEstimate:
             thousandths = np.rint(SURE * posterior.probabilities).astype(np.uint16).swapaxes(0, 1)
             for start, end in pairwise(ends):
                 posteriors.add((thousandths[start:end].copy(), posterior.is_exchanged.T[start:end].copy()))
-            turns = (posterior.is_exchanged[:, 1:] != posterior.is_exchanged[:, :-1]) & np.isfinite(
-                self._spacing.gaps[1:]
-            )
+            turns = np.diff(posterior.is_exchanged)[:, np.isfinite(self._spacing.gaps[1:])]
             self._runtime.summary.counts["errors_of_phase_found"] += int(np.count_nonzero(turns))
             advance(len(group))
         self._report(mixture, calibration)
@@ -282,10 +283,7 @@ class AncestryEstimate:
 
     def _report(self, mixture: Mixture, calibration: Calibration) -> None:
         fits = self._runtime.summary.fits
-        fitted = {
-            "generations_since_admixture": mixture.generations,
-            "evidence_scale": calibration.scale,
-        }
+        fitted = {"generations_since_admixture": mixture.generations, "evidence_scale": calibration.scale}
         fits.append({name: float(f"{value:.3g}") for name, value in fitted.items()})
         is_called = ~np.isnan(self.proportions[:, 0])
         is_admixed = is_called & (self._native_demes == NO_DEME)
