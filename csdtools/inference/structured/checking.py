@@ -6,9 +6,10 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.data.arrays import Bool, Float64, Int8
+from csdtools.data.comparison import Comparison
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
-from csdtools.inference.fit_check import Comparison, FitCheck, SampleStatistics
+from csdtools.inference.fit_check import FitCheck, SampleStatistics
 from csdtools.inference.linkage import LinkageComparison, LinkageDecay
 from csdtools.inference.spectrum import Spectrum
 from csdtools.inference.structured.joint_counts import JointCounts

@@ -81,7 +81,7 @@ class SplitParameters:
         values[self.is_split] = np.log1p(waits / _RECENT) if has_split else np.inf
         sizes = np.append(within / (1 if has_split else self.num_demes), np.ones(len(self.children)))
         values[self.is_size] = np.log(sizes)
-        return values.clip(self.lowest, self.highest)
+        return np.asarray(values.clip(self.lowest, self.highest))
 
     def free(self, has_flow: bool, has_split: bool, is_flexible: bool) -> Bool:
         """Say which parameters a kind of model may vary. Only a flexible one fits changes of size and errors."""
@@ -97,7 +97,7 @@ class SplitParameters:
 
     def rates_of(self, first: int, second: int) -> Bool:
         """Mark the two rates between these demes."""
-        is_marked = self.is_rate.copy()
+        is_marked: Bool = self.is_rate.copy()
         is_marked[self.is_rate] = np.isin(np.argwhere(self._is_between), [first, second]).all(axis=1)
         return is_marked
 
