@@ -36,13 +36,16 @@ def weigh_dropped_sites(likelihoods: UInt8, panel: Haplotypes, is_snp: Bool) -> 
     wanted = min(int(np.quantile(all_alt_reads, _WEAKEST)), _MOST_WANTED)
     if not wanted:
         return
-    # The reads that a record needed in order to be written are no measure of depth.
-    needed = (wanted - (all_alt_reads[:, None] - alt_reads)).clip(0, alt_reads)
+    # Records are written for their reads. A Poisson count that is cut off below has its true mean again if its least
+    # value counts as zero.
+    needed = alt_reads * (all_alt_reads <= wanted)[:, None]
     was_sequenced = np.any(is_informative(table) & (table.max(axis=2) < IMPOSSIBLE), axis=0)
     depths = np.mean(reads - needed, axis=0) * was_sequenced
+    if not depths.any():
+        return
 
     frequencies = np.where(is_turned, 1 - panel.frequencies[rows], panel.frequencies[rows])
-    examined = _shares_examined(frequencies, is_present, 1 - _too_few(wanted, frequencies * depths.sum()))
+    examined = _shares_examined(frequencies, is_present, _chances_of_enough(wanted, frequencies, depths[depths > 0]))
     dropped = np.flatnonzero(~is_present)
     for sample in np.flatnonzero(depths).tolist():
         of_others = frequencies[dropped, None] * (depths.sum() - depths[sample])
@@ -71,6 +74,16 @@ def _too_few(wanted: int, means: Float64) -> Float64:
     for count in range(1, wanted):
         terms.append(terms[-1] * means / count)
     return np.asarray(sum(terms))
+
+
+def _chances_of_enough(wanted: int, frequencies: Float32, depths: Float64) -> Float64:
+    """Give the chance that the samples have at least so many reads of an ALT, which come only from its carriers."""
+    haplotypes = 2 * len(depths)
+    mean = depths.mean() / 2
+    if_none = 1 - frequencies * -np.expm1(-mean)
+    if_one = frequencies * np.exp(-mean) * mean / if_none  # This is relative to a haplotype's chance of none.
+    by_count = [1, haplotypes * if_one, haplotypes * if_one * (mean + (haplotypes - 1) * if_one) / 2]
+    return np.asarray(1 - if_none**haplotypes * sum(by_count[:wanted]))
 
 
 def _shares_examined(frequencies: Float32, is_present: Bool, if_examined: Float64) -> Float64:

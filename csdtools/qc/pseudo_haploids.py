@@ -25,7 +25,8 @@ def pseudo_haploid_by_panel(store: GenotypeStore, panel: MatchedPanel) -> Bool:
         zygosity = ZygosityTest(store, panel, is_drawn).of_samples(places, np.flatnonzero(is_drawn))
         is_native = zygosity.differences < FOREIGN * zygosity.if_native
         votes = np.minimum(zygosity.log_odds, DECISIVE * is_native).clip(-DECISIVE)
-        is_drawn[is_drawn] = (votes >= DECISIVE) | (votes.sum() >= DECISIVE)
+        are_most = votes.sum() > 0 and np.sum(votes == DECISIVE) > np.sum(votes == -DECISIVE)
+        is_drawn[is_drawn] = (votes == DECISIVE) | are_most
     return is_drawn
 
 

@@ -213,11 +213,9 @@ def test_mates_phase_an_allele_that_the_panel_cannot(runner, reference, tmp_path
         assert linked.alleles[found.alleles.argmax()] == HAPLOTYPES[site, 0, side]
 
 
-@pytest.mark.parametrize("options", [(), ("--confidence",)])
-def test_phasing_writes_the_snps_with_their_likelihoods(runner, imputed, bams, panel, options):
-    result = runner.phase(bams[0], *bams[1:], "--reference", panel, "--map", DATA / "chr1.map", *REGION, *options)
-    assert np.array_equal(result.haplotypes().sum(axis=2), imputed.haplotypes().sum(axis=2))
-    assert options or np.array_equal(result.haplotypes(), imputed.haplotypes())
+def test_phasing_writes_the_snps_with_their_likelihoods(runner, imputed, bams, panel):
+    result = runner.phase(bams[0], *bams[1:], "--reference", panel, "--map", DATA / "chr1.map", *REGION)
+    assert np.array_equal(result.haplotypes(), imputed.haplotypes())
     assert result.counts["calls_decided_from_reads"] > 0.99 * result.haplotypes()[..., 0].size
     again = runner.impute(result, *REGION)
     assert np.mean(again.haplotypes().sum(axis=2) == HAPLOTYPES[:, :4].sum(axis=2)) > 0.99

@@ -29,9 +29,7 @@ def added_phreds(samples, depth, wanted, is_listed=True):
 
 
 def test_a_lone_sample_would_have_shown_one_read():
-    """Its depth can be judged only where it has an ALT, and is then taken to be on the low side."""
-    shares = added_phreds(1, 1, 1)[1:] / (10 * np.log10(np.exp([0.5, 1])))
-    assert np.all((shares > 0.4) & (shares < 1))
+    assert added_phreds(1, 1, 1) == pytest.approx(10 * np.log10(np.exp([0, 0.5, 1])), abs=0.6)
 
 
 def test_a_cohort_needs_two_reads():
