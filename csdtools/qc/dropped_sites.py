@@ -82,8 +82,9 @@ def _chances_of_enough(wanted: int, frequencies: Float32, depths: Float64) -> Fl
     mean = depths.mean() / 2
     if_none = 1 - frequencies * -np.expm1(-mean)
     if_one = frequencies * np.exp(-mean) * mean / if_none  # This is relative to a haplotype's chance of none.
-    by_count = [1, haplotypes * if_one, haplotypes * if_one * (mean + (haplotypes - 1) * if_one) / 2]
-    return np.asarray(1 - if_none**haplotypes * sum(by_count[:wanted]))
+    one = haplotypes * if_one
+    by_count = np.array([np.ones(len(one)), one, one * (mean + (haplotypes - 1) * if_one) / 2])
+    return np.asarray(1 - if_none**haplotypes * by_count[:wanted].sum(axis=0))
 
 
 def _shares_examined(frequencies: Float32, is_present: Bool, if_examined: Float64) -> Float64:

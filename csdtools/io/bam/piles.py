@@ -15,7 +15,7 @@ from csdtools.data.arrays import Float32, Float64, Int64, offsets
 from csdtools.data.read_bases import ReadBases, snp_keys
 from csdtools.data.sections import pack_section, pack_sites, unpack_section, unpack_sites
 from csdtools.data.sites import Sites
-from csdtools.data.spans import Span, overlapping
+from csdtools.data.spans import Span
 from csdtools.io.bam.file import Pile, Snps
 
 _SITES, _SNPS, _FIRST_SAMPLE = range(3)  # These are the numbers of a run's sections.
@@ -52,7 +52,8 @@ class PileStore:
                 yield contig, unpack_sites(self._read(run, _SITES)), phreds
 
     def bases(self, contig: str, span: Span, sample: int) -> ReadBases:
-        return ReadBases.join([self._weigh(run, sample)[1] for run in overlapping(self._runs.get(contig, []), span)])
+        runs = (run for run in self._runs.get(contig, []) if run.last >= span.first and run.first <= span.last)
+        return ReadBases.join([self._weigh(run, sample)[1] for run in runs])
 
     def _weigh(self, run: _Run, sample: int) -> tuple[Float32, ReadBases]:
         keys, first_allele, alleles = unpack_section(self._read(run, _SNPS), ["i8", "i8", "u1"])
