@@ -59,7 +59,7 @@ def mend_sex_chromosomes(
     positions = store.contigs[x].positions
     middle = Span(int(positions[len(positions) // 4]), int(positions[-1 - len(positions) // 4]))  # It has no PAR.
     shares, is_haploid = _heterozygous_shares(store, [(x, middle)])
-    in_panel = cache(lambda: panel and _haploid_in_panel(panel, x))
+    in_panel = cache(lambda: _haploid_in_panel(panel, x) if panel else None)
     if panel and np.any(is_shallow := store.shallow & ~is_haploid):
         shares[is_shallow] = _shares_by_linkage(store, panel, x, in_panel() or middle, is_shallow)
     called = np.where(shares > _HETEROZYGOUS, FEMALE, UNKNOWN).astype(np.int8)
