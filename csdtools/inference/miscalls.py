@@ -17,7 +17,7 @@ _FURTHEST = 32  # A site's twin is looked for among this many common sites after
 _LEAST_CONFLICTS = 3
 _TRUE_CONFLICTS = 0.06  # True doubletons can make this share of the conflicts that chance would.
 _MOST_UNLINKED_TWINS = 0.05  # With few samples or calls, twins arise by chance and mark no branch.
-_HIGHEST_RATE = 0.02
+HIGHEST_MISCALLS = 0.02
 
 
 class MiscallEvidence(NamedTuple):
@@ -26,10 +26,10 @@ class MiscallEvidence(NamedTuple):
     conflicts: float = 0  # So many doubletons have carriers that are opposite homozygotes at a branch around them,
     by_chance: float = 0  # and so many would if their carriers were drawn at random.
     twins: float = 0  # So many common sites have the same genotypes as another nearby,
-    unlinked_twins: float = 0  # and so many do once the sites are shuffled.
+    unlinked_twins: float = 0  # and so many do once each site's genotypes are shuffled.
 
     @classmethod
-    def of(cls, alleles: Int8) -> Self:
+    def of(cls, alleles: Int8, random: np.random.Generator | None = None) -> Self:
         """`alleles` is [site, haplotype], with two columns for each sample."""
         first = alleles[:, ::2]
         second = alleles[:, 1::2]
@@ -43,7 +43,9 @@ class MiscallEvidence(NamedTuple):
         doubletons = np.flatnonzero(carriers == 2)
         genotypes = np.where(is_called, dosages, -1)[common]
         starts, ends = _twins(genotypes)
-        unlinked_twins, _ = _twins(np.random.default_rng(0).permutation(genotypes))
+        # Distant sites are twins too where linkage is long or demes differ, and rightly. So twins by chance are counted
+        # in a shuffle of each site's genotypes, and not of the sites.
+        unlinked_twins, _ = _twins(np.random.default_rng(random or 0).permuted(genotypes, axis=1))
         firsts, lasts = (np.searchsorted(doubletons, common[sites]) for sites in (starts, ends))
         inside = ragged_range(firsts, lasts - firsts)
         branches = np.repeat(common[starts], lasts - firsts)[:, None]
@@ -74,7 +76,7 @@ class MiscallEvidence(NamedTuple):
         if self.singletons < self.doubletons / 4 or self.unlinked_twins > _MOST_UNLINKED_TWINS * self.twins:
             return 0
         false_doubletons = self.doubletons * min(self.conflicts / self.by_chance, 1)
-        return min(false_doubletons / self.singletons / (haplotypes - 1), _HIGHEST_RATE)
+        return min(false_doubletons / self.singletons / (haplotypes - 1), HIGHEST_MISCALLS)
 
 
 def _twins(dosages: Int8) -> tuple[Int64, Int64]:

@@ -107,11 +107,7 @@ def miscall_rate(blocks: Iterable[Int8], random: np.random.Generator) -> float:
     if sites < _FEWEST_VARIANTS:
         return 0
     alleles = np.vstack(kept)
-    # Distant sites that part the same demes are twins too, and rightly. So twins by chance are counted in a shuffle of
-    # each site's genotypes, and not of the sites.
-    shuffled = random.permuted(alleles.view(np.int16), axis=1).view(np.int8)
-    evidence = MiscallEvidence.of(alleles)._replace(unlinked_twins=MiscallEvidence.of(shuffled).twins)
-    return evidence.rate(int(np.sum((alleles >= 0).any(axis=0))))
+    return MiscallEvidence.of(alleles, random).rate(int(np.sum((alleles >= 0).any(axis=0))))
 
 
 def _without_structure(spectra: Float64, rare: int, size: int) -> Float64:
