@@ -13,7 +13,7 @@ DISTANCES = 12 * 2.0 ** np.arange(16)  # These are the middles of the bins, in b
 _ENDS = DISTANCES * np.sqrt(2)
 _COMMON = 0.1
 _MOST_UNITS = 64  # So many haplotypes or samples fill one word.
-_LAG_RATIO = 1.1
+_LAG_RATIO = 1.05
 _LEAST_PAIRS = 30
 _LEAST_ERROR = 0.02  # No bin's r² is trusted to better than about this share of itself.
 _LAST_BIN_ERROR = 6  # The last bin may pair only a region's two ends, and is this many times as noisy as it seems.
@@ -29,7 +29,7 @@ _USUAL_TRACT = 400  # This centres the prior on the length of tracts,
 _TRACT_SD = 0.7  # whose log has this standard deviation.
 _MATCHED_AT = 15  # Haplotypes are shared over about this much ρ,
 _MATCH_SD = 0.25  # and the log of the rate that they imply has about this error there.
-_CONVINCING = 10  # Gene conversion must lower χ² by this much.
+_CONVINCING = 20  # Gene conversion must lower χ² by this much. Hotspots and selection can imitate half of that.
 
 
 class LinkageDecay(NamedTuple):
@@ -79,6 +79,11 @@ class Conversion(NamedTuple):
     conversions: float  # Tracts start at this rate,
     tract: float  # and have this mean length in bases.
     error: float  # This is the standard error of the log of `crossovers`.
+
+    def crossover_share(self, rho: float) -> float:
+        """Return the share that crossovers have in the rate `rho`, which was estimated from shared haplotypes."""
+        reach = np.array(_MATCHED_AT / rho)
+        return float(self.crossovers / (self.crossovers + self.conversions * _parting(reach, self.tract) / reach))
 
     def distances(self) -> Float64:
         """Return how far apart simulated sites must be to be as linked as real ones in each bin."""
@@ -163,7 +168,9 @@ def _read(curve: Float64, distances: Float64) -> Float64:
     is_known = np.isfinite(curve)
     if not is_known.any():
         return np.full(distances.shape, np.nan)
-    return np.asarray(np.exp(np.interp(np.log(distances), np.log(DISTANCES[is_known]), np.log(curve[is_known] + 1e-9))))
+    floor = 0.9 * np.min(curve[is_known]) - 1e-9  # What lies above this falls as a power of the distance.
+    logs = np.interp(np.log(distances), np.log(DISTANCES[is_known]), np.log(curve[is_known] - floor))
+    return np.asarray(np.exp(logs) + floor)
 
 
 def _posterior(values: Float64, misfits: Float64) -> tuple[float, float]:

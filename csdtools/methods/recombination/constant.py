@@ -14,10 +14,10 @@ from csdtools.inference.csd.terms import CsdJob, Partitioner, ScaledRates
 from csdtools.inference.peaks import peak_of
 from csdtools.inference.size_history import HISTORY_ERROR
 from csdtools.inference.spectrum import FoldedSpectra
-from csdtools.methods.recombination.checking import Calibrated, SimulationRecord, best_rival
 from csdtools.methods.recombination.mapping import FittedMaps, RateMap
 from csdtools.methods.recombination.population import Population
 from csdtools.methods.recombination.segments import Segment
+from csdtools.methods.recombination.simulations import Calibrated, SimulatedSample, Simulations
 from csdtools.model.loci import LocusLayout
 from csdtools.model.mutation import Mutation
 
@@ -79,34 +79,33 @@ def estimate_constant_rate(
     (last,) = region.observed.at(np.array([share * len(region.observed) - 1], int)).tolist()
     part = region.between(region.start, last + 1)
 
-    def calibrate(population: Population) -> FittedMaps:
-        record = SimulationRecord([part], spectra, population.ploidy)
-        log_rate = likeliest
+    simulations = Simulations([part], [np.array([part.start, part.end])], rivals, spectra, random)
+    log_rate = likeliest
 
-        def simulated(truth: float, is_recorded: bool = False) -> float:
-            sample = population.simulate(part, np.array([part.start, part.end]), np.exp([truth]), random)
-            if is_recorded:
-                record.add([part.with_sites(*sample)], [sample[1]], truth)
-            advance(1)
-            return likeliest_log_rate(part, *sample, likeliest + _PRIOR_SLOPE * (truth - log_rate))
+    def estimate_from(sample: SimulatedSample) -> float:
+        advance(1)
+        return likeliest_log_rate(part, *sample.sites[0], likeliest + _PRIOR_SLOPE * (np.log(sample.rho) - log_rate))
 
-        for _ in range(_SEARCH_SIMULATIONS):
-            log_rate = np.clip(log_rate + (likeliest - simulated(log_rate)) / _PRIOR_SLOPE, lowest, highest)
-        offsets = np.resize([-_OFFSET, _OFFSET], _SIMULATIONS - _SEARCH_SIMULATIONS)
-        estimates = np.array([simulated(log_rate + offset, is_recorded=True) for offset in offsets])
-        slope, middle = np.polyfit(offsets, estimates, 1)
-        noise = np.std(estimates - middle - slope * offsets, ddof=2)
-        trust = _PRIOR_SLOPE_SD**2 / (_PRIOR_SLOPE_SD**2 + noise**2 / (offsets @ offsets))
-        slope = max(_PRIOR_SLOPE + trust * (slope - _PRIOR_SLOPE), 0.15)
-        unbiased = float(np.clip(log_rate + (likeliest - middle) / slope, lowest, highest))
-        centre = unbiased if calibrated else likeliest
-        error = _STUDENT * noise * np.sqrt(share + 1 / len(estimates))
-        if calibrated:
-            error = np.hypot(error / slope, 2 * HISTORY_ERROR)
-        if not lowest + _STEP < likeliest < highest - _STEP:
-            error = np.inf  # The search ran to its end.
-        rho, lower, upper = np.exp(np.clip([[centre], [centre - error], [centre + error]], lowest, highest))
-        rates = RateMap(np.array([region.start, region.end]), rho, lower, upper, [])
-        return Calibrated([rates], population, record.check(unbiased), float(np.exp(unbiased - likeliest)))
-
-    return best_rival(rivals, calibrate)
+    simulations.warm_up(np.exp([log_rate]))
+    for _ in range(_SEARCH_SIMULATIONS):
+        sample = simulations.draw(np.exp([log_rate]))
+        log_rate = np.clip(log_rate + (likeliest - estimate_from(sample)) / _PRIOR_SLOPE, lowest, highest)
+        simulations.refit(sample, np.exp(log_rate))
+    offsets = np.resize([-_OFFSET, _OFFSET], _SIMULATIONS - _SEARCH_SIMULATIONS)
+    samples = (simulations.draw(np.exp([log_rate + offset]), is_checked=True) for offset in offsets)
+    estimates = np.array([estimate_from(sample) for sample in samples])
+    slope, middle = np.polyfit(offsets, estimates, 1)
+    noise = np.std(estimates - middle - slope * offsets, ddof=2)
+    trust = _PRIOR_SLOPE_SD**2 / (_PRIOR_SLOPE_SD**2 + noise**2 / (offsets @ offsets))
+    slope = max(_PRIOR_SLOPE + trust * (slope - _PRIOR_SLOPE), 0.15)
+    unbiased = float(np.clip(log_rate + (likeliest - middle) / slope, lowest, highest))
+    centre = unbiased if calibrated else likeliest
+    error = _STUDENT * noise * np.sqrt(share + 1 / len(estimates))
+    if calibrated:
+        error = np.hypot(error / slope, 2 * HISTORY_ERROR)
+    if not lowest + _STEP < likeliest < highest - _STEP:
+        error = np.inf  # The search ran to its end.
+    rho, lower, upper = np.exp(np.clip([[centre], [centre - error], [centre + error]], lowest, highest))
+    rates = RateMap(np.array([region.start, region.end]), rho, lower, upper, [])
+    check = simulations.check(float(np.exp(unbiased)))
+    return Calibrated([rates], simulations.population, check, float(np.exp(unbiased - likeliest)))

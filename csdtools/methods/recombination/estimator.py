@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,36 @@ from csdtools.data.arrays import Float64
 from csdtools.data.windows import Window
 from csdtools.methods.recombination.copying import CopyingModel, count_crossovers, new_counter, site_windows
 from csdtools.methods.recombination.segments import Segment
-from csdtools.methods.recombination.smoothing import RawMap, smooth
+from csdtools.methods.recombination.smoothing import RatePosterior, smooth
 
 LEARNING_ROUNDS = 7
 _FLAT_ROUNDS = 2  # Learning begins on a flat map.
-ROUNDS = 12
-_BURN_IN_ROUNDS = 6  # The evidence of the rounds after these is averaged.
-# Most expected crossovers only echo the present map. Leaving them out lets EM move, and keeps it from certainty.
-_ECHO = 0.75
 _BREAK = 1e6  # Scaffolds are this far apart on the map, so the gap between them gives no evidence.
+
+
+class _Stage(NamedTuple):
+    """Some rounds of EM, and how they read the expected crossovers."""
+
+    burn_in: int
+    averaged: int  # The evidence of so many more rounds is averaged.
+    echo: float  # This share of the crossovers that the present map implies is left out, as no evidence.
+    trust: float  # The evidence is multiplied by this.
+
+
+# Weak evidence gives a blurred map, which is seldom far wrong. Strong evidence, without the crossovers that only echo
+# the map, then finds the heights and edges of hotspots. It also follows some noise, so the estimate uses both maps.
+_BLURRED = _Stage(burn_in=4, averaged=2, echo=0, trust=0.25)
+_SHARP = _Stage(burn_in=2, averaged=4, echo=0.75, trust=1)
+ROUNDS = sum(stage.burn_in + stage.averaged for stage in (_BLURRED, _SHARP))
+
+
+class RawMap(NamedTuple):
+    """The logs of each cell's rate before calibration. The first three are as in a `RatePosterior`."""
+
+    sharp: Float64
+    spread: Float64
+    drawn: Float64
+    blurred: Float64
 
 
 @dataclass(frozen=True)
@@ -48,14 +70,14 @@ class _SegmentMap:
         self._knot_places = np.append(0, np.cumsum(rates * self.widths))
         self.places = np.interp(self.segment.positions, self._knots, self._knot_places)
 
-    def add(self, densities: list[Float64], weight: float) -> Float64:
+    def add(self, densities: list[Float64], stage: _Stage, weight: float) -> Float64:
         """Weigh a round's evidence against the earlier rounds', and return its sums of crossovers and of exposure."""
         if not densities:
             return np.zeros(2)
         sums = np.cumsum(np.concatenate(densities).T * np.diff(self.places, prepend=self.places[0]), axis=1)
         crossovers, exposure = np.diff([np.interp(self._knot_places, self.places, row) for row in sums]).clip(0)
-        evidence = np.array([crossovers - _ECHO * exposure, (1 - _ECHO) * exposure / self._rates])
-        self.evidence += weight * (evidence - self.evidence)
+        evidence = np.array([crossovers - stage.echo * exposure, (1 - stage.echo) * exposure / self._rates])
+        self.evidence += weight * (stage.trust * evidence - self.evidence)
         return np.asarray(sums[:, -1])
 
 
@@ -72,7 +94,7 @@ class RawMapEstimator:
         """Learn the CSD and the mean rate, from a first guess at them."""
         maps = [_SegmentMap(segment, fit) for segment in segments]
         for done in range(LEARNING_ROUNDS):
-            (crossovers, exposure), models = self._count(maps, fit.models, learning=done > 0)
+            (crossovers, exposure), models = self._count(maps, fit.models, _SHARP, learning=done > 0)
             if done < _FLAT_ROUNDS:
                 mean_rate = fit.mean_rate * ((crossovers + 1) / (exposure + 1)) ** 2
                 for segment_map in maps:
@@ -85,17 +107,27 @@ class RawMapEstimator:
     def estimate(self, segments: Sequence[Segment], fit: GenomeFit, effort: int = 1, draws: int = 0) -> list[RawMap]:
         """The prior comes to centre on the segments' mean rate. `effort` multiplies the donors drawn after burn-in."""
         maps = [_SegmentMap(segment, fit) for segment in segments]
+        blurred, mean_rate = self._iterate(maps, fit, _BLURRED, (effort + 1) // 2, draws=0)
+        sharp, _ = self._iterate(maps, replace(fit, mean_rate=mean_rate), _SHARP, effort, draws)
+        return [RawMap(*second, first.middle) for first, second in zip(blurred, sharp, strict=True)]
+
+    def _iterate(
+        self, maps: list[_SegmentMap], fit: GenomeFit, stage: _Stage, effort: int, draws: int
+    ) -> tuple[list[RatePosterior], float]:
         mean_rate = fit.mean_rate
-        for done in range(ROUNDS):
-            averaged = max(done - _BURN_IN_ROUNDS + 1, 1)
-            self._count(maps, fit.models, effort=effort if done >= _BURN_IN_ROUNDS else 1, weight=1 / averaged)
-            raw_maps, mean_rate = self._smooth(maps, mean_rate, draws if done + 1 == ROUNDS else 0)
-        return raw_maps
+        for _ in range(stage.burn_in):
+            self._count(maps, fit.models, stage)
+            _, mean_rate = self._smooth(maps, mean_rate, draws=0)
+        for count in range(1, stage.averaged + 1):
+            self._count(maps, fit.models, stage, effort, weight=1 / count)
+            posteriors, mean_rate = self._smooth(maps, mean_rate, draws if count == stage.averaged else 0)
+        return posteriors, mean_rate
 
     def _count(
         self,
         maps: list[_SegmentMap],
         models: Sequence[CopyingModel],
+        stage: _Stage,
         effort: int = 1,
         weight: float = 1,
         learning: bool = False,
@@ -119,23 +151,23 @@ class RawMapEstimator:
         tasks = [(part, window, int(self.random.integers(2**62))) for part in maps for window in part.windows]
         counted = list(self._workers.map(count, tasks))
         densities = (density for density, _ in counted)
-        sums = np.sum([part.add([next(densities) for _ in part.windows], weight) for part in maps], axis=0)
+        sums = np.sum([part.add([next(densities) for _ in part.windows], stage, weight) for part in maps], axis=0)
         if learning and counted:
             by_model = zip(*(expected_counts for _, expected_counts in counted), strict=True)
             models = [model.updated(np.sum(counts, axis=0)) for model, counts in zip(models, by_model, strict=True)]
         self._advance(1)
         return sums.tolist(), models
 
-    def _smooth(self, maps: list[_SegmentMap], mean_rate: float, draws: int) -> tuple[list[RawMap], float]:
+    def _smooth(self, maps: list[_SegmentMap], mean_rate: float, draws: int) -> tuple[list[RatePosterior], float]:
         """Move each map to its posterior. Return the posteriors, and the new mean rate."""
-        raw_maps = []
+        posteriors = []
         lengths = []
         for part in maps:
             counts, exposures = part.evidence
-            raw, relative = smooth(
+            posterior, relative = smooth(
                 counts, exposures, mean_rate, self.random.random((draws, len(counts))), self._workers
             )
-            part.set_rates(np.exp(raw.middle))
-            raw_maps.append(raw)
+            part.set_rates(np.exp(posterior.middle))
+            posteriors.append(posterior)
             lengths.append(float(mean_rate * relative @ part.widths))
-        return raw_maps, float(sum(lengths) / sum(part.widths.sum() for part in maps))
+        return posteriors, float(sum(lengths) / sum(part.widths.sum() for part in maps))

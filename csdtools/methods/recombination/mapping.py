@@ -12,14 +12,13 @@ from csdtools.data.windows import even_windows
 from csdtools.inference.linkage import Conversion
 from csdtools.inference.spectrum import FoldedSpectra
 from csdtools.methods.recombination.calibration import MapCalibration, calibrate, split_scales
-from csdtools.methods.recombination.checking import Calibrated, best_rival
 from csdtools.methods.recombination.copying import CopyingModel
-from csdtools.methods.recombination.estimator import LEARNING_ROUNDS, ROUNDS, GenomeFit, RawMapEstimator
+from csdtools.methods.recombination.estimator import LEARNING_ROUNDS, ROUNDS, GenomeFit, RawMap, RawMapEstimator
 from csdtools.methods.recombination.population import Population
 from csdtools.methods.recombination.segments import Segment
-from csdtools.methods.recombination.smoothing import RawMap
+from csdtools.methods.recombination.simulations import Calibrated, Simulations
 
-_EFFORT = 4  # The real sample gets this many times the draws of donors that a simulated one gets.
+_EFFORT = 6  # The real sample gets this many times the draws of donors that a simulated one gets.
 _ROUND_WIDTHS = np.outer(10 ** np.arange(1, 6), [1, 2, 5]).ravel()
 _PILOT_CELLS = 12_000
 _PIECE_CELLS = 1000
@@ -58,8 +57,9 @@ class RateMap(NamedTuple):
 
         Conversions may follow the crossovers, or be even along the genome. The intervals allow for both.
         """
-        widening = np.exp(2 * conversion.error)
-        share = conversion.crossovers
+        share = conversion.crossover_share(mean_rho)
+        # The error was measured in simulations without conversions, whose distant trees are more often independent.
+        widening = np.exp(2 * conversion.error / np.sqrt(share))
         even = (1 - share) * mean_rho
         lower = np.clip(self.rho - even, self.lower * share / _MOST_WIDENING, self.lower * share) / widening
         upper = np.clip(self.rho - even, self.upper * share, self.upper * share * _MOST_WIDENING) * widening
@@ -88,12 +88,11 @@ def estimate_maps(
     fit = estimator.learn(pilot, GenomeFit(cell_bases, 2 * theta, CopyingModel.initial(first.size)))
     (raw,) = estimator.estimate([segment], fit, effort=_EFFORT, draws=trials)
     pilot_maps = [RawMap(*(values[..., cells.indices] for values in raw)) for cells in pieces]
-    calibration, population, check, factor = best_rival(
-        rivals, lambda population: calibrate(pilot, pilot_maps, fit, population, spectra, estimator)
-    )
+    simulations = Simulations(pilot, [piece.knots(cell_bases) for piece in pilot], rivals, spectra, estimator.random)
+    calibration, population, check, factor = calibrate(pilot_maps, fit, simulations, estimator)
     rates = calibration.rates(raw)
     curves = np.array([rates, *calibration.interval(raw)])
-    _, short = split_scales(raw.middle)
+    _, short = split_scales(raw.sharp)
     background = np.exp(split_scales(np.log(rates))[0])
     is_observed = np.diff(segment.observed.count_before(knots)) > 0
     maps = []
@@ -122,9 +121,13 @@ def _choose_pilot(segment: Segment, knots: Int64, wanted_cells: int) -> list[Spa
 
 
 def _find_hotspots(knots: Int64, is_observed: Bool, calibration: MapCalibration, *tracks: Float64) -> Iterator[Hotspot]:
-    """The tracks are the rates, their background, and the raw map's short scale and spread."""
+    """The tracks are the rates, their background, and the sharp map's short scale and spread.
+
+    The estimate hedges the place of a hotspot, which lowers it, so one also counts if the sharp map has it.
+    """
     rates, background, short, spread = tracks
-    edges = np.flatnonzero(np.diff((rates >= _HOTSPOT_FOLD * background) & is_observed, prepend=False, append=False))
+    is_hot = (np.maximum(rates / background, np.exp(short)) >= _HOTSPOT_FOLD) & is_observed
+    edges = np.flatnonzero(np.diff(is_hot, prepend=False, append=False))
     for first, end in edges.reshape(-1, 2).tolist():
         peak = first + int(rates[first:end].argmax())
         ratio = _SUPPORTED_FOLD * background[peak] / rates[peak]

@@ -22,8 +22,8 @@ _POISSON = np.array([_LEVELS, -np.exp(_LEVELS), np.ones(len(_LEVELS))], np.float
 _MOMENTS = np.array([np.exp(_LEVELS), _LEVELS, _LEVELS**2], np.float32)
 
 
-class RawMap(NamedTuple):
-    """The posterior of the log of each cell's rate, before calibration."""
+class RatePosterior(NamedTuple):
+    """The posterior of the log of each cell's rate."""
 
     middle: Float64  # This lies half way between the logs of the geometric and arithmetic means.
     spread: Float64  # This is the standard deviation.
@@ -45,7 +45,7 @@ def _chain() -> tuple[Float32, Float32]:
 
 def smooth(
     counts: Float64, exposures: Float64, mean_rate: float, uniforms: Float64, workers: Workers
-) -> tuple[RawMap, Float64]:
+) -> tuple[RatePosterior, Float64]:
     """Infer rates from Poisson counts, given the `exposures` that they would be at a rate of one.
 
     A map is drawn for each row of `uniforms`. The second result is the posterior mean, relative to `mean_rate`.
@@ -66,4 +66,4 @@ def smooth(
     moments, drawn = map(np.hstack, zip(*decoded, strict=True))
     mean, log, square = moments.astype(np.float64)
     spread = np.sqrt(np.maximum(square - log**2, 0) + _SPACING**2 / 12)
-    return RawMap((np.log(mean) + log) / 2 + np.log(mean_rate), spread, drawn + np.log(mean_rate)), mean
+    return RatePosterior((np.log(mean) + log) / 2 + np.log(mean_rate), spread, drawn + np.log(mean_rate)), mean
