@@ -50,7 +50,7 @@ class LinkageDecay(NamedTuple):
         ones = np.array([_as_word(units[..., side] == 1) & known for side in range(ploidy)])
         frequencies = _count(ones) / ploidy / _count(known[None]).clip(1)
         is_common = np.abs(frequencies - 0.5) <= 0.5 - _COMMON
-        steps = np.log(max(np.count_nonzero(is_common) - 1, 1)) / np.log(_LAG_RATIO)
+        steps = np.log(max(int(is_common.sum()) - 1, 1)) / np.log(_LAG_RATIO)
         lags = np.unique((_LAG_RATIO ** np.arange(steps)).astype(np.int64))
         carriers = np.ascontiguousarray(ones.T[is_common])
         return cls(
