@@ -36,12 +36,15 @@ class Sharing(NamedTuple):
 
     @classmethod
     def of(cls, segments: Sequence[Segment]) -> Self:
-        parts = []
+        levels = np.zeros((3, _LEVELS))
+        lone = np.zeros(2)
         for segment in segments:
             differing = _differing(segment)
             differences = _by_window(differing)
-            parts.append((*_shared(segment, differences), *_lone(segment, differing, differences)))
-        return cls(*map(sum, zip(*parts, strict=True)))
+            levels += _shared(segment, differences)
+            lone += _lone(segment, differing, differences)
+        shared, compared, bases = levels
+        return cls(shared, compared, bases, float(lone[0]), float(lone[1]))
 
     @property
     def window_bases(self) -> Float64:
