@@ -35,6 +35,7 @@ _FILTER_COST = 2
 _CHANGE_COST = 5
 _FALSE_SINGLETON_COST = 3.5
 _DOUBT = 1.5  # The errors are not quite independent, so log-odds are divided by this.
+_SLOW_SPEEDS = 0.65, 0.9
 _NEGLIGIBLE = 0.2  # False singletons that are less probable than this are forgotten.
 _FREEDOM = 5  # A few families make some counts ragged, so errors follow Student's t with this freedom.
 _LOOSE_ITERATIONS = 3
@@ -78,6 +79,8 @@ class HistoryFitter:
             return best.history
         false = self._fit(replace(models[chosen], has_false_singletons=True), evidence)
         chance = (1 + np.tanh((best.cost - false.cost) / _DOUBT / 2)) / 2
+        # False singletons raise the rate, so they cannot be the answer if linkage already decays too slowly.
+        chance *= np.interp(evidence.speed or 1, _SLOW_SPEEDS, [0, 1])
         return blend(best.history, false.history, chance) if chance > _NEGLIGIBLE else best.history
 
     def _fit(self, spectrum: _SpectrumModel, evidence: HaplotypeEvidence) -> _HistoryFit:
