@@ -61,7 +61,7 @@ def fit_sizes(sample: PopulationSample, generation: float, map_rho: float | None
 
     def residuals(parameters: Float64) -> Float64:
         """Data that the model describes poorly get wider intervals."""
-        return evidence.residuals(parameters) / misfit**0.5
+        return np.asarray(evidence.residuals(parameters) / np.sqrt(misfit))
 
     return SizePosterior(tallies, evidence, draws(residuals, expectations.prior(), parameters, random), misfit)
 

@@ -43,7 +43,7 @@ class PopulationHistory:
         builder.add_deme(
             sizes.name, epochs=[{"end_time": time, "start_size": size} for time, size in zip(*rounded, strict=True)]
         )
-        return builder.resolve()
+        return demes.Graph.fromdict(builder.data)
 
 
 def history_of_demes(study: StructuredStudy, settings: SizeSettings, runtime: Runtime) -> PopulationHistory:
