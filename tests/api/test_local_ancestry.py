@@ -76,6 +76,13 @@ def test_errors_of_phase_do_not_cut_tracts():
     assert 20 < mended.generations < 45
 
 
+def test_short_tracts_do_not_pass_for_errors_of_phase():
+    target, _ = mixture(generations=150)
+    result = infer(target)
+    assert np.array_equal(result.variants.haplotypes, target)
+    assert 100 < result.generations < 200
+
+
 def test_a_source_with_no_panel_is_found():
     target, sources = mixture((0.35, 0.35, 0.3), generations=15)
     result = infer(target)

@@ -16,6 +16,7 @@ from csdtools.methods.ancestry.markers import BinPlaces
 GENERATIONS = 1, 3000
 CLEAR_GAIN = 10  # A log-likelihood must rise by this much to show something.
 _EXCHANGE_RATES = 0.3, 1000
+_EXCHANGE_GAIN = 1  # Per Morgan. Faults of the model gain a little in any cohort, and that adds up in a large one.
 _CONCENTRATIONS = 0.5, 200
 _LEAST_PROPORTION = 1e-4
 _LEAST_LOG_RATIO = -25
@@ -116,8 +117,7 @@ class TractChains:
             posterior = self.decode(mixture, proportions)
             mixture = self._with_proportions(mixture, posterior)
             proportions = self._shrunk_shares(mixture, posterior, mixture.proportions)
-            mixture = self._with_exchange_rate(mixture, proportions)
-            mixture = self.with_generations(mixture, proportions)
+            mixture = self._with_rates(mixture, proportions)
         return mixture
 
     def with_generations(self, mixture: Mixture, proportions: Float64) -> Mixture:
@@ -126,15 +126,20 @@ class TractChains:
 
         return changed(self._likeliest(changed, proportions, mixture.generations, GENERATIONS))
 
-    def _with_exchange_rate(self, mixture: Mixture, proportions: Float64) -> Mixture:
-        """Phase is taken to be right unless it is clearly not, so that two crossovers do not pass for an error."""
+    def _with_rates(self, mixture: Mixture, proportions: Float64) -> Mixture:
+        """Phase is taken to be right unless errors explain the tracts clearly better than an older mixture does."""
+        plain = self.with_generations(replace(mixture, exchange_rate=0), proportions)
+        start = mixture if mixture.exchange_rate else plain
 
         def changed(rate: float) -> Mixture:
-            return replace(mixture, exchange_rate=rate)
+            return replace(start, exchange_rate=rate)
 
-        likeliest = changed(self._likeliest(changed, proportions, mixture.exchange_rate or 1, _EXCHANGE_RATES))
-        gains = self.log_likelihoods(likeliest, proportions) - self.log_likelihoods(changed(0), proportions)
-        return likeliest if gains.sum() > CLEAR_GAIN else changed(0)
+        rate = self._likeliest(changed, proportions, start.exchange_rate or 1, _EXCHANGE_RATES)
+        if rate < 2 * _EXCHANGE_RATES[0]:
+            return plain
+        with_errors = self.with_generations(changed(rate), proportions)
+        gains = self.log_likelihoods(with_errors, proportions) - self.log_likelihoods(plain, proportions)
+        return with_errors if gains.sum() > CLEAR_GAIN + _EXCHANGE_GAIN * self.morgans.sum() else plain
 
     def _likeliest(
         self, changed: Callable[[float], Mixture], proportions: Float64, start: float, limits: tuple[float, float]
