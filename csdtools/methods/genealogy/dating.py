@@ -62,7 +62,7 @@ def _mutation_terms(graph: AncestryGraph, evidence: SiteEvidence) -> Float64:
     edges, chances = graph.mutated_edges(evidence.odds)
     counts = np.bincount(edges.ravel(), chances.ravel(), len(lefts))
     lengths = graph.times[parents]
-    counts *= np.where(children < graph.leaves, lengths / (lengths + evidence.false_length), 1)
+    counts *= np.where(children < graph.leaves, lengths / (lengths + evidence.clock.false_length), 1)
     places = evidence.places[:, 0]
     bounds = np.concatenate([places[:1], (places[1:] + places[:-1]) / 2, places[-1:]])
     return np.column_stack([counts, bounds[rights] - bounds[lefts]])

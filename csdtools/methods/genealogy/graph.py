@@ -10,6 +10,7 @@ from csdtools.data.arrays import Float32, Float64, Int32, Int64, UInt32
 from csdtools.inference.pairwise.hmm_tables import PairModel
 from csdtools.inference.pairwise.sites import ANCESTRAL, DERIVED, PairSites
 from csdtools.inference.pairwise.study import FittedRegions
+from csdtools.methods.genealogy.clock import CoalescentClock
 from csdtools.methods.genealogy.neighbours import filled_alleles
 
 NO_NODE = -1
@@ -21,6 +22,7 @@ class SiteEvidence:
     """Haplotypes in the order in which they are threaded. Times are in the model's unit."""
 
     model: PairModel
+    clock: CoalescentClock
     alleles: UInt32  # [haplotype, word] has a bit for each minor allele, with a guess at those that are missing.
     missing: UInt32 | None
     places: Float64  # [site, 2] are the mutations and the crossovers that a branch of length one expects before it.
@@ -33,11 +35,13 @@ class SiteEvidence:
         region = sites.region
         model = fitted.model
         odds = np.select([sites.origins == DERIVED, sites.origins == ANCESTRAL], [1, -1], 0.0)
+        places = expected_events(sites, model)
         return cls(
             model,
+            CoalescentClock.fit(model, sites.frequencies, len(haplotypes), np.ptp(places[:, 0])),
             filled_alleles(sites, fitted.exists)[haplotypes],
             None if region.missing is None else region.missing[haplotypes],
-            expected_events(sites, model),
+            places,
             sites.frequencies,
             _ANCESTRAL_ODDS**odds,
             len(haplotypes),
@@ -46,11 +50,6 @@ class SiteEvidence:
     def among(self, haplotypes: Int64) -> Self:
         missing = None if self.missing is None else self.missing[haplotypes]
         return replace(self, alleles=self.alleles[haplotypes], missing=missing)
-
-    @property
-    def false_length(self) -> float:
-        """A branch of this length has as many mutations as a haplotype has false singletons."""
-        return self.model.miscalls / self.model.theta
 
 
 def expected_events(sites: PairSites, model: PairModel) -> Float64:

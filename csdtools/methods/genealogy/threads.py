@@ -6,22 +6,22 @@ import numpy as np
 
 from csdtools._core.trees import threading
 from csdtools.base.runtime import Advance
-from csdtools.data.arrays import WORD, Float32, Float64, Int32, Int64
+from csdtools.data.arrays import WORD, Float32, Int32, Int64
 from csdtools.data.bits import as_mask
 from csdtools.methods.genealogy.graph import NO_NODE, AncestryGraph, Guide, SiteEvidence
 from csdtools.methods.genealogy.neighbours import pbwt_orders
-from csdtools.model.coalescent_prior import CoalescentPrior
 
 # Many paths have a crossover near one place, and only one has none, so the likeliest path would have far too few
-# crossovers. Each is therefore made this much likelier. A guide already sums over paths, and needs no such help.
-_CROSSOVER_BONUS = 10
+# crossovers. Each is therefore made likelier by a bonus between these two, which grows as more donors give more paths.
+# A guide already sums over paths, and needs no such help.
+_CROSSOVER_BONUSES = 10, 30
+_HAPLOTYPES_FOR_BONUS = 6
 _GUIDE_WEIGHT = 60  # Each squared error costs this over the root of the number of haplotypes so far.
 _FIRST_MISCALL_RATE = 1e-3  # This guess is worth the calls of two haplotypes.
 # The grid for joining k lineages is from _YOUNGEST / k to _OLDEST / k, on the clock by which pairs meet at rate one.
 _YOUNGEST = 0.05
 _OLDEST = 200
 _DEEPEST = 8  # It never reaches further than this.
-_FAR = 1e4
 _LONGEST_STRIDE = 16  # New donors are sought at least once in this many words.
 _HAPLOTYPES_AT_ONCE = 8192
 _GOLDEN = (5**0.5 - 1) / 2
@@ -39,7 +39,8 @@ def thread_haplotypes(
         guided = guide.leaves
     for haplotypes, stride, forward, backward in _neighbours(evidence):
         grids = _time_grids(evidence, haplotypes)
-        grids[haplotypes >= guided, 2] *= _CROSSOVER_BONUS
+        bonuses = (haplotypes / _HAPLOTYPES_FOR_BONUS).clip(*_CROSSOVER_BONUSES)
+        grids[:, 2] *= np.where(haplotypes < guided, 1, bonuses)[:, None]
         for haplotype, grid, behind, ahead in zip(haplotypes.tolist(), grids, forward, backward, strict=True):
             candidates = np.hstack([ahead, behind, np.vstack([ahead[1:], ahead[-1:]])])
             miscall_rate = (threader.miscalls / sites + 2 * _FIRST_MISCALL_RATE) / (haplotype + 1)
@@ -65,16 +66,10 @@ def _threader(evidence: SiteEvidence, seed: int) -> threading.Threader:
         evidence.missing,
         evidence.places,
         (derived / (derived + minor)).clip(1e-6, 1 - 1e-6).astype(np.float32),
-        _from_clock(evidence.model.prior, 2 * others.clip(0)).astype(np.float32),
-        evidence.false_length,
+        evidence.clock.time_at(2 * others.clip(0)).astype(np.float32),
+        evidence.clock.false_length,
         seed,
     )
-
-
-def _from_clock(prior: CoalescentPrior, clock: Float64) -> Float64:
-    """Convert times from the clock by which a pair coalesces at rate one."""
-    knots = np.append(prior.grid.starts, _FAR)
-    return np.asarray(np.interp(clock, np.append(0, np.cumsum(np.diff(knots) * prior.rates)), knots))
 
 
 def _time_grids(evidence: SiteEvidence, haplotypes: Int64) -> Float32:
@@ -85,7 +80,7 @@ def _time_grids(evidence: SiteEvidence, haplotypes: Int64) -> Float32:
     ratios = np.minimum(_OLDEST / lineages, _DEEPEST) / youngest
     steps = np.arange(threading.TIME_POINTS + 1) + lineages * _GOLDEN % 1 - 1
     edges = youngest * ratios ** (steps / (threading.TIME_POINTS - 1))
-    times = _from_clock(model.prior, np.sqrt(edges[:, 1:] * edges[:, :-1]))
+    times = evidence.clock.time_at(np.sqrt(edges[:, 1:] * edges[:, :-1]))
     apart = (lineages * np.expm1(edges[:, 1:-1] / 2) + 1) ** -2  # The others coalesce at their expected pace.
     joining = -np.diff(apart, prepend=1, append=0) / lineages
     visible = np.interp(np.log(times), model.prior.log_means, model.visible)
