@@ -14,8 +14,8 @@ from csdtools.methods.genealogy.neighbours import pbwt_orders
 # Many paths have a crossover near one place, and only one has none, so the likeliest path would have far too few
 # crossovers. Each is therefore made likelier by a bonus between these two, which grows as more donors give more paths.
 # A guide already sums over paths, and needs no such help.
-_CROSSOVER_BONUSES = 10, 30
-_HAPLOTYPES_FOR_BONUS = 6
+_CROSSOVER_BONUSES = 10, 60
+_HAPLOTYPES_FOR_BONUS = 5
 _GUIDE_WEIGHT = 60  # Each squared error costs this over the root of the number of haplotypes so far.
 _FIRST_MISCALL_RATE = 1e-3  # This guess is worth the calls of two haplotypes.
 # The grid for joining k lineages is from _YOUNGEST / k to _OLDEST / k, on the clock by which pairs meet at rate one.
