@@ -10,7 +10,7 @@ from csdtools.base.errors import UsageError
 from csdtools.base.runtime import Runtime
 from csdtools.data.regions import Regions
 from csdtools.inference.pairwise.study import PairStudy
-from csdtools.io.outputs import all_or_none, open_output, refuse_overlap
+from csdtools.io.outputs import all_or_none, is_stream, open_output, refuse_overlap
 from csdtools.io.tables.genealogies import AgeTable, SegmentTable, path_of_contig
 from csdtools.io.tables.table import open_table
 from csdtools.io.tables.trees import as_newick, as_tree_sequences
@@ -61,7 +61,7 @@ def write_trees(job: TreesJob, runtime: Runtime) -> None:
     if job.has_separate_trees:
         check_tree_samples(len(samples))
     demes = job.demes.read(samples, inputs.source.name) if job.demes else None
-    if job.is_sequence:
+    if job.is_sequence and not is_stream(job.output):
         _check_writable(job.output)
     newick = runtime.keep(open_table(job.output)) if job.has_separate_trees and not job.is_sequence else None
     ages = AgeTable(runtime.keep(open_table(job.ages)), job.in_generations) if job.ages else None
@@ -106,8 +106,8 @@ def _check_writable(path: Path) -> None:
         count = len(pending)
         with open_output(path) as output:
             del pending[count:]
-            if output.draft:
-                output.draft.unlink()
+            assert output.draft
+            output.draft.unlink()
 
 
 class _SequenceFiles:
