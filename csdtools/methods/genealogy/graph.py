@@ -55,7 +55,7 @@ class SiteEvidence:
 def expected_events(sites: PairSites, model: PairModel) -> Float64:
     positions = sites.region.positions
     bases = sites.region.observed.count_before(positions)
-    return np.column_stack([model.theta * bases, model.rho * sites.distances(positions)]) / 2
+    return np.column_stack([model.theta / 2 * bases, model.rho / 2 * sites.distances(positions)])
 
 
 class Guide(NamedTuple):

@@ -171,8 +171,10 @@ class _SegmentFinder:
         switched = np.cumsum(_is_switch(pieces))
         lengths = self.centimorgans[last_sites] - self.centimorgans[first_sites]
         order = np.lexsort([pairs[:, 1], pairs[:, 0], last_sites, first_sites])
-        columns = positions[first_sites] - 1, positions[last_sites], pairs, lengths, switched[lasts] - switched[firsts]
-        return SharedSegments(*(column[order] for column in columns))
+        starts = positions[first_sites] - 1
+        ends = positions[last_sites]
+        switches = switched[lasts] - switched[firsts]
+        return SharedSegments(starts[order], ends[order], pairs[order], lengths[order], switches[order])
 
     def _lengths(self, pieces: Int32) -> Float64:
         return np.asarray(self.seen[pieces[:, END_SITE] - 1] - self.seen[pieces[:, FIRST_SITE]])
