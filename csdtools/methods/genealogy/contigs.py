@@ -124,7 +124,7 @@ def _add_trees(tables: tskit.TableCollection, part: _RunGenealogy, span: Span, e
     """Add the nodes and edges of a region, whose outer trees are stretched over the span. Return clades by position."""
     first = part.run.span.first
     end = part.run.reach + 1
-    clades = {}
+    clades: dict[int, KnownClade] = {}
     for window in part.windows:
         lefts, rights = (window.edges[:2] - part.offset).clip(first, end)
         lefts[lefts == first] = span.first
