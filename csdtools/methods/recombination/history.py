@@ -33,6 +33,8 @@ _FILTERED_STEP_COST = 4  # Without the rare variants, the spectrum cannot confir
 _SMALL_STEP = 0.2
 _FILTER_COST = 2
 _CHANGE_COST = 5
+_MILD_DECLINE_COST = 8
+_MILD_SIZES = 0.22, 0.3, 0.5, 0.8  # That cost is paid in full between the middle two, and not beyond the outer two.
 _FALSE_SINGLETON_COST = 3.5
 _DOUBT = 1.5  # The errors are not quite independent, so log-odds are divided by this.
 _SLOW_SPEEDS = 0.65, 0.9
@@ -73,7 +75,9 @@ class HistoryFitter:
         models = [_SpectrumModel.of(rival, self._starts, self._spectra, evidence.miscalls) for rival in self._rivals]
         fits = [self._fit(model, evidence) for model in models]
         changes = np.array([fit.history.frequency_filter != evidence.history.frequency_filter for fit in fits])
-        chosen = int(np.argmin([fit.cost for fit in fits] + _CHANGE_COST * is_settled * changes))
+        declines = np.array([_mild_decline(fit.history) for fit in fits])
+        costs = np.array([fit.cost for fit in fits]) + _MILD_DECLINE_COST * declines
+        chosen = int(np.argmin(costs + _CHANGE_COST * is_settled * changes))
         best = fits[chosen]
         if best.history.frequency_filter:
             return best.history
@@ -157,6 +161,14 @@ def blend(first: SizeHistory, second: SizeHistory, weight: float) -> SizeHistory
     theta = float(sizes @ _pair_shares(first.starts))
     false_singletons = (1 - weight) * first.false_singletons + weight * second.false_singletons
     return replace(second, sizes=sizes / theta, theta=theta, false_singletons=false_singletons)
+
+
+def _mild_decline(history: SizeHistory) -> float:
+    """Say how far a history explains a lack of rare variants by a mild decline, from zero to one.
+
+    Selection adds as much sharing as such a decline does, and filters are common. So it seldom rules a filter out.
+    """
+    return 0 if history.frequency_filter else float(np.interp(history.sizes[0], _MILD_SIZES, [0, 1, 1, 0]))
 
 
 def _pair_shares(starts: Float64) -> Float64:
