@@ -6,13 +6,16 @@ TooLargeError.
 """
 
 from csdtools.api.genealogy import AbsorptionTimes, CoalescenceTimes, TimeScan, YoungSegments, tmrca
+from csdtools.api.genealogies import TreeSequences
+from csdtools.api.population_history import demography
+from csdtools.methods.demography.populations import PopulationHistory
 from csdtools.api.imputation import Imputation, impute
 from csdtools.api.likelihoods import Panel, likelihood
 from csdtools.api.local_ancestry import LocalAncestry, ancestry
 from csdtools.api.local_trees import LocalTrees, trees
 from csdtools.api.migration_rates import MigrationRates, migration
 from csdtools.api.phasing import PhasedVariants, phase
-from csdtools.api.readers import ChromosomeMaps, read_map, read_vcf
+from csdtools.api.readers import ChromosomeMaps, read_alignments, read_map, read_vcf
 from csdtools.api.recombination import Hotspots, RecombinationMap, recombination_map
 from csdtools.api.sampled import Genealogy, importance
 from csdtools.api.settings import Loci, Model
@@ -44,6 +47,10 @@ __all__ = [
     "TooLargeError",
     "Variants",
     "YoungSegments",
+    "PopulationHistory",
+    "TreeSequences",
+    "demography",
+    "read_alignments",
     "ancestry",
     "importance",
     "impute",

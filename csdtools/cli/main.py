@@ -17,8 +17,10 @@ from csdtools.cli.command import as_command
 from csdtools.cli.options import Version
 
 COMMANDS = (
+    "ancestry",
     "chunk",
     "compare",
+    "demography",
     "histories",
     "impute",
     "ligate",

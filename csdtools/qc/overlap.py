@@ -51,7 +51,7 @@ class PanelOverlap:
         self._overall = _Tally()
         self._by_contig = defaultdict[str, _Tally](_Tally)
         self._groups = [np.arange(len(target.samples)), *chips]
-        self._strands = [StrandEvidence(2 * len(panel.samples)) for _ in self._groups]
+        self._strands = [StrandEvidence(2 * len(panel.samples), workers) for _ in self._groups]
         judges = [samples[samples_to_judge(len(samples))] for samples in self._groups]
         self._judges = np.unique(np.concatenate(judges))
         self._columns = [np.searchsorted(self._judges, samples) for samples in judges]
@@ -86,11 +86,15 @@ class PanelOverlap:
 
     def _beside(self, contig: str, chunks: list[PanelChunk]) -> Iterator[tuple[PanelChunk, Genotypes]]:
         """Give each chunk the target's records since the chunk before, with only the samples that judge strands."""
-        first = chunks[0].first
+        batches = self._target.batches(contig, Span(chunks[0].first, chunks[-1].last))
+        judged = (of_samples(batch, self._judges) for batch in batches)
+        batch = next(judged, None)  # It may reach over many chunks, and is unpacked only once.
         for chunk in chunks:
-            batches = self._target.batches(contig, Span(first, chunk.last))
-            yield chunk, Genotypes.join([of_samples(batch, self._judges) for batch in batches], len(self._judges))
-            first = chunk.last + 1
+            parts = []
+            while batch and (taken := batch.sites.between(0, chunk.last).stop):
+                parts.append(batch[:taken])
+                batch = batch[taken:] if taken < len(batch.sites) else next(judged, None)
+            yield chunk, Genotypes.join(parts, len(self._judges))
 
     def _compare(self, task: tuple[PanelChunk, Genotypes]) -> tuple[PanelChunk, Sites, Matches, SharedSnps | None]:
         chunk, target = task

@@ -16,6 +16,8 @@ from tests.running import Runner, shell
 from tests.vcf_text import Row, Vcf
 
 LINES = {
+    "ancestry": "--reference panel.vcf --demes sources --map map --no-version",
+    "demography": "--map map --mask mask --mutation-rate 1.25e-8",
     "chunk": "--map map --cm 0.1 --markers 50",
     "compare": "--truth clean.vcf",
     "histories": "-r 7:1-1000",
@@ -53,6 +55,7 @@ class Place:
     def __init__(self, folder, study):
         self.folder, self.sample = folder, study[0]
         self.sample.write(folder / "clean.vcf"), study[1].write(folder / "panel.vcf")
+        (folder / "sources").write_text("".join(f"{name}\t{i % 2}\n" for i, name in enumerate(study[1].samples)))
         self.lay("7", self.sample.samples)
 
     def lay(self, contig, samples):

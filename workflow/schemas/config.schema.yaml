@@ -34,6 +34,11 @@ properties:
     default: false
     description: Also estimate the coalescence times of each sample's two haplotypes. This needs sequence data,
       and one map for the whole genome.
+  demes:
+    type: string
+    description: A table of the reference's samples and their demes, with which local ancestry is inferred. The
+      reference and any map must each be one file for the whole genome.
+  deme_column: {type: [integer, string], description: "The column of that table that has the demes, as for --deme-column."}
   mutation_rate: {type: [number, string], description: "The mutation rate per base and generation, for rho and tmrca."}
   mask: {type: string, description: "A BED file of the bases that were not observed, for rho and tmrca."}
   seed: {type: integer, minimum: 0, description: The seed for random choices.}

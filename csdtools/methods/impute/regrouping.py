@@ -13,7 +13,7 @@ from csdtools.methods.impute.spool import SpooledBatch
 class RowQueue:
     """Cuts the results of one group's windows afresh, to fit other windows over the same rows."""
 
-    def __init__(self, windows: Iterator[tuple[RowProbabilities, int]], haplotypes: int) -> None:
+    def __init__(self, windows: Iterator[tuple[RowProbabilities, int]]) -> None:
         """Each window comes with its number of rows, and is imputed only once it is needed."""
         self._windows = windows
         self._current = RowProbabilities.of([], None)

@@ -94,7 +94,7 @@ class TrackImputation[Encoded]:
         typed = self._typed_by_group()
         for span in self.track.stretches:
             queues = [
-                RowQueue(self._impute_group(group, span, positions), len(group.columns))
+                RowQueue(self._impute_group(group, span, positions))
                 for group, positions in zip(self.groups, typed, strict=False)
             ]
             done = span.first - 1
