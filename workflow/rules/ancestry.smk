@@ -7,7 +7,7 @@ ANCESTRY = [f"{RESULTS}/ancestry.vcf.gz"] if DEMES else []
 # One job takes the whole genome, since a sample's proportions and the age of the mixture are fitted to all of it.
 rule ancestry:
     input:
-        target=f"{RESULTS}/phased.bcf",
+        target=f"{RESULTS}/imputed.bcf" if HAS_ALIGNMENTS else f"{RESULTS}/phased.bcf",
         others=PANEL + DEMES + MAP + SEXES,
     output:
         genotypes=f"{RESULTS}/ancestry.vcf.gz",

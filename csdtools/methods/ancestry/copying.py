@@ -112,11 +112,10 @@ class Donors:
     """Chooses the donors of some queries. Each deme has its own slots, so a large one cannot crowd out a small one."""
 
     def __init__(self, panel: WindowPanel, queries: Queries, workers: Workers, room: int = 0) -> None:
-        """Donors that were chosen are kept for another time, if those of all the queries fit in `room` bytes."""
+        """If the donors of all the queries fit in `room` bytes, they are chosen once and kept."""
         self._panel = panel
         self._left_out = queries.left_out
-        self._kept: dict[int, Int32] = {}
-        self._room = room
+        self._kept: list[Int32] = []
         window = panel.window
         chosen = np.flatnonzero(panel.is_chosen).tolist()
         slots = np.diff(panel.slot_starts).tolist()
@@ -127,10 +126,13 @@ class Donors:
 
         indexes = dict(zip(chosen, workers.map(index, chosen), strict=True))
         self._choosers = per_thread(lambda: {deme: DonorChooser(indexes[deme], slots[deme]) for deme in chosen})
+        if 4 * window.panel.shape[1] * sum(slots) * len(self._left_out) <= room:
+            self._kept = list(workers.map(self.of, range(len(self._left_out))))
+            del self._choosers  # This frees the indexes, which are far larger.
 
     def of(self, query: int) -> Int32:
         """Return [word, slot]."""
-        if query in self._kept:
+        if self._kept:
             return self._kept[query]
         starts = self._panel.slot_starts
         words = self._panel.window.panel.shape[1]
@@ -144,8 +146,6 @@ class Donors:
             else:
                 members = self._panel.members[deme]
                 donors[:, starts[deme] :][:, : len(members)] = np.where(members // 2 == left_out, NOBODY, members)
-        if donors.nbytes * len(self._left_out) <= self._room:
-            self._kept[query] = donors
         return donors
 
 
