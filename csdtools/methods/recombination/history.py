@@ -29,7 +29,7 @@ _SLOW_ERROR = 0.45  # and this if too slowly, which selection and very cold stre
 # A change of x in the log of the size costs _STEP_COST · log(1 + |x| / _SMALL_STEP) in log-likelihood. So noise leaves
 # the size constant, and a real change may be sudden.
 _STEP_COST = 2
-_FILTERED_STEP_COST = 4  # Without the rare variants, the spectrum cannot confirm a recent change.
+_FILTERED_STEP_COST = 7  # Without the rare variants, the spectrum cannot confirm a recent change.
 _SMALL_STEP = 0.2
 _FILTER_COST = 2
 _CHANGE_COST = 5

@@ -22,7 +22,7 @@ _LEAST_SHARED = 4  # A decay is measured if a simulation shares the windows this
 _DECAYS = np.geomspace(1e-3, 1e3, 61)  # A decay is looked for among these multiples of a window's ρ.
 _COMMON = 0.15  # A pair with a recent ancestor seldom differs at a site of this minor frequency, unless by a miscall.
 _FEW = 100  # Lone differences come in clades, so this many say little.
-_LEAST_EXCESS = 1.5  # Miscalls are believed if they multiply the lone differences by this.
+_LEAST_EXCESS = 2.5  # Miscalls must multiply the lone differences by this, since conversions and CpGs can double them.
 
 
 class Sharing(NamedTuple):
