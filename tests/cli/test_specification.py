@@ -62,7 +62,8 @@ def test_short_vectors_keep_their_padding(runner, target, command, name, output,
             info="AF=0.25,0",
             format="GT:AD:PL",
             cells=[
-                f"{cell}:3,300,0:0,1,2,3,4,70000" if i % 3 else f"{cell[0]}:.:0,1,2" for i, cell in enumerate(row.cells)
+                f"{cell}:3,300,0:0,91,92,93,94,70000" if i % 3 else f"{cell[0]}:.:0,91,92"
+                for i, cell in enumerate(row.cells)
             ],
         )
         for row in target.rows
