@@ -20,6 +20,7 @@ from csdtools.api.sampled import Genealogy, importance
 from csdtools.api.settings import Loci, Model
 from csdtools.api.variants import Variants
 from csdtools.base.errors import TooLargeError
+from csdtools.data.sizes import PopulationSizes
 from csdtools.data.trees import AlleleAges, SharedSegments
 from csdtools.inference.csd.decoding import Posterior
 from csdtools.inference.importance_sampling import Estimates
@@ -44,6 +45,7 @@ __all__ = [
     "Panel",
     "PhasedVariants",
     "PopulationHistory",
+    "PopulationSizes",
     "Posterior",
     "RecombinationMap",
     "SharedSegments",

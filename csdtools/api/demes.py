@@ -18,7 +18,12 @@ from csdtools.qc.linked import Coverage, LinkedStudy
 type SampleDemes = Mapping[str, str | int | None] | Sequence[str | int | None]
 
 
-def membership_of(samples: list[str], demes: SampleDemes, sizes: Mapping[str, float] | None) -> DemeMembership:
+def membership_of(
+    samples: list[str],
+    demes: SampleDemes,
+    sizes: Mapping[str, float] | None,
+    limits: tuple[int, int] = (2, MOST_FITTED_DEMES),
+) -> DemeMembership:
     """Demes are numbered in the order in which they are first named, as in a table."""
     if not isinstance(demes, Mapping):
         if isinstance(demes, str) or len(demes) != len(samples):
@@ -28,8 +33,9 @@ def membership_of(samples: list[str], demes: SampleDemes, sizes: Mapping[str, fl
     # A data frame has NaN where a sample has no deme.
     named = {str(sample): str(deme) for sample, deme in demes.items() if deme is not None and deme == deme}
     names = list(dict.fromkeys(deme for sample, deme in named.items() if sample in known))
-    if not 2 <= len(names) <= MOST_FITTED_DEMES:
-        raise ValueError(f"demes must put {name_some(samples)} in 2 to {MOST_FITTED_DEMES} demes, not {len(names)}")
+    fewest, most = limits
+    if not fewest <= len(names) <= most:
+        raise ValueError(f"demes must put {name_some(samples)} in {fewest} to {most} demes, not {len(names)}")
     numbers = np.array([names.index(named[sample]) if sample in named else NO_DEME for sample in samples], np.int8)
     if sizes is None:
         return DemeMembership(names, numbers, np.ones(len(names)))

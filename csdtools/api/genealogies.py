@@ -1,16 +1,11 @@
 """The genealogy that `trees` gives: a tree sequence for each chromosome, and what is read off it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from csdtools.api.demes import SampleDemes
-from csdtools.base.choices import MOST_DEMES
 from csdtools.base.runtime import Runtime
 from csdtools.data.contigs import name_some
-from csdtools.data.demes import NO_DEME, DemeMembership
+from csdtools.data.demes import DemeMembership
 from csdtools.data.trees import AlleleAges, SharedSegments
 from csdtools.inference.pairwise.study import AncestralLookup, PairStudy
 from csdtools.qc.study import Study
@@ -49,19 +44,6 @@ class TreeSequences:
         if len(names) != 1:
             raise ValueError(f"a tree sequence is of one chromosome; name one of {name_some(self.tree_sequences)}")
         return names[0]
-
-
-def demes_of(samples: list[str], demes: SampleDemes) -> DemeMembership:
-    """Any number of demes will do here, since they are only labels."""
-    listed = [demes.get(sample) for sample in samples] if isinstance(demes, Mapping) else demes
-    if isinstance(listed, str) or len(listed) != len(samples):
-        raise ValueError(f"demes must be a dictionary, or a list with a deme for each of {len(samples):,} samples")
-    labels = [None if deme is None or deme != deme else str(deme) for deme in listed]
-    names = [name for name in dict.fromkeys(labels) if name is not None]
-    if not 1 <= len(names) <= MOST_DEMES:
-        raise ValueError(f"demes must put {name_some(samples)} in 1 to {MOST_DEMES} demes, not {len(names)}")
-    numbers = [NO_DEME if label is None else names.index(label) for label in labels]
-    return DemeMembership(names, np.array(numbers, np.int8), np.ones(len(names)))
 
 
 def infer_genealogy(

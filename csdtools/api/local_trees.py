@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from csdtools.api.checks import whole_numbers
-from csdtools.api.demes import SampleDemes
-from csdtools.api.genealogies import TreeSequences, demes_of, infer_genealogy
+from csdtools.api.demes import SampleDemes, membership_of
+from csdtools.api.genealogies import TreeSequences, infer_genealogy
 from csdtools.api.genealogy import ancestral_lookup, as_regions, joined, time_settings
 from csdtools.api.study import Bases, DataName, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
-from csdtools.base.choices import TreeMethod
+from csdtools.base.choices import MOST_DEMES, TreeMethod
 from csdtools.data.arrays import Int64
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.trees import IBD_LENGTHS, TreeBatch
@@ -106,7 +106,7 @@ def trees(  # type: ignore[misc]
         raise ValueError("demes and ibd_length need genealogy=True")
     if ibd_length is not None and not IBD_LENGTHS[0] <= ibd_length <= IBD_LENGTHS[1]:
         raise ValueError(f"ibd_length must lie from {IBD_LENGTHS[0]} to {IBD_LENGTHS[1]} cM")
-    membership = None if demes is None else demes_of(given.samples, demes)
+    membership = None if demes is None else membership_of(given.samples, demes, None, (1, MOST_DEMES))
     settings = time_settings(coverage_of(given, data, mask, callable_bases), mutation_rate, step)
     lookup = ancestral_lookup(given, ancestral)
     with running(threads, seed) as runtime:

@@ -6,8 +6,9 @@ from csdtools.api.demes import SampleDemes, membership_of, structured_study
 from csdtools.api.study import Bases, DataName, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
 from csdtools.data.genetic_map import GeneticMaps
-from csdtools.methods.demography.estimator import SizeSettings, estimate_sizes, sequenced
+from csdtools.methods.demography.estimator import SizeSettings, estimate_sizes
 from csdtools.methods.demography.populations import PopulationHistory, history_of_demes
+from csdtools.qc.linked import sequenced
 
 
 def demography(
@@ -40,5 +41,5 @@ def demography(
         if membership:
             study = structured_study(variants, membership, maps, coverage, None, None, runtime, phasing=False)
             return history_of_demes(study, settings, runtime)
-        linked = sequenced(study_of(variants, runtime, maps=maps), coverage, runtime)
+        linked = sequenced(study_of(variants, runtime, maps=maps), coverage, runtime.summary, "sizes")
         return PopulationHistory([estimate_sizes(linked, settings, runtime)], mutation_rate)

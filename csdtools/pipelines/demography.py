@@ -12,11 +12,11 @@ from csdtools.io.plots.sizes import DrawnSplit, draw_sizes
 from csdtools.io.tables.sizes import size_rows
 from csdtools.io.tables.table import open_table
 from csdtools.io.text.demes import DemeTable
-from csdtools.methods.demography.estimator import SizeSettings, estimate_sizes, sequenced
+from csdtools.methods.demography.estimator import SizeSettings, estimate_sizes
 from csdtools.methods.demography.populations import PopulationHistory, history_of_demes
 from csdtools.pipelines.demes import DemesJob, read_demes
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map
-from csdtools.qc.linked import Coverage
+from csdtools.qc.linked import Coverage, sequenced
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ def _fit(job: DemographyJob, runtime: Runtime) -> PopulationHistory:
         study = read_demes(DemesJob(job.files, job.coverage, job.demes, job.output, None, None), runtime, phasing=False)
         history = history_of_demes(study, settings, runtime)
     else:
-        linked = sequenced(Inputs(job.files, runtime).read_trusted_calls(), job.coverage, runtime)
+        linked = sequenced(Inputs(job.files, runtime).read_trusted_calls(), job.coverage, runtime.summary, "sizes")
         history = PopulationHistory([estimate_sizes(linked, settings, runtime)], job.mutation_rate)
     note_map(job.files, runtime, "a coarse one is fitted")
     return history

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from csdtools.base.runtime import Runtime
-from csdtools.inference.pairwise.study import PairStudy, TimeSettings
+from csdtools.inference.pairwise.study import AncestralLookup, PairStudy, TimeSettings
 from csdtools.io.vcf.ancestral import AncestralAlleles
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
+from csdtools.qc.study import Study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,12 +26,16 @@ class TimesJob:
         unit = "generations" if self.in_generations else "coalescent units; give --mutation-rate for generations"
         runtime.summary.facts["times"] = unit
 
-    def read_pair_study(self, inputs: Inputs, runtime: Runtime, across_samples: bool) -> PairStudy:
+    def read(self, inputs: Inputs, runtime: Runtime) -> tuple[Study, AncestralLookup | None]:
         self.note_scales(runtime)
         alleles = AncestralAlleles(inputs.source) if self.ancestral else None
         study = inputs.read_trusted_calls(alleles)
         if alleles:
             runtime.summary.counts["records_with_ancestral_alleles"] = alleles.count()
+        return study, alleles.at if alleles else None
+
+    def read_pair_study(self, inputs: Inputs, runtime: Runtime, across_samples: bool) -> PairStudy:
+        study, ancestral = self.read(inputs, runtime)
         if across_samples:
             phase_if_needed(study, runtime)
-        return PairStudy(study, self.settings, runtime, across_samples, alleles.at if alleles else None)
+        return PairStudy(study, self.settings, runtime, across_samples, ancestral)

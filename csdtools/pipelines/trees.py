@@ -16,7 +16,6 @@ from csdtools.io.tables.table import open_table
 from csdtools.io.tables.trees import as_newick, as_tree_sequences
 from csdtools.io.text.demes import DemeTable
 from csdtools.io.text.lines import STANDARD_STREAM
-from csdtools.io.vcf.ancestral import AncestralAlleles
 from csdtools.methods.genealogy.ages import allele_ages
 from csdtools.methods.genealogy.contigs import GenealogyJob
 from csdtools.methods.genealogy.segments import shared_segments
@@ -67,14 +66,9 @@ def write_trees(job: TreesJob, runtime: Runtime) -> None:
     ages = AgeTable(runtime.keep(open_table(job.ages)), job.in_generations) if job.ages else None
     segments = SegmentTable(runtime.keep(open_table(job.ibd)), samples) if job.ibd else None
 
-    job.note_scales(runtime)
-    alleles = AncestralAlleles(inputs.source) if job.ancestral else None
-    study = inputs.read_trusted_calls(alleles)
-    if alleles:
-        runtime.summary.counts["records_with_ancestral_alleles"] = alleles.count()
+    study, ancestral = job.read(inputs, runtime)
     files = _SequenceFiles(job, list(study.target.contigs))
     phase_if_needed(study, runtime)
-    ancestral = alleles.at if alleles else None
     pair_study = PairStudy(study, job.settings, runtime, True, ancestral)
     regions = pair_study.fit()
 

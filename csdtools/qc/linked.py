@@ -229,7 +229,7 @@ class LinkedStudy:
             )
 
     @cached_property
-    def _mean_centimorgans(self) -> float:
+    def mean_centimorgans(self) -> float:
         """The map's mean rate per base, over all the regions."""
         ends = [(run.contig, [run.span.first, run.span.last + 1]) for run in self.runs]
         lengths = [(*np.diff(self._study.scope.map_of(contig).at(both)), both[1] - both[0]) for contig, both in ends]
@@ -242,7 +242,7 @@ class LinkedStudy:
         genetic_map = self._study.scope.map_of(run.contig)
         ends = np.array([run.span.first, run.span.last + 1])
         knots = np.union1d(np.round(genetic_map.positions).astype(np.int64).clip(ends[0], ends[1]), ends)
-        rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / self._mean_centimorgans
+        rates = np.diff(genetic_map.at(knots)).clip(0) / np.diff(knots) / self.mean_centimorgans
         return LocusLayout(self.is_sequence, knots[:-1], rates, run.unobserved)
 
     def pieces(self, run: LinkedRegion, most: int, unphased: Bool, counting: bool = True) -> Iterator[LocusBlock]:
@@ -260,3 +260,18 @@ class LinkedStudy:
             block = reader.read(span, positions, unphased)
             if len(block.positions):
                 yield block
+
+
+def sequenced(study: Study, coverage: Coverage, summary: Summary, results: str) -> LinkedStudy:
+    """Refuse a study in which it is not known which bases were observed, which these `results` need."""
+    is_alone = len(study.target.samples) == 1
+    hides_gaps = not (is_alone and (coverage.kind or coverage.mask or coverage.callable))
+    linked = LinkedStudy(study, replace(coverage, hides_gaps=hides_gaps), summary)
+    linked.require_sequence(results)
+    if is_alone and hides_gaps and linked.has_long_gaps:
+        raise InputError(
+            f"{linked.name} has one sample, and long stretches with no record, which may be runs of homozygosity "
+            "or not sequenced; give --mask or --callable, or --data sequence if every base was seen"
+        )
+    summary.counts["samples"] = len(linked.samples)
+    return linked

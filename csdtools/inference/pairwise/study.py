@@ -22,7 +22,7 @@ from csdtools.inference.pairwise.scaffolds import JoinedRegions, observed_bases
 from csdtools.inference.pairwise.sites import PairSites
 from csdtools.inference.size_history import SizeHistory
 from csdtools.inference.spectrum import Spectrum
-from csdtools.qc.linked import Coverage, LinkedRegion, LinkedStudy
+from csdtools.qc.linked import Coverage, LinkedRegion, sequenced
 from csdtools.qc.loci import LocusBlock
 from csdtools.qc.study import Study
 
@@ -90,23 +90,13 @@ class PairStudy:
         self._room = _CALLS_HELD
         self._across_samples = across_samples
         self._ancestral = ancestral
-        coverage = settings.coverage
-        is_alone = len(study.target.samples) == 1
-        hides_gaps = not (is_alone and (coverage.kind or coverage.mask or coverage.callable))
-        self._linked = LinkedStudy(study, replace(coverage, hides_gaps=hides_gaps), runtime.summary)
-        self._linked.require_sequence("times")
-        if is_alone and hides_gaps and self._linked.has_long_gaps:
-            raise InputError(
-                f"{self.name} has one sample, and long stretches with no record, which may be runs of homozygosity "
-                "or not sequenced; give --mask or --callable, or --data sequence if every base was seen"
-            )
-        runtime.summary.counts["samples"] = len(study.target.samples)
+        self._linked = sequenced(study, settings.coverage, runtime.summary, "times")
 
     def fit(self) -> list[FittedRegions]:
         """Fit together the regions of each ploidy. Those with most variants set the coalescent unit."""
         self._runtime.stage("fitting θ, ρ and the distribution of times")
         regions = [self._survey(run) for run in self._linked.runs]
-        kinds = _kinds_of_ploidy([region.exists for region in regions])
+        kinds = kinds_of_ploidy([region.exists for region in regions])
         groups = defaultdict[int, list[_SurveyedRegion]](list)
         for kind, region in zip(kinds, regions, strict=True):
             groups[kind].append(region)
@@ -212,7 +202,7 @@ class PairStudy:
         return np.unique(np.vstack([within, np.sort(all_pairs(haplotypes[:_PILOT_HAPLOTYPES]))]), axis=0)
 
 
-def _kinds_of_ploidy(existing: list[Bool]) -> list[int]:
+def kinds_of_ploidy(existing: list[Bool]) -> list[int]:
     """Number the regions alike if their samples have the same ploidy, although some may lack calls on a scaffold.
 
     A region with under three quarters of the samples, as Y has beside the mitochondrion, is of another kind.

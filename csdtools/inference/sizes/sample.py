@@ -10,7 +10,7 @@ from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Bool, Float64, Int8, Int64
 from csdtools.data.contigs import bare_name
 from csdtools.inference.pairwise.scaffolds import JoinedRegions, observed_bases
-from csdtools.inference.pairwise.study import _kinds_of_ploidy
+from csdtools.inference.pairwise.study import kinds_of_ploidy
 from csdtools.inference.rare_variants import miscall_rate
 from csdtools.qc.linked import LinkedRegion, LinkedStudy
 
@@ -140,7 +140,7 @@ class PopulationSample:
                 varying = alleles[(alleles == 0).any(axis=1) & (alleles == 1).any(axis=1)]
                 surveyed[number].append(varying[-seen % step :: step].copy())
                 seen += len(varying)
-        kinds = np.array(_kinds_of_ploidy(list(existing)))
+        kinds = np.array(kinds_of_ploidy(list(existing)))
         is_usual = kinds == np.bincount(kinds, [sum(map(len, parts)) for parts in surveyed]).argmax()
         chosen = np.flatnonzero(is_usual).tolist()
         self._counts["regions_of_sex_chromosomes_or_other_ploidy_left_out"] += len(self._linked.runs) - len(chosen)

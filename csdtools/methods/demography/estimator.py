@@ -1,19 +1,16 @@
 """Estimate the effective size of a population through time, in generations and diploid individuals."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64, Int64
 from csdtools.data.sizes import PopulationSizes
 from csdtools.inference.sizes.fitting import SizePosterior, fit_sizes
 from csdtools.inference.sizes.sample import PopulationSample
 from csdtools.methods.demography.checking import require_fit, require_random_mating
-from csdtools.qc.linked import Coverage, LinkedStudy
-from csdtools.qc.study import Study
+from csdtools.qc.linked import LinkedStudy
 
 _LAST_CLOCK = 5  # The history ends where all but exp(-5) of the pairs have coalesced.
 _MIDDLE_QUANTILES = np.linspace(0.2, 0.8, 13)  # Data limit a size more from below, so a plain mean would be too high.
@@ -23,21 +20,6 @@ _LEAST_ERROR = 0.05  # An epoch has one size, which is no nearer than this to th
 class SizeSettings(NamedTuple):
     mutation_rate: float
     has_map: bool
-
-
-def sequenced(study: Study, coverage: Coverage, runtime: Runtime) -> LinkedStudy:
-    """Refuse a study in which it is not known which bases were observed."""
-    is_alone = len(study.target.samples) == 1
-    hides_gaps = not (is_alone and (coverage.kind or coverage.mask or coverage.callable))
-    linked = LinkedStudy(study, replace(coverage, hides_gaps=hides_gaps), runtime.summary)
-    linked.require_sequence("sizes")
-    if is_alone and hides_gaps and linked.has_long_gaps:
-        raise InputError(
-            f"{linked.name} has one sample, and long stretches with no record, which may be runs of homozygosity "
-            "or not sequenced; give --mask or --callable, or --data sequence if every base was seen"
-        )
-    runtime.summary.counts["samples"] = len(linked.samples)
-    return linked
 
 
 def estimate_sizes(
@@ -50,7 +32,7 @@ def estimate_sizes(
     sample = PopulationSample(linked, members, described, runtime, counting=not deme)
     require_random_mating(sample)
     unit = sample.diversity / (2 * settings.mutation_rate)  # This is the fit's unit of time, in generations.
-    map_rho = linked._mean_centimorgans / 100 / settings.mutation_rate if settings.has_map else None
+    map_rho = linked.mean_centimorgans / 100 / settings.mutation_rate if settings.has_map else None
     posterior = fit_sizes(sample, 1 / unit, map_rho, runtime)
     comparisons = require_fit(sample, posterior)
     fitted = _described(sample, posterior)
