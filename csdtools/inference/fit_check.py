@@ -73,7 +73,6 @@ class FitCheck:
     comparisons: list[Comparison]
     conversion: Conversion | None  # The simulated linkage has been given this gene conversion.
     linkage_speed: float  # Real linkage decays this many times as fast as simulated linkage.
-    linkage_misshape: float  # The rest of the difference in linkage chooses between rival models.
 
     @classmethod
     def of(cls, real: SampleStatistics, simulated: Sequence[SampleStatistics], rho: float) -> Self:
@@ -98,7 +97,7 @@ class FitCheck:
                 "misplaced, or populations are mixed" * bool(is_off),
             ),
         ]
-        return cls(comparisons, conversion, speed, linkage.misshape(conversion))
+        return cls(comparisons, conversion, speed)
 
     @property
     def disagreements(self) -> list[str]:

@@ -21,7 +21,6 @@ _NEIGHBOURS = 0.6  # The errors of neighbouring bins, which share trees, have ab
 _HEIGHT_SD = 0.07  # Miscalls and old history scale the whole curve,
 _FLOOR_SD = 0.02  # and structure and relatives add to it at every distance.
 _SPEEDS = np.geomspace(1 / 30, 30, 137)
-_SPEED_COST = 0.1
 _CROSSOVER_SHARES = np.geomspace(1 / 40, 1.2, 56)
 _RATIOS = np.geomspace(0.5, 32, 25)  # Conversions are this many times as frequent as crossovers.
 _TRACTS = np.geomspace(100, 1600, 9)
@@ -110,15 +109,6 @@ class LinkageComparison:
         apart = np.abs(np.subtract.outer(*[np.arange(len(mean))] * 2))
         noise = np.outer(errors, errors) * _NEIGHBOURS**apart
         self._precision = np.linalg.inv(noise + np.outer(linked, linked) * _HEIGHT_SD**2 + _FLOOR_SD**2)
-
-    def misshape(self, conversion: Conversion | None = None) -> float:
-        """Return the sum of the squared errors in log r², once the simulations decay at the best speed.
-
-        What remains shows the history: a recent crash leaves linkage at long distances, which a filter does not.
-        """
-        distances = np.outer(_SPEEDS, conversion.distances() if conversion else DISTANCES)[:, self._used]
-        errors = np.log(self._real + 1e-9) - np.log(_read(self._mean, distances))
-        return float(np.min(np.sum(errors**2, axis=1) + _SPEED_COST * np.log(_SPEEDS) ** 2))
 
     def speed(self, conversion: Conversion | None = None) -> tuple[float, float]:
         """Return how many times as fast real linkage decays, and the standard error of the log of that."""

@@ -7,12 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from csdtools.base.choices import MOST_FITTED_DEMES
-from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
 from csdtools.data.ancestry import BinAncestry
-from csdtools.data.contigs import name_some
-from csdtools.data.demes import NO_DEME, DemeMembership
+from csdtools.data.demes import NO_DEME
 from csdtools.data.sites import Genotypes
 from csdtools.io.plots.figure import open_figure
 from csdtools.io.plots.painting import PaintedChromosomes
@@ -29,7 +26,7 @@ from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_nee
 from csdtools.qc.reference_blocks import expand_reference_blocks
 
 if TYPE_CHECKING:
-    from csdtools.pipelines.demes import DemesJob
+    from csdtools.pipelines.demes import DemesJob, read_membership
 
 _NO_MAP = "1 cM/Mb was assumed"
 
@@ -54,7 +51,7 @@ def paint_files(job: AncestryJob, runtime: Runtime) -> None:
     inputs = Inputs(job.study, runtime)
     study = inputs.read_trusted_calls()
     assert study.panel
-    membership = _read_demes(job.demes, study.panel.panel.samples, study.panel.panel.name)
+    membership = read_membership(job.demes, study.panel.panel.samples, study.panel.panel.name)
     expand_reference_blocks(study, runtime.summary.counts)
     phase_if_needed(study, runtime)
     estimate = estimate_against_panel(study, membership, runtime)
@@ -91,7 +88,7 @@ def write_ancestry(job: DemesJob, step: int, runtime: Runtime) -> None:
     note_map(job.files, runtime, _NO_MAP)
     table = runtime.keep(open_table(job.output))
     inputs = Inputs(job.files, runtime)
-    membership = _read_demes(job.demes, inputs.source.samples, inputs.source.name)
+    membership = read_membership(job.demes, inputs.source.samples, inputs.source.name)
     runtime.summary.counts.update(
         samples=len(membership.demes),
         samples_with_no_deme=int(np.count_nonzero(membership.demes == NO_DEME)),
@@ -102,13 +99,3 @@ def write_ancestry(job: DemesJob, step: int, runtime: Runtime) -> None:
     rows = AncestryTable(table, study.target.samples, membership.names)
     for block in OneFileAncestry(study, job.coverage, membership, runtime).at_steps(step, keeps_phase=was_phased):
         rows.add(*block)
-
-
-def _read_demes(table: DemeTable, samples: list[str], source: str) -> DemeMembership:
-    membership = table.read(samples, source)
-    if not 2 <= len(names := membership.names) <= MOST_FITTED_DEMES:
-        raise InputError(
-            f"{table.path} puts the samples in {len(names)} demes ({name_some(names)}), and there must be from "
-            f"2 to {MOST_FITTED_DEMES}; correct it, or name another column with --deme-column"
-        )
-    return membership
