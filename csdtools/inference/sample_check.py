@@ -55,7 +55,7 @@ class _Excerpt(NamedTuple):
         ranks = np.interp(places, np.arange(len(knots)), before).astype(np.int64).clip(max=before[-1] - 1)
         ranks, firsts = np.unique(ranks, return_index=True)
         ranks, alleles = faults.applied_to(ranks, alleles[firsts], len(self.observed), random)
-        return self._replace(positions=self.observed.at(ranks), alleles=alleles)
+        return self._replace(positions=self.observed.at(ranks.astype(np.int64)), alleles=alleles)
 
 
 def check_sample(study: LinkedStudy, seed: int) -> FitCheck | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,11 +21,9 @@ from csdtools.io.vcf.writer import VcfOptions, open_vcf
 from csdtools.methods.ancestry.segments import TractJoiner
 from csdtools.methods.ancestry.study import OneFileAncestry, by_contig, estimate_against_panel, records_of
 from csdtools.pipelines.contig_lengths import contig_lengths
+from csdtools.pipelines.demes import DemesJob, read_membership
 from csdtools.pipelines.inputs import Inputs, StudyFiles, note_map, phase_if_needed
 from csdtools.qc.reference_blocks import expand_reference_blocks
-
-if TYPE_CHECKING:
-    from csdtools.pipelines.demes import DemesJob, read_membership
 
 _NO_MAP = "1 cM/Mb was assumed"
 

@@ -40,7 +40,7 @@ every_command = pytest.mark.parametrize("command", COMMANDS)
 def study():
     """The sample, and a panel."""
     options = {"population_size": 10_000, "recombination_rate": 1e-8, "sequence_length": 300_000, "random_seed": 3}
-    trees = msprime.sim_mutations(msprime.sim_ancestry(16, **options), 1.25e-8, model="binary", random_seed=3)
+    trees = msprime.sim_mutations(msprime.sim_ancestry(16, **options), 2.2e-8, model="binary", random_seed=3)
     rows, haplotypes = (
         [Row("7", int(at) + 1, ".", "A", "G", []) for at in trees.sites_position],
         trees.genotype_matrix(),

@@ -147,6 +147,7 @@ def test_a_forged_panel_is_refused_or_is_another_panel(tmp_path_factory, command
 def test_tags_never_invent_an_allele(tmp_path_factory, names, values, genotype):
     cell = ":".join([genotype, *values[: len(names)]])
     row = Row("1", 5, ".", "A", "G", [cell, "0/1"], format=":".join(["GT", *names]))
-    calls = read_vcf(Vcf(["a", "b"], [row]).write(tmp_path_factory.getbasetemp() / "tags.vcf")).genotypes[0]
+    path = Vcf(["a", "b"], [row]).write(tmp_path_factory.getbasetemp() / "tags.vcf")
+    calls = read_vcf(path, ignore_likelihoods=True).genotypes[0]  # Otherwise a PL that is no number is refused.
     assert all(np.sum(calls[0] == allele) <= genotype.count(str(allele)) for allele in (0, 1))
     assert calls[1].tolist() == [0, 1]

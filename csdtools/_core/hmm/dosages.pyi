@@ -2,6 +2,7 @@ from csdtools.data.arrays import Float32, Float64, Int16, Int32, UInt8, UInt32
 from csdtools.data.haplotypes import Haplotypes
 
 CELLS: tuple[int, int]
+LEAST_SIGN: float
 
 class RowPlaces:
     def __init__(self, haplotypes: Haplotypes, site_cms: Float64, marker_cms: Float64, first_marker: Int32) -> None: ...

@@ -23,6 +23,8 @@ cdef enum:
 CELLS = WEIGHT_BINS, AGE_BINS
 
 cdef float NEGLIGIBLE = 0.002  # A donor's posterior, or the evidence for a row, is dropped below this.
+cdef float SIGN = 2  # A row is lifted if its donors give it so many times the weight that chance does.
+LEAST_SIGN = SIGN
 
 cdef struct Sums:
     float weight  # This is the posterior on the row's carriers.
@@ -140,7 +142,8 @@ cdef class EvidenceCollector:
     def probabilities(self, const uint8_t[::1] row_classes, const float[:, ::1] factors, const float[::1] lifts):
         """Return row * 256 + hundredths for each row whose probability does not round to zero.
 
-        A row's weight is first multiplied by factors[its class, its cell of weight by age], and gains lifts[its class].
+        A row's weight is first multiplied by factors[its class, its cell of weight by age], and gains lifts[its class]
+        if it is over SIGN times its background.
         """
         result = np.empty(self.count + 1, np.uint32)
         cdef uint32_t[::1] entries = result
@@ -153,7 +156,8 @@ cdef class EvidenceCollector:
             for i in range(self.count):
                 row_class = row_classes[self.rows[i]]
                 probability = self.weights[i] * factors[row_class, self.cells[i]] + self.backgrounds[i]
-                hundredths = min(<int>((probability + lifts[row_class]) * CERTAIN + <float>0.5), CERTAIN)
+                probability += lifts[row_class] * (self.weights[i] > SIGN * self.backgrounds[i])
+                hundredths = min(<int>(probability * CERTAIN + <float>0.5), CERTAIN)
                 entries[kept] = <uint32_t>self.rows[i] << 8 | hundredths
                 kept += hundredths > 0
         return result[:kept]

@@ -33,7 +33,8 @@ _LONGEST_STEP = 0.05  # A gap between two sites is evidence for no more than thi
 _CLASSES = 8  # Sites are classed by the log2 of their minor count.
 _LEAST_GAIN = 8  # A match gains at least this much for each cM,
 _GAIN_OVER_LOSS = 3  # and this many times what a true segment loses, but under half of what any pair does.
-_PATIENCE = 30
+_PATIENCE = 30  # A match is given up once its score has fallen by this,
+_BURST = 0.7  # and by what a true segment loses in so many cM, since errors of phase come in bursts.
 _OVERSHOOT = 15  # A match runs on past its segment, by up to about this many gaps between unrelated mismatches.
 _FIRST_SWITCHES = 400  # The fit starts from this many errors of phase in a cM over the number of haplotypes,
 _FIRST_MISMATCHES = 0.004  # and from this share of the mismatches of unrelated haplotypes.
@@ -186,9 +187,10 @@ class _SegmentFinder:
         loss = np.sum(costs * rates.mismatches) + switch_cost * rates.switches
         unrelated_loss = costs[:, 1] @ self.background[:, 1]
         gains = min(max(_LEAST_GAIN, _GAIN_OVER_LOSS * loss), unrelated_loss / 2) * self.seen
+        patience = _PATIENCE + _BURST * float(loss)
         region = self.sites.region
         return MatchExtender(
-            region.alleles, region.missing, self.exists, gains, self.classes, costs, switch_cost, _PATIENCE
+            region.alleles, region.missing, self.exists, gains, self.classes, costs, switch_cost, patience
         )
 
     def _seeds(self) -> Iterator[tuple[int, Int32]]:

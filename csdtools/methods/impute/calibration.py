@@ -72,7 +72,8 @@ class RareAlleleCalibration:
         self._true += CERTAIN * np.bincount(cases.true_classes, minlength=_UNCHANGED)
         self._written += np.bincount(classes, hundredths, _UNCHANGED)
         gaps = classes * _LIFT_STEPS + _LIFT_STEPS - 1 - steps
-        self._gaps += np.bincount(gaps, hundredths < CERTAIN, self._gaps.size).reshape(self._gaps.shape)
+        is_lifted = (hundredths < CERTAIN) & (cases.weights > dosages.LEAST_SIGN * cases.backgrounds)
+        self._gaps += np.bincount(gaps, is_lifted, self._gaps.size).reshape(self._gaps.shape)
         lifts, scales = make_up_shortfall(self._true, self._written, self._gaps)
         self.lifts[:_UNCHANGED] = lifts / CERTAIN
         self.factors[:_UNCHANGED] *= scales[:, None].astype(np.float32)

@@ -9,7 +9,8 @@ from csdtools.data.arrays import WORD, Float32, Float64, Int32, UInt32
 from csdtools.data.bits import as_mask
 from csdtools.methods.phase.cohort import Cohort
 
-_DONOR_SHARE = 1 / 256  # A donor's prior is high, as it was chosen for matching and stands for others like it.
+_STANDS_FOR = 4  # A donor's prior is that of so many haplotypes, as it was chosen for matching,
+_DONOR_SHARE_RANGE = 1 / 256, 1 / 16  # but it stays within this range.
 _FIRST_GUESS = 0.02  # The fit starts from this many recombinations per heterozygote.
 # A part of the recombinations is spread evenly over the markers, for errors in the map and in the donors' phase. It
 # grows with the mismatches per recombination, since these also tell of short tracts such as gene conversions.
@@ -67,7 +68,8 @@ class PhasingFit:
             np.searchsorted(word_ends, word_starts - _CONTEXT),
             np.searchsorted(word_starts, word_ends + _CONTEXT),
         )
-        return PhasingRates(places, self.mismatch, _DONOR_SHARE, cuts, ends, np.column_stack(contexts).astype(np.int32))
+        share = float(np.clip(_STANDS_FOR / len(cohort.members), *_DONOR_SHARE_RANGE))
+        return PhasingRates(places, self.mismatch, share, cuts, ends, np.column_stack(contexts).astype(np.int32))
 
     def calibrated(self, doubts: Float32) -> Float32:
         """Discount the log odds of links. They are too bold, and more so where the donors fit the model badly."""

@@ -162,13 +162,13 @@ class StageMarkers:
         self.sets.impose(self.cohort, np.where(self.cohort.is_loose, _LOOSE_VOTE, 1))
 
     def finish(self, passes: Passes) -> PhaseConfidence:
-        """Run the last pass, write its result back, and number the markers of the confidence as the window does."""
+        """Run the last pass, write its result back, and give the confidence in the order of the window's markers."""
         confidence = passes.finish()
         self.write_back()
         # A loose marker in a phase set is as sure as the set.
         in_set = self.sets.holds(confidence.samples, confidence.markers)
         kept = confidence[~in_set | ~self.cohort.is_loose[confidence.markers]]
-        return replace(kept, markers=self._markers[kept.markers])
+        return PhaseConfidence.join([replace(kept, markers=self._markers[kept.markers])])
 
     def write_back(self) -> None:
         """Copy the phase of the cohort to the window's calls."""
