@@ -40,7 +40,9 @@ class MarkerMap:
         calls = unpack_words(carriers, size).astype(np.int16)
         if len(self) + 1 == len(self.first):
             return calls
-        return np.asarray(np.maximum.reduceat(calls * self.alleles[:, None], self.first[:-1]))
+        alleles = calls * self.alleles[:, None]
+        firsts = self.first[:-1]
+        return np.asarray(np.maximum.reduceat(alleles, firsts))
 
 
 class Packed(NamedTuple):

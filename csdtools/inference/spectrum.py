@@ -58,3 +58,18 @@ class Spectrum:
         """Return the calls, the minor count and the fold of every site that varies."""
         kinds = sorted(self._sites)
         return np.repeat(kinds, [self._sites[kind] for kind in kinds], axis=0).T
+
+
+def subsampling_chances(cohort: int, carriers: Int64, size: int) -> Float64:
+    """Return the chance of each count from 0 to `size` in a sample, given each number of `carriers` in its cohort."""
+    log_factorials = np.cumulative_sum(np.log(np.arange(1, cohort + 1)), include_initial=True)
+
+    def log_ways(total: Int64, chosen: Int64) -> Float64:
+        rest = total - chosen
+        logs: Float64 = log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
+        logs[rest < 0] = -np.inf
+        return logs
+
+    seen = np.arange(size + 1)[:, None]
+    logs = log_ways(carriers, seen) + log_ways(cohort - carriers, size - seen)
+    return np.asarray(np.exp(logs - log_ways(np.array([cohort]), np.array([size]))))

@@ -108,7 +108,9 @@ def _odd_lengths(models: SplitModels, most: int) -> Float64:
         states = _states(len(populations), most)
         merged = _states(len(older), most).number(states.lineages @ _joins(populations, older))
         lengths = lengths.take(merged, axis=1)
-        durations = (np.minimum(end[:, None], ends) - np.maximum(start[:, None], models.epochs)).clip(0)
+        until = np.minimum(end[:, None], ends)
+        since = np.maximum(start[:, None], models.epochs)
+        durations = (until - since).clip(0)
         durations[np.isinf(durations)] = 0
         coalescence = _in_lanes(1 / models.sizes[:, populations].transpose(0, 2, 1))
         rates = _in_lanes(migration)

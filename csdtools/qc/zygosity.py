@@ -156,4 +156,5 @@ def _chances_of_one_molecule(sites: _CommonSites) -> Float64:
     later = np.searchsorted(sites.positions, sites.positions + _LEAST_GAP).clip(max=len(is_read) - 1)
     covered = is_read.mean(axis=0)
     covered_later = np.sum(is_read & is_read[later], axis=0) / is_read.sum(axis=0).clip(1)
-    return np.asarray(np.maximum(covered_later - covered, 0) / (1.02 - covered))
+    gains = (covered_later - covered).clip(0)
+    return np.asarray(gains / (1.02 - covered))

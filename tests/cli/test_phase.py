@@ -60,6 +60,13 @@ def test_sites_that_the_panel_lacks_are_phased_too(runner, reference, cohort):
     assert result.counts["target_sites_not_in_reference"] == len(hidden)
 
 
+def test_confidence_does_not_depend_on_the_batches_of_records(runner, reference, monkeypatch):
+    cohort = reference.with_haplotypes(reference.haplotypes()[:, :20]).unphased()
+    whole = runner.phase(cohort, "--confidence")
+    monkeypatch.setattr("csdtools.io.vcf.reader._MAX_RECORDS_PER_BATCH", 300)
+    assert runner.phase(cohort, "--confidence").rows == whole.rows
+
+
 def test_singletons_beat_chance_and_confidence_is_calibrated(runner, reference):
     truth = reference.haplotypes()[:, :150]
     result = runner.phase(reference.with_haplotypes(truth).unphased(), "--confidence", "--threads", 2, *MAP)

@@ -9,6 +9,7 @@ from csdtools._core.trees.smc_simulator import SmcSimulator
 from csdtools.data.arrays import Float64, Int8, Int64
 from csdtools.inference.pairwise.sites import ANCESTRAL, DERIVED, UNKNOWN
 from csdtools.inference.size_history import SizeHistory
+from csdtools.inference.spectrum import subsampling_chances
 from csdtools.model.coalescent_prior import STANDARD_GRID
 from csdtools.model.times import TimeGrid
 
@@ -86,17 +87,7 @@ class FrequencyClasses:
 def _subsampled(lengths: Float64, size: int) -> Float64:
     """Recount [carriers, carriers in the pair, interval] among the pair and others at random, `size` in all."""
     others = len(lengths) - 3
-    drawn = size - 2
-    log_factorials = np.append(0, np.cumsum(np.log(np.arange(1, others + 1))))
-
-    def log_ways(total: Int64 | int, chosen: Int64 | int) -> Float64:
-        rest = np.subtract(total, chosen)
-        logs = log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
-        return np.asarray(np.where(rest < 0, -np.inf, logs))
-
-    carriers = np.arange(others + 1)
-    seen = np.arange(drawn + 1)[:, None]
-    chances = np.exp(log_ways(carriers, seen) + log_ways(others - carriers, drawn - seen) - log_ways(others, drawn))
+    chances = subsampling_chances(others, np.arange(others + 1), size - 2)
     recounted = np.zeros((size + 1, *lengths.shape[1:]))
     for in_pair in range(3):
         recounted[in_pair : in_pair + size - 1, in_pair] = chances @ lengths[in_pair : in_pair + others + 1, in_pair]

@@ -4,9 +4,10 @@ from functools import cache
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int64
+from csdtools.data.arrays import Float64
 from csdtools.inference.frequency_filter import FrequencyFilter
 from csdtools.inference.size_history import branch_lengths
+from csdtools.inference.spectrum import subsampling_chances
 
 KNOTS = np.append(0, np.geomspace(1e-8, 40, 1000))  # These are on the clock by which a pair coalesces at rate one.
 _MOST_COHORT = 1000
@@ -35,16 +36,7 @@ class FilteredLengths:
 
 def _subsampling(cohort: int, size: int) -> Float64:
     """Return the chance of each minor count in a sample, given that in its cohort, as [count - 1, count - 1]."""
-    log_factorials = np.cumulative_sum(np.log(np.arange(1, cohort + 1)), include_initial=True)
-
-    def log_ways(total: Int64 | int, chosen: Int64 | int) -> Float64:
-        rest = np.subtract(total, chosen)
-        logs = log_factorials[total] - log_factorials[chosen] - log_factorials[rest.clip(0)]
-        return np.asarray(np.where(rest < 0, -np.inf, logs))
-
-    carriers = np.arange(1, cohort // 2 + 1)
-    seen = np.arange(1, size)[:, None]
-    chances = np.exp(log_ways(carriers, seen) + log_ways(cohort - carriers, size - seen) - log_ways(cohort, size))
+    chances = subsampling_chances(cohort, np.arange(1, cohort // 2 + 1), size)[1:size]
     folded = (chances + chances[::-1])[: size // 2]
     folded[-1] /= 2 - size % 2
     return np.asarray(folded)

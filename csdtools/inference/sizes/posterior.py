@@ -38,7 +38,9 @@ class JumpPrior(NamedTuple):
 
     def deviations(self, is_wide: Bool, log_drifts: Float64) -> Float64:
         deviations = np.where(is_wide, self.wide, self.usual)
-        deviations[:, self.steps] = np.hypot(deviations[:, self.steps], np.exp(log_drifts)[:, None])
+        drifts = np.exp(log_drifts)[:, None]
+        widened = np.hypot(deviations[:, self.steps], drifts)
+        deviations[:, self.steps] = widened
         return deviations
 
     def smooth(self) -> Float64:

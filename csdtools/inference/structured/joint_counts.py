@@ -111,7 +111,9 @@ class JointCounts:
     def unlinked(self) -> JointCounts:
         """Merge neighbouring blocks until they are nearly independent, however much recombination there is."""
         scaled = self.residuals / np.sqrt(self.total + 1)
-        correlation = np.sum(scaled[1:] * scaled[:-1]) / max(np.sum(scaled**2), 1e-30)
+        products = scaled[1:] * scaled[:-1]
+        squares = scaled**2
+        correlation = float(products.sum()) / max(float(squares.sum()), 1e-30)
         if len(self.bases) < FINEST_BLOCKS * 0.75 and correlation < _MOST_CORRELATION and self._linked_blocks < 1:
             return self
         if len(self.bases) < 1.5 * _FEWEST_BLOCKS:

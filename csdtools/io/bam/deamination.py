@@ -48,4 +48,5 @@ def _likeliest_rates(changed: Float64, bases: Float64, steps: int) -> Float64:
     exposures = np.maximum(bases @ _CURVES.T, 1e-9)
     for _ in range(steps):
         heights *= (changed / np.maximum(heights @ _CURVES, 1e-12)) @ _CURVES.T / exposures
-    return np.asarray(np.minimum(heights @ _CURVES, 0.9))
+    rates = heights @ _CURVES
+    return np.asarray(rates.clip(max=0.9))

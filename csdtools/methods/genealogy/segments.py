@@ -160,8 +160,8 @@ class _SegmentFinder:
         ends[lengths < self.shortest] = 0
         counts = lasts - firsts + 1
         trimmed = pieces.copy()
-        trimmed[:, FIRST_SITE] = np.maximum(pieces[:, FIRST_SITE], starts.repeat(counts))
-        trimmed[:, END_SITE] = np.minimum(pieces[:, END_SITE], ends.repeat(counts))
+        trimmed[:, FIRST_SITE] = pieces[:, FIRST_SITE].clip(min=starts.repeat(counts))
+        trimmed[:, END_SITE] = pieces[:, END_SITE].clip(max=ends.repeat(counts))
         return trimmed[trimmed[:, FIRST_SITE] < trimmed[:, END_SITE]]
 
     def describe(self, pieces: Int32, positions: Int64) -> SharedSegments:
@@ -178,7 +178,9 @@ class _SegmentFinder:
         return SharedSegments(starts[order], ends[order], pairs[order], lengths[order], switches[order])
 
     def _lengths(self, pieces: Int32) -> Float64:
-        return np.asarray(self.seen[pieces[:, END_SITE] - 1] - self.seen[pieces[:, FIRST_SITE]])
+        firsts = pieces[:, FIRST_SITE]
+        lasts = pieces[:, END_SITE] - 1
+        return np.asarray(self.seen[lasts] - self.seen[firsts])
 
     def _extender(self, rates: _ErrorRates) -> MatchExtender:
         """Each cost is the log of how much more often unrelated haplotypes show such a thing."""

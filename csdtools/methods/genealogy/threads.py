@@ -50,7 +50,9 @@ def thread_haplotypes(
     clades, carriers, miscalls = threader.mutations()
     by_age = np.argsort(times, kind="stable")
     numbers = np.argsort(by_age).astype(np.int32)
-    edges = np.ascontiguousarray(edges[:, np.isfinite(times[edges[2]])])
+    parent_times = times[edges[2]]
+    has_parent = np.isfinite(parent_times)
+    edges = np.ascontiguousarray(edges[:, has_parent])
     edges[2:] = numbers[edges[2:]]
     clades = np.where(clades == NO_NODE, clades, numbers[clades])
     return AncestryGraph(size, times[by_age[:-1]], edges, clades, carriers, miscalls)

@@ -179,7 +179,10 @@ def _pair_shares(starts: Float64) -> Float64:
 def _deviations(seen: Float64, expected: Float64, dispersions: Float64 | float, errors: Float64 | float) -> Float64:
     """Return how many standard errors counts are from those expected, on a scale that evens out their variance."""
     scales = errors / np.sqrt(dispersions)
-    return np.asarray(2 / errors * (np.arcsinh(scales * np.sqrt(seen)) - np.arcsinh(scales * np.sqrt(expected))))
+    roots = scales * np.sqrt(seen)
+    expected_roots = scales * np.sqrt(expected)
+    differences = np.arcsinh(roots) - np.arcsinh(expected_roots)
+    return np.asarray(2 / errors * differences)
 
 
 def _minimise(residuals: Callable[[Float64], Float64], point: Float64, step_cost: float) -> tuple[float, Float64]:

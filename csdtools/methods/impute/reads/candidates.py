@@ -37,8 +37,12 @@ class Candidates:
         ranked = np.argpartition(-priorities, CANDIDATES)
         self.haplotypes = np.sort(ranked[:CANDIDATES])
         chosen = scores[self.haplotypes]
-        weights = np.divide(priorities[ranked[CANDIDATES]], chosen, out=np.zeros(CANDIDATES), where=chosen > 0)
-        return np.asarray(np.maximum(weights, chosen > 0))
+        threshold = float(priorities[int(ranked[CANDIDATES])])
+        is_chosen = chosen > 0
+        weights = np.zeros(CANDIDATES)
+        weights[is_chosen] = threshold / chosen[is_chosen]
+        weights[is_chosen] = weights[is_chosen].clip(1)
+        return weights
 
     def _scores_of_carriers(self, likelihoods: UInt8) -> Float64:
         """Each rare allele that the reads favour shares a score among its carriers."""
