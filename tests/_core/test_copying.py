@@ -48,7 +48,6 @@ def test_evidence_is_the_interpolated_posterior_on_the_carriers(build, seed, mar
     classes = rng.integers(0, 2, sites, dtype=np.uint8)
     lifts = np.float32([0, 0.013])
     entries = collector.probabilities(classes, factors, lifts)
-    wanted = np.bincount(
-        rows, np.minimum(found * factors[classes[rows], cells] + background + lifts[classes[rows]], 1), sites
-    )
+    lifted = background + lifts[classes[rows]] * (found > kernel.LEAST_SIGN * background)
+    wanted = np.bincount(rows, np.minimum(found * factors[classes[rows], cells] + lifted, 1), sites)
     np.testing.assert_allclose(np.bincount(entries >> 8, entries & 255, sites), 100 * wanted, atol=0.501)

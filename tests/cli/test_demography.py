@@ -3,7 +3,6 @@ import json
 import demes
 import msprime
 import numpy as np
-import pandas as pd
 import pytest
 
 from csdtools.api.population_history import demography
@@ -40,6 +39,10 @@ def attempt(folder, vcf, *options):
     return Runner(folder, None).run("demography", *files, "--mutation-rate", MU, *options)
 
 
+def read_table(path):
+    return np.genfromtxt(path, None, delimiter="\t", names=True, encoding="utf-8")
+
+
 def sizes_at(start, size, times):
     return np.asarray(size)[np.searchsorted(start, times, "right") - 1]
 
@@ -61,8 +64,8 @@ def test_a_crash_is_found_and_written(tmp_path):
     vcf = as_vcf(*simulate(history, 8, 6_000_000)).unphased()
     outcome = attempt(tmp_path, vcf, "--write-demes", tmp_path / "model.yaml", "--plot", tmp_path / "plot.svg")
     assert outcome.status == 0, outcome.messages
-    table = pd.read_csv(tmp_path / "out.tsv", sep="\t")
-    assert list(table) == ["deme", "start", "end", "size", "lower", "upper"]
+    table = read_table(tmp_path / "out.tsv")
+    assert list(table.dtype.names) == ["deme", "start", "end", "size", "lower", "upper"]
     assert [0, *table["end"]] == [*table["start"], np.inf]
     estimates = sizes_at(table["start"], table["size"], [500, 20_000])
     assert np.log(estimates) == pytest.approx(np.log([2000, 20_000]), abs=0.5)
@@ -110,8 +113,8 @@ def test_demes_get_sizes_a_split_and_a_model(tmp_path):
     files = "--write-splits", tmp_path / "splits.tsv", "--write-demes", tmp_path / "model.yaml"
     outcome = attempt(tmp_path, vcf, "--demes", tmp_path / "demes", *files, "--plot", tmp_path / "plot.svg")
     assert outcome.status == 0, outcome.messages
-    assert list(pd.read_csv(tmp_path / "out.tsv", sep="\t")["deme"].unique()) == ["north $1", "south"]
-    splits = pd.read_csv(tmp_path / "splits.tsv", sep="\t")
+    assert list(dict.fromkeys(read_table(tmp_path / "out.tsv")["deme"])) == ["north $1", "south"]
+    splits = read_table(tmp_path / "splits.tsv")
     assert list(splits["gene_flow"]) == ["not_needed"] * 2
     assert splits["split_lower"][0] < 4000 < splits["split_upper"][0]
     assert demes.load(tmp_path / "model.yaml")["north__1"].start_time == pytest.approx(splits["split"][0], rel=0.01)
