@@ -9,7 +9,7 @@ from csdtools.data.arrays import WORD, Float32, Float64, Int32, UInt32
 from csdtools.data.bits import as_mask
 from csdtools.methods.phase.cohort import Cohort
 
-_STANDS_FOR = 4  # A donor's prior is that of so many haplotypes, as it was chosen for matching,
+_STANDS_FOR = 2  # A donor's prior is that of so many haplotypes, as it was chosen for matching,
 _DONOR_SHARE_RANGE = 1 / 256, 1 / 16  # but it stays within this range.
 _FIRST_GUESS = 0.02  # The fit starts from this many recombinations per heterozygote.
 # A part of the recombinations is spread evenly over the markers, for errors in the map and in the donors' phase. It
