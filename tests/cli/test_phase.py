@@ -1,6 +1,7 @@
 """What csd-phase does to phase."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -85,11 +86,13 @@ def test_singletons_beat_chance_and_confidence_is_calibrated(runner, reference):
 
 def test_duplicates_lose_no_accuracy(runner, cohort):
     truth = cohort.haplotypes()
-    doubled = np.concatenate([truth, truth[:, :30], truth[:, :30]], axis=1)
-    rates = [
-        switch_rate(runner.phase(cohort.with_haplotypes(own).unphased(), *MAP).haplotypes()[:, :30], truth[:, :30])
-        for own in (truth, doubled)
-    ]
+    rates = np.zeros(2)
+    for seed, part in product((1, 2, 3), (slice(0, 30), slice(30, 60), slice(60, 90))):
+        doubled = np.concatenate([truth, truth[:, part], truth[:, part]], axis=1)
+        results = (
+            runner.phase(cohort.with_haplotypes(own).unphased(), *MAP, "--seed", seed) for own in (truth, doubled)
+        )
+        rates += [switch_rate(result.haplotypes()[:, part], truth[:, part]) for result in results]
     assert rates[1] < 1.25 * rates[0]
 
 
