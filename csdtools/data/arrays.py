@@ -38,3 +38,8 @@ def pack_words(bits: Bool) -> UInt32:
 def unpack_words(words: UInt32, columns: int) -> Bool:
     """Undo `pack_words`, for so many columns."""
     return np.unpackbits(words.view(np.uint8), axis=-1, count=columns, bitorder="little").view(bool)
+
+
+def evenly_spaced(count: int, most: int) -> Int64:
+    """Choose up to `most` of the numbers below `count`, at even steps from the first to the last."""
+    return np.unique(np.linspace(0, count - 1, most).astype(np.int64))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csdtools._core.trees.smc_simulator import SmcSimulator
-from csdtools.data.arrays import Int8, Int64
+from csdtools.data.arrays import Int8, Int64, evenly_spaced
 from csdtools.data.intervals import IntervalSet
 from csdtools.data.region import HaplotypeRegion
 from csdtools.inference.fit_check import INBRED, FitCheck, SampleStatistics, heterozygotes
@@ -100,7 +100,7 @@ def _stretches(study: LinkedStudy) -> Iterator[_Excerpt]:
             if np.mean(piece.exists == exists) < 0.9:
                 break
             alleles = population_of(piece)
-            samples = np.unique(np.linspace(0, alleles.shape[1] // 2 - 1, _MOST_SAMPLES).astype(int))
+            samples = evenly_spaced(alleles.shape[1] // 2, _MOST_SAMPLES)
             haplotypes = (2 * samples[:, None] + [0, 1]).ravel()
             sites = observed.contains(piece.positions)
             edges = piece.positions[[0, -1]] + [0, 1]

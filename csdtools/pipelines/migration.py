@@ -9,7 +9,7 @@ from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Float64
 from csdtools.inference.structured.divergence import Divergence, fit_divergence
 from csdtools.io.plots.figure import open_figure
-from csdtools.io.plots.fit_check import draw_fit_check
+from csdtools.io.plots.fit_check import draw_comparisons
 from csdtools.io.plots.surface import draw_divergence, draw_slices, split_figure
 from csdtools.io.tables.migration import migration_rows, rate_rows, three_digits
 from csdtools.io.tables.table import open_table
@@ -34,7 +34,7 @@ def write_rates(
             pairs = ["each two demes"] if islands.shares_rate else [" and ".join(two) for two in combinations(names, 2)]
             above, below = split_figure(figure, -(-len(pairs) // 3))
             draw_slices(above, [(f"v between {pair}", *islands.along_rate(index)) for index, pair in enumerate(pairs)])
-            draw_fit_check(below, islands.check)
+            draw_comparisons(below, islands.check.comparisons)
     else:
         fit = fit_divergence(study, runtime, options.haplotypes, options.sites)
         table.write(migration_rows(fit, mutation_rate))
@@ -42,7 +42,7 @@ def write_rates(
         if figure:
             above, below = split_figure(figure, 1 + len(names) // 4)
             draw_divergence(above, fit, mutation_rate)
-            draw_fit_check(below, fit.check)
+            draw_comparisons(below, fit.check.comparisons)
 
 
 def _report_divergence(fit: Divergence, job: DemesJob, mutation_rate: float | None, runtime: Runtime) -> None:

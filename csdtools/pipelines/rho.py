@@ -9,7 +9,7 @@ import numpy as np
 from csdtools.base.choices import MapOutput
 from csdtools.base.runtime import Runtime
 from csdtools.data.arrays import Int8, Int64
-from csdtools.io.plots.fit_check import draw_fit_check
+from csdtools.io.plots.fit_check import draw_comparisons
 from csdtools.io.plots.track import open_plot
 from csdtools.io.tables.rates import GeneticMapFile, HotspotTable, RateTable
 from csdtools.io.tables.table import open_table
@@ -52,7 +52,7 @@ def estimate_rho(
         if plot:
             if np.ptp(rates.knots) > longest:
                 longest = int(np.ptp(rates.knots))
-                plot.footer = partial(draw_fit_check, check=check)
+                plot.footer = partial(draw_comparisons, comparisons=check.comparisons)
             curves = np.array([rates.rho, rates.lower, rates.upper])
             middles = [(hotspot.start + hotspot.end) / 2 for hotspot in rates.hotspots]
             if cm_per_mb is None:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from csdtools.base.threads import Workers
-from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, unpack_words
+from csdtools.data.arrays import Bool, Float32, Float64, Int8, Int64, evenly_spaced, unpack_words
 from csdtools.data.bits import empty_bits
 from csdtools.data.haplotypes import ABSENT, MISSING, Haplotypes
 from csdtools.data.sites import Genotypes, Sites
@@ -113,7 +113,7 @@ class SharedSnps(NamedTuple):
 
 
 def samples_to_judge(count: int) -> Int64:
-    return np.unique(np.linspace(0, count - 1, _TARGET_SAMPLES).astype(np.int64))
+    return evenly_spaced(count, _TARGET_SAMPLES)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from csdtools.base.threads import Workers
-from csdtools.data.arrays import Float64, Int8
+from csdtools.data.arrays import Float64, Int8, evenly_spaced
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.csd.terms import Csd, CsdJob, ScaledRates, SiteBlock, Term
@@ -41,7 +41,7 @@ def likeliest_rho(
         grid = [ScaledRates(theta, 10**power) for power in powers.tolist()]
         sums = np.zeros(len(powers))
         for block, roles in blocks:
-            places = np.unique(np.linspace(0, len(roles.queries) - 1, -(-_TERMS // len(blocks))).astype(int))
+            places = evenly_spaced(len(roles.queries), -(-_TERMS // len(blocks)))
             chosen = roles.queries[places]
             others = np.where(roles.paired[chosen - chosen % 2], chosen ^ 1, chosen)
             queries = np.where(block.queries[chosen] == block.queries[others], block.queries[chosen], MISSING)

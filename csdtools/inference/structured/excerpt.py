@@ -7,7 +7,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Bool, Float64, Int8, Int64
+from csdtools.data.arrays import Bool, Float64, Int8, Int64, evenly_spaced
 from csdtools.data.demes import NO_DEME
 from csdtools.inference.rare_variants import SAMPLES_FOR_MISCALLS, miscall_rate
 from csdtools.inference.spectrum import Spectrum
@@ -174,7 +174,7 @@ class Excerpt:
     def sites(self) -> SpacedSites:
         numbers = list(self._kept)
         if self.offered > self._most_sites:
-            numbers = [numbers[place] for place in np.unique(np.linspace(0, len(numbers) - 1, _STRETCHES).astype(int))]
+            numbers = [numbers[place] for place in evenly_spaced(len(numbers), _STRETCHES)]
         stretches = [SpacedSites.join(self._kept[number]) for number in numbers]
         for stretch, step in zip(stretches, np.diff(numbers, prepend=-1), strict=True):
             if step > 1:

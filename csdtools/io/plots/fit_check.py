@@ -4,14 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from csdtools.data.comparison import Comparison
-from csdtools.inference.fit_check import FitCheck
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
-
-
-def draw_fit_check(figure: Figure | SubFigure, check: FitCheck) -> None:
-    draw_comparisons(figure, check.comparisons)
 
 
 def draw_comparisons(figure: Figure | SubFigure, comparisons: Sequence[Comparison]) -> None:

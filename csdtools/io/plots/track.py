@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from csdtools.data.arrays import Float64, Int64
+from csdtools.data.arrays import Float64, Int64, evenly_spaced
 from csdtools.io.plots.figure import open_figure
 from csdtools.io.text.lines import one_line
 
@@ -28,7 +28,7 @@ class TrackPlot:
 
     def add(self, contig: str, knots: Int64, curves: Float64, marks: list[float], quantity: str) -> None:
         """`curves` are the line, and the lower and upper edges of the band. Long curves are averaged over windows."""
-        kept = np.unique(np.linspace(0, len(knots) - 1, _MOST_STEPS).astype(int))
+        kept = evenly_spaced(len(knots), _MOST_STEPS)
         means = np.add.reduceat(curves * np.diff(knots), kept[:-1], axis=1) / np.diff(knots[kept])
         self._pieces.setdefault(contig, []).append((knots[kept] / 1e6, means, [place / 1e6 for place in marks]))
         self._quantity = quantity

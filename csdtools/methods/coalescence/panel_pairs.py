@@ -7,7 +7,7 @@ import numpy as np
 
 from csdtools._core.hmm.coalescence import INTERVALS
 from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Float64, Int8, Int32, Int64
+from csdtools.data.arrays import Float64, Int8, Int32, Int64, evenly_spaced
 from csdtools.data.haplotypes import MISSING
 from csdtools.inference.csd.composite import HaplotypeRoles
 from csdtools.inference.pairwise.checking import require_fit
@@ -78,4 +78,4 @@ def _hazards(prior: CoalescentPrior) -> Float64:
 
 
 def spread(haplotypes: Int32, count: int) -> Int32:
-    return haplotypes[np.unique(np.linspace(0, len(haplotypes) - 1, count).astype(int))]
+    return haplotypes[evenly_spaced(len(haplotypes), count)]
