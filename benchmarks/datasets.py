@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cyvcf2
@@ -126,21 +127,26 @@ def crowd(seed, rng):
     return replace(study, cohort_samples=50_000)
 
 
-def insect(seed, rng):
-    """Simulate 1,000 reference and 200 study samples over 300 kb, from a population of a million.
+def insect(seed, rng, reference_samples=1_000, typed_sites=2_500):
+    """Simulate a reference and 200 study samples over 300 kb, from a population of a million.
 
     So large a population has short shared haplotypes, and a site every ten bases.
     """
-    return simulate(seed, history(1_000_000), flat_map(300_000, 2), 3e-9, 1_000, 200, 2_500, SMC_PRIME)
+    genetic_map = flat_map(300_000, 2)
+    return simulate(seed, history(1_000_000), genetic_map, 3e-9, reference_samples, 200, typed_sites, SMC_PRIME)
 
 
-def livestock(seed, rng):
-    """Simulate 1,000 reference and 200 study samples over 50 Mb, on a sparse array, from a breed that shrank to 100."""
+def livestock(seed, rng, reference_samples=1_000, typed_sites=1_000):
+    """Simulate a reference and 200 study samples over 50 Mb, on a sparse array, from a breed that shrank to 100."""
     changes = (10, 300, 0), (30, 1_000, 0), (150, 2_500, 0), (1_500, 7_000, 0), (5_000, 20_000, 0)
-    return simulate(seed, history(100, *changes), flat_map(50_000_000, 1), 1e-8, 1_000, 200, 1_000, SMC_PRIME)
+    genetic_map = flat_map(50_000_000, 1)
+    return simulate(seed, history(100, *changes), genetic_map, 1e-8, reference_samples, 200, typed_sites, SMC_PRIME)
 
 
-MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, crowd, insect, livestock)}
+MAKERS = {maker.__name__: maker for maker in (real, biobank, chromosome, large, crowd, insect, livestock)} | {
+    "sparse-insect": partial(insect, reference_samples=500, typed_sites=1_000),
+    "sparse-livestock": partial(livestock, reference_samples=500, typed_sites=500),
+}
 
 
 def write_records(stem, names, length, records):

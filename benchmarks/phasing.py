@@ -17,6 +17,7 @@ import scores
 # Each job has the file with the true phase, and whether a panel is used.
 JOBS = {
     "array-panel": ("array_phased", True),
+    "array-alone": ("array_phased", False),
     "sequence-panel": ("truth", True),
     "sequence-alone": ("truth", False),
     "cohort": ("cohort_truth", False),

@@ -11,6 +11,7 @@ from csdtools.methods.phase.cohort import Cohort
 
 _STANDS_FOR = 2  # A donor's prior is that of so many haplotypes, as it was chosen for matching,
 _DONOR_SHARE_RANGE = 1 / 256, 1 / 16  # but it stays within this range.
+_ALL_ARE_DONORS = 64  # Among so few haplotypes none is passed over, and each stands only for itself.
 _FIRST_GUESS = 0.02  # The fit starts from this many recombinations per heterozygote.
 # A part of the recombinations is spread evenly over the markers, for errors in the map and in the donors' phase. It
 # grows with the mismatches per recombination, since these also tell of short tracts such as gene conversions.
@@ -68,7 +69,9 @@ class PhasingFit:
             np.searchsorted(word_ends, word_starts - _CONTEXT),
             np.searchsorted(word_starts, word_ends + _CONTEXT),
         )
-        share = float(np.clip(_STANDS_FOR / len(cohort.members), *_DONOR_SHARE_RANGE))
+        size = len(cohort.members)
+        stands_for = np.clip(size / _ALL_ARE_DONORS, 1, _STANDS_FOR)
+        share = float(np.clip(stands_for / size, *_DONOR_SHARE_RANGE))
         return PhasingRates(places, self.mismatch, share, cuts, ends, np.column_stack(contexts).astype(np.int32))
 
     def calibrated(self, doubts: Float32) -> Float32:

@@ -5,7 +5,6 @@ the samples alone, with the first stage as their scaffold, since the panel can s
 """
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -18,12 +17,12 @@ from csdtools.methods.phase.calls import MarkerCalls, PhaseConfidence
 from csdtools.methods.phase.panel import PanelPiece
 from csdtools.methods.phase.passes import Passes
 from csdtools.methods.phase.rates import PhasingFit
+from csdtools.methods.phase.schedule import schedule
 from csdtools.methods.phase.sets import ORDERED, PhaseSets
 from csdtools.methods.phase.stage_markers import StageMarkers
 
 _FIRST_STAGE = -1  # The second stage sees the phase of the first as a set with this label.
-_BURN_IN = 0.35  # This part of the passes does not vote.
-_SHORT_BURN_IN = 0.2  # This is enough if most donors are phased already.
+_MOSTLY_COMMON = 0.8  # In an array, at least this share of the markers are common.
 
 
 @dataclass(frozen=True)
@@ -90,11 +89,11 @@ class StagedPhasing:
             return PhaseConfidence.join([]), None
         passes = Passes(stage.cohort, active, self.random, self.workers)
         passes.tie(stage.sets)
-        stage.guess(passes)
-        burn_in = round(self.passes * (_BURN_IN if 4 * len(active) > len(stage.cohort.members) else _SHORT_BURN_IN))
-        full = set(accumulate(range(self.passes)))  # Passes 0, 1, 3, 6, 10 and so on look at every link.
-        for done in range(self.passes):
-            passes.draw(is_full=done in full, is_voting=done >= burn_in, is_learning=done <= burn_in)
+        has_rare_alleles = bool(stage.cohort.in_scaffold.mean() < _MOSTLY_COMMON)
+        for step in schedule(self.passes, len(active), len(stage.cohort.members), has_rare_alleles):
+            if step.starts_chain:
+                stage.guess(passes)
+            passes.draw(step.is_full, step.is_voting, step.is_learning)
             advance(1)
         return stage.finish(passes), passes.fit
 

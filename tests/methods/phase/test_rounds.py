@@ -52,16 +52,20 @@ def test_genomes_among_arrays_are_phased_as_well_as_alone(runner, reference, tar
         if row.pos not in typed:
             row.cells[15:] = ["./."] * 65
     alone = region.with_haplotypes(truth[:, :15]).unphased()
+    array = region.with_rows([row for row in region.rows if row.pos in typed])
+    array = array.with_haplotypes(truth[on_array, 15:]).unphased()
     rates = []
-    for seed in range(1, 4):  # The errors of so few samples vary by a tenth from seed to seed.
+    array_rates = []
+    for seed in range(1, 5):  # The errors of so few samples vary by a tenth from seed to seed.
         result = phased_calls(runner.phase(merged, "--seed", seed).rows)
         genomes = runner.phase(alone, "--seed", seed).haplotypes()
         rates.append([switch_rate(phased, truth[:, :15]) for phased in (result[:, :15], genomes)])
+        arrays = runner.phase(array, "--seed", seed).haplotypes()
+        array_rates.append([switch_rate(phased, truth[on_array, 15:]) for phased in (result[on_array, 15:], arrays)])
     among_arrays, by_themselves = np.mean(rates, axis=0)
     assert among_arrays < 1.15 * by_themselves
-    array = region.with_rows([row for row in region.rows if row.pos in typed])
-    arrays = runner.phase(array.with_haplotypes(truth[on_array, 15:]).unphased()).haplotypes()
-    assert switch_rate(result[on_array, 15:], truth[on_array, 15:]) < 1.15 * switch_rate(arrays, truth[on_array, 15:])
+    among_genomes, by_themselves = np.mean(array_rates, axis=0)
+    assert among_genomes < 1.15 * by_themselves
 
 
 def test_short_contigs_share_a_window_and_lose_nothing(runner, truth):
