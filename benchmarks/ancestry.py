@@ -194,10 +194,11 @@ def measure(name, scenario, seeds):
         rows.append([wrong, r2, summary["age"], summary["cpu_seconds"], summary["peak_mb"], *found])
         tenth = np.minimum(10 * claims.ravel() + 1e-6, 9).astype(int)
         tenths += [np.bincount(tenth, weights, 10) for weights in (None, claims.ravel(), truth.ravel())]
-    gap = np.max(np.abs(tenths[1] - tenths[2]) / tenths[0].clip(1))
+    gaps = (tenths[2] - tenths[1]) / tenths[0].clip(1)
     means = np.mean(rows, axis=0)
     line = "{:20}{:8.2f}{:8.3f}{:8.2f}{:8.1f}{:8.0f}{:8.0f}{:8.0f}{:8.3f}"
-    print(line.format(name, *means[:5], *np.sum(rows, axis=0)[5:], gap), flush=True)
+    print(line.format(name, *means[:5], *np.sum(rows, axis=0)[5:], np.abs(gaps).max()))
+    print("    share right less the claim, by tenth:", *(f"{gap:+.2f}" for gap in gaps), flush=True)
 
 
 def main():

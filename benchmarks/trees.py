@@ -40,6 +40,7 @@ SCENARIOS = {
     "flat": Scenario(25, 10**7),
     "noisy": Scenario(100, 5 * 10**6, True, 1e-3),
     "large": Scenario(1000, 5 * 10**6),
+    "larger": Scenario(3000, 5 * 10**6),
     "huge": Scenario(10_000, 5 * 10**6),
     "ibd": Scenario(200, 10**7),
     "ibd_noisy": Scenario(200, 10**7, miscalls=1e-3),

@@ -14,12 +14,20 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float64
 from csdtools.inference.structured.spectrum_fit import SpectrumLikelihood, SpectrumPeak
 
-_PARSIMONY = 3.5  # A parameter must gain this many times what it would by chance.
-_NEEDED = 12.4  # χ² with two degrees of freedom passes this once in 500 times.
+# A parameter must gain this many times what the blocks say it would by chance. They cannot show the variance of rare
+# events that happen to be absent, such as migrants into a small deme, so chance alone often gains several times that.
+_PARSIMONY = 15
+_FALSE_FLOW = 0.001  # Isolated demes are said to need gene flow with this chance.
 _STEP = 1e-4
 _MOST_PROFILED = 2  # With more demes than this, profiles cost too much, and intervals come from the curvature.
 
 type Measure = Callable[[Float64], Float64]  # It takes [point, parameter], and gives [point, ...].
+
+
+def _needed(blocks: int) -> float:
+    """Return the likelihood ratio that two rates must pass. It is by F and not χ², as blocks measure its variance."""
+    freedom = max(blocks - 1, 2)
+    return float(freedom * (_FALSE_FLOW ** (-2 / freedom) - 1))
 
 
 def _score(peak: SpectrumPeak) -> float:
@@ -49,22 +57,24 @@ class ModelChoice:
         fullest = both[1]
         islands += workers.map(lambda peak: likelihood.climb(*parameters.tied(peak.values, peak.is_free)), islands[:])
 
+        needed = _needed(len(likelihood.counts.bases))
+
         def is_needed(pair: tuple[int, int]) -> bool:
             is_tested = parameters.rates_of(*pair)
             without = isolated[1]
-            if parameters.num_demes > 2 and without.loss - fullest.loss > _NEEDED / 4:
+            if parameters.num_demes > 2 and without.loss - fullest.loss > needed / 4:
                 start = np.where(is_tested, 0, fullest.values)
                 without = min(
                     without, likelihood.climb(start, everything & ~is_tested, 0.05), key=lambda peak: peak.loss
                 )
-            return 2 * (without.loss - fullest.loss) > _NEEDED * fullest.inflation(is_tested)
+            return 2 * (without.loss - fullest.loss) > needed * fullest.inflation(is_tested)
 
         pairs = likelihood.counts.cells.pairs
         needs = np.zeros((parameters.num_demes,) * 2, bool)
         needs[*np.transpose(pairs)] = list(workers.map(is_needed, pairs))
         with_flow = min(*islands, *both, key=_score)
         without_flow = min(isolated, key=_score)
-        margin = _NEEDED * fullest.inflation(parameters.is_rate)
+        margin = needed * fullest.inflation(parameters.is_rate)
         if needs.any() or _score(with_flow) + margin < _score(without_flow):
             return cls(with_flow, with_flow, fullest, needs | needs.T)
         # Fast migration is much like a recent split. If it fits better, though not clearly,
