@@ -34,9 +34,15 @@ COMMANDS = {
     "likelihood": ("truth", "--reference reference.csdp -o {out}.tsv"),
     "rho": ("truth", "-o {out}.tsv"),
     "tmrca": ("truth", "-o {out}.tsv"),
-    "trees": ("truth", "--step 100000 -o {out}.trees"),
+    "trees": ("truth", "-o {out}.trees"),
+    "trees --step 100000": ("truth", "-o {out}.tsv"),
+    "trees --ibd-length 2": ("truth", "--ibd {out}.tsv"),
+    "demography": ("truth", f"--mutation-rate {MUTATION_RATE} -o {{out}}.tsv"),
+    "ancestry": ("array_phased", "--reference reference.csdp --demes reference_demes -o {out}.bcf"),
     "migration": ("truth", "--demes demes -o {out}.tsv"),
     "migration --report ancestry": ("truth", "--demes demes -o {out}.tsv"),
+    "qc": ("truth", "--reference reference.csdp -o {out}.html"),
+    "merge": ("first_batch", "second_batch.bcf -o {out}.bcf"),
     "histories": ("locus", "--most-histories 100000 -o {out}.tsv"),
     "chunk": ("reference", "-o {out}.tsv"),
     "ligate": ("reference", "-o {out}.bcf"),
@@ -67,6 +73,16 @@ def write_locus(folder, samples, expected_sites):
     datasets.write_records(folder / "locus", [f"S{i}" for i in range(samples)], LOCUS_LENGTH, records)
 
 
+def write_batches(folder, samples):
+    """Write the inputs of csd-merge, by imputing each half of the study."""
+    running.prepare("reference.csdp", folder)
+    for name, first in ("first_batch", 0), ("second_batch", 1):
+        names = ",".join(f"S{i}" for i in range(first, samples, 2))
+        for extension in "bcf", "vcf.gz":
+            command = f"csd-impute array_phased.bcf --reference reference.csdp --samples {names} -o {name}.{extension}"
+            subprocess.run([*command.split(), "--quiet"], cwd=folder, check=True)
+
+
 def study_folder(size):
     """Return the folder that holds the study of this size, and make the study first if it is not there."""
     pieces, samples = SIZES[size]
@@ -86,7 +102,9 @@ def study_folder(size):
         )
         datasets.write_study(folder, study, np.random.default_rng(1))
         write_locus(folder, samples, expected_sites=(3 + pieces) / 2)
-        (folder / "demes").write_text("".join(f"S{i}\t{i % 2}\n" for i in range(samples)))
+        write_batches(folder, samples)
+        for name, prefix, count in ("reference_demes", "R", REFERENCE_RATIO * samples), ("demes", "S", samples):
+            (folder / name).write_text("".join(f"{prefix}{i}\t{i % 2}\n" for i in range(count)))
     return folder
 
 
@@ -103,19 +121,26 @@ def cost(name, size, form="bcf", threads=2):
         command = f"sh -c 'cat {source}.bcf | csd-{name} - {options}'"
     running.prepare(command, folder)
     with tempfile.TemporaryDirectory() as scratch:
-        wall, _, peak = running.measure_once(command, folder, Path(scratch))
-    return f"{wall:.1f} s, {peak:,.0f} MB"
+        try:
+            wall, _, peak = running.measure_once(command, folder, Path(scratch))
+        except subprocess.CalledProcessError as refusal:
+            return refusal.stderr.decode().splitlines()[-1]
+    return f"{wall:.1f}, {peak:,.0f}"
 
 
 def print_api_costs(size):
     def timed(name, call, *arguments, **options):
         start = time.perf_counter()
-        result = call(*arguments, **options)
+        try:
+            result = call(*arguments, **options)
+        except ValueError as refusal:
+            return running.print_row(name, size, refusal)
         running.print_row(name, size, f"{time.perf_counter() - start:.3f} s")
         return result
 
     _, samples = SIZES[size]
-    arrays = np.load(study_folder(size) / "arrays.npz")
+    folder = study_folder(size)
+    arrays = np.load(folder / "arrays.npz")
     positions = arrays["positions"]
     reference, study = np.split(arrays["alleles"], [-2 * samples], axis=1)
     loci = api.Loci(positions, sequence=True)
@@ -132,6 +157,19 @@ def print_api_costs(size):
     timed("likelihood", api.likelihood, study, loci, *rates, "pac", orderings=2, threads=2)
     timed("phase", api.phase, genotypes, positions, threads=2)
     timed("impute", api.impute, genotypes[typed], positions[typed], reference, positions, threads=2)
+    variants = timed("read_vcf", api.read_vcf, folder / "truth.bcf")
+    timed("read_map", api.read_map, folder / "map.plink")
+    demes = np.arange(samples) % 2
+    timed("recombination_map", api.recombination_map, variants, threads=2)
+    timed("tmrca", api.tmrca, variants, threads=2)
+    timed("trees", api.trees, variants, genealogy=True, threads=2)
+    timed("migration", api.migration, variants, demes=demes.tolist(), threads=2)
+    timed("demography", api.demography, variants, mutation_rate=MUTATION_RATE, threads=2)
+    donors = api.read_vcf(folder / "reference.bcf")
+    array = api.read_vcf(folder / "array_phased.bcf")
+    timed(
+        "ancestry", api.ancestry, array, reference=donors, demes=np.tile(demes[:2], len(donors.samples) // 2), threads=2
+    )
     timed("importance", api.importance, study[first_sites, :20], first_loci, 0.1, 6e-4, ess=100, threads=2)
     timed("Genealogy", lambda: api.Genealogy(study[first_sites[:1]], rooted=False).likelihood(1, threads=2))
 
@@ -143,7 +181,7 @@ def main():
     parser.add_argument("--size", choices=SIZES, default="base", help="the study that `forms` uses")
     options = parser.parse_args()
     if options.part == "api":
-        for size in "tiny", "wide":
+        for size in "tiny", "base", "wide":
             print_api_costs(size)
         return
     if options.part == "forms":

@@ -11,7 +11,8 @@ from csdtools.api.checks import as_alleles, whole_numbers
 from csdtools.api.study import Bases, DataName, coverage_of, maps_of, running, study_of
 from csdtools.api.variants import Variants, as_variants
 from csdtools.base.choices import TmrcaReport
-from csdtools.data.arrays import Float32, Float64, Int8, Int32, Int64
+from csdtools.data.ancestral import AncestralPositions
+from csdtools.data.arrays import Float32, Float64, Int32, Int64, offsets
 from csdtools.data.genetic_map import GeneticMaps
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.regions import Regions
@@ -175,16 +176,14 @@ def ancestral_lookup(variants: Variants, ancestral: ArrayLike | None) -> Ancestr
     alleles = whole_numbers(as_alleles(ancestral), "ancestral")
     if alleles.shape != (len(variants),) or alleles.min() < MISSING:
         raise ValueError(f"ancestral must have an allele, or -1, for each of the {len(variants):,} sites")
-    chromosomes = variants.chromosomes
-
-    def lookup(contig: str, positions: Int64) -> Int8:
-        is_known = (chromosomes == contig) & (alleles != MISSING)
-        _, sites, places = np.intersect1d(variants.positions[is_known], positions, return_indices=True)
-        codes = np.full(len(positions), MISSING, np.int8)
-        codes[places] = alleles[is_known][sites] > 0
-        return codes
-
-    return lookup
+    by_contig = {}
+    contigs = variants.source.contigs
+    starts = offsets([len(part.sites) for part in contigs.values()])
+    for (contig, part), numbers in zip(contigs.items(), np.split(alleles.astype(np.int64), starts[1:-1]), strict=True):
+        by_contig[contig] = AncestralPositions.of_records(
+            part.sites.positions, part.sites.num_alleles.astype(np.int64), numbers
+        )
+    return lambda contig, positions: by_contig[contig].at(positions)
 
 
 def joined(parts: Iterable[Sequence[Any]]) -> list[NDArray[Any]]:

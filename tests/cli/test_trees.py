@@ -119,6 +119,16 @@ def test_records_of_one_position_make_one_site(runner, sample):
     assert found.site(2).metadata == {"alleles": ["AC", "TC", "A", "<DEL>"], "id": "rs1;rs7"}
 
 
+def test_the_ancestral_allele_may_be_any_of_several_alts(runner, sample):
+    def row(pos, alts, cells, ancestral):
+        return Row(sample.rows[0].chrom, pos, ".", "A", alts, [*cells.split(), *["0|0"] * 4], info=f"AA={ancestral}")
+
+    extra = [row(1, "C,G", "1|1 1|2", "G"), row(2, "C", "1|1 1|0", "G"), row(2, "G", "0|0 0|1", "G")]
+    found = written(runner, sample.with_rows(extra + sample.rows[:300]), "out.trees", "--ancestral")
+    assert found.sites_ancestral_state.tolist()[:2] == ["G", "G"]
+    assert [variant.states()[:4].tolist() for variant in found.variants(right=2)] == [["C", "C", "C", "G"]] * 2
+
+
 def test_errors_of_phase_do_not_cut_what_a_parent_and_child_share(runner, sample, trees):
     alleles = trees.genotype_matrix().reshape(-1, 6, 2)
     alleles[:, 1, 0] = alleles[:, 0, 1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from csdtools.base.errors import InputError
 from csdtools.base.runtime import Runtime
-from csdtools.data.arrays import Bool, Float64, Int8, Int32, Int64
+from csdtools.data.arrays import Bool, Float64, Int8, Int16, Int32, Int64
 from csdtools.data.comparison import Comparison
 from csdtools.data.spans import Span
 from csdtools.inference.fit_check import INBRED, heterozygotes
@@ -33,7 +33,7 @@ _VARIANTS_AT_ONCE = 10_000  # Short regions are decoded together until they have
 _CALLS_AT_ONCE = 2**22
 _CALLS_HELD = 2**24  # Short regions are kept in memory up to this many calls, since each reading has a fixed cost.
 
-type AncestralLookup = Callable[[str, Int64], Int8]  # It gives 0 for REF, 1 for an ALT, or MISSING, at positions.
+type AncestralLookup = Callable[[str, Int64], Int16]  # For a contig, it is `AncestralPositions.at`.
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class PairStudy:
         def ancestral(places: Int64) -> Int8:
             assert self._ancestral
             parts = (self._ancestral(run.contig, positions) for run, _, positions in joined.split(places))
-            return np.concatenate([np.empty(0, np.int8), *parts])
+            return np.concatenate([np.empty(0, np.int16), *parts]).clip(max=1).astype(np.int8)
 
         knots = joined.knots(map(self._linked.layout, joined.runs))
         lookup = ancestral if self._ancestral else None

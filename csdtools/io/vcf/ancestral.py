@@ -2,24 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from csdtools.base.errors import InputError
-from csdtools.data.arrays import Int8, Int64
+from csdtools.data.ancestral import AncestralPositions
+from csdtools.data.arrays import Int16, Int64
 from csdtools.data.haplotypes import MISSING
 from csdtools.data.sites import Genotypes
 from csdtools.io.vcf.reader import Header, VariantFile
 
 
 class AncestralAlleles:
-    """A source of genotypes that notes each ancestral allele as it is read: 0 for REF, and 1 for an ALT."""
+    """A source of genotypes that notes each ancestral allele as it is read."""
 
     def __init__(self, file: VariantFile) -> None:
         self._file = file
         self.name = file.name
         self.samples = file.samples
-        self._noted = defaultdict[str, list[Int64]](list)  # Each has a row of positions and a row of alleles.
+        self._noted = defaultdict[str, list[Int64]](list)  # The rows are as `of_records` takes them.
 
     def header(self) -> Header:
         return self._file.header()
@@ -33,12 +35,12 @@ class AncestralAlleles:
                 allele = text.partition(b"|")[0].rstrip(b"\0").upper()
                 alleles = batch.sites.alleles(site)
                 if allele in alleles:
-                    codes[site] = allele != alleles[0]
-            self._noted[contig].append(np.array([batch.sites.positions, codes])[:, codes != MISSING])
+                    codes[site] = alleles.index(allele)
+            self._noted[contig].append(np.array([batch.sites.positions, batch.sites.num_alleles, codes]))
             yield contig, batch
 
     def count(self) -> int:
-        count = sum(part.shape[1] for parts in self._noted.values() for part in parts)
+        count = sum(len(known.positions) for known in self._by_contig.values())
         if not count:
             raise InputError(
                 f"no record of {self.name} has one of its alleles as INFO/AA; "
@@ -46,12 +48,10 @@ class AncestralAlleles:
             )
         return int(count)
 
-    def at(self, contig: str, positions: Int64) -> Int8:
-        parts = self._noted[contig]
-        if len(parts) > 1:
-            parts[:] = [np.hstack(parts)]
-        known, alleles = parts[0]
-        places = np.searchsorted(known, positions)
-        is_known = np.append(known, -1)[places] == positions
-        ancestral: Int8 = np.where(is_known, np.append(alleles, 0)[places], MISSING).astype(np.int8)
-        return ancestral
+    def at(self, contig: str, positions: Int64) -> Int16:
+        return self._by_contig[contig].at(positions)
+
+    @cached_property
+    def _by_contig(self) -> dict[str, AncestralPositions]:
+        """This is for use once the whole file has been read."""
+        return {contig: AncestralPositions.of_records(*np.hstack(self._noted.pop(contig))) for contig in [*self._noted]}

@@ -38,12 +38,13 @@ class MutationMapper:
     def add(
         self, sites: Iterable[CalledSite], exists: Bool, clades: Mapping[int, KnownClade], given: Mapping[int, int]
     ) -> None:
-        """`clades` and `given` are by position. A `given` ancestral allele is 0 for REF, and 1 for any ALT."""
+        """`clades` and `given` are by position. The `given` ancestral alleles are numbered as the records list them."""
         absent = ~exists
         for site in sites:
             site.calls[absent] = MISSING
             self.missing_calls += int(np.count_nonzero(exists & (site.calls == MISSING)))
-            ancestral, mutations = self._place(site, clades.get(site.position), given.get(site.position, MISSING))
+            allele = site.allele_listed_as(given.get(site.position, MISSING))
+            ancestral, mutations = self._place(site, clades.get(site.position), allele)
             self._mutations += [(len(self._positions), node, site.alleles[allele]) for node, allele in mutations]
             self._positions.append(site.position - 1)
             self._ancestral.append(site.alleles[ancestral])
@@ -62,16 +63,13 @@ class MutationMapper:
         tables.compute_mutation_times()
 
     def _place(self, site: CalledSite, clade: KnownClade | None, given: int) -> Placement:
-        if clade and site.is_one_record and len(site.alleles) == 2 and site.calls[clade.carrier] != MISSING:
+        if clade and not site.listed and len(site.alleles) == 2 and site.calls[clade.carrier] != MISSING:
             derived = int(site.calls[clade.carrier])
             if not clade.miscalls and given != derived:
                 return 1 - derived, [(clade.node, derived)]
             if given == MISSING:
                 return self._parsimonious(site, 1 - derived)
-        if given == MISSING:
-            return self._parsimonious(site, None)
-        choices = range(1, len(site.alleles)) if given else [0]
-        return min((self._parsimonious(site, allele) for allele in choices), key=lambda placed: len(placed[1]))
+        return self._parsimonious(site, None if given == MISSING else given)
 
     def _parsimonious(self, site: CalledSite, ancestral: int | None) -> Placement:
         """Find the fewest mutations that give the calls. Without an `ancestral` allele, a tie goes to the commoner."""

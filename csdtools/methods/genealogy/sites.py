@@ -18,7 +18,12 @@ class CalledSite(NamedTuple):
     names: list[str]  # These are the IDs of its records.
     alleles: list[str]  # REF comes first.
     calls: Int16  # Each haplotype has the number of an allele, or MISSING.
-    is_one_record: bool = True
+    listed: list[int] | None = None  # If it has several records, these number REF and then each record's ALTs.
+
+    def allele_listed_as(self, number: int) -> int:
+        """Turn the number of an allele in the site's records into its number in `alleles`, or MISSING."""
+        numbers = self.listed or range(len(self.alleles))
+        return numbers[number] if 0 <= number < len(numbers) else MISSING
 
 
 def called_sites(batches: Iterable[Genotypes]) -> Iterator[CalledSite]:
@@ -45,14 +50,16 @@ def _joined(records: list[CalledSite]) -> CalledSite:
     ref = max((record.alleles[0] for record in records), key=len)
     numbers = {ref: 0}
     calls = np.zeros_like(records[0].calls)
+    listed = [0]
     unknown: dict[int, Bool] = {}
     for record in records:
         padding = ref[len(record.alleles[0]) :]
         alts = [alt + padding * alt.isalpha() for alt in record.alleles[1:]]
         codes = [numbers.setdefault(alt, len(numbers)) for alt in alts]
+        listed += codes
         calls = np.where(calls > 0, calls, np.array([0, *codes], np.int16)[record.calls.clip(0)])
         for code in codes:
             unknown[code] = (record.calls == MISSING) & unknown.get(code, True)
     calls[(calls == 0) & np.any(list(unknown.values()), axis=0)] = MISSING
     names = list(dict.fromkeys(name for record in records for name in record.names))
-    return CalledSite(records[0].position, names, list(numbers), calls, False)
+    return CalledSite(records[0].position, names, list(numbers), calls, listed)
