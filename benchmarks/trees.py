@@ -188,7 +188,7 @@ def score_ibd(folder, _):
         source = "phased.vcf.gz"
         if not SCENARIOS[folder.name.rpartition("-")[0]].is_phased:
             source = "hap.vcf.gz"
-            subprocess.run(["csd-phase", "phased.bcf", "-q", "-o", source], cwd=folder, check=True)
+            subprocess.run(["csd-phase", "phased.bcf", "--quiet", "-o", source], cwd=folder, check=True)
         _, seconds, _ = measure_once(f"nice -n 19 hap-ibd gt={source} map=map.plink out=hap nthreads=1", folder, folder)
         (folder / "hap.seconds").write_text(f"{seconds}\n")
     with gzip.open(folder / "hap.ibd.gz", "rt") as between, gzip.open(folder / "hap.hbd.gz", "rt") as within:

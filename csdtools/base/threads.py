@@ -3,7 +3,7 @@
 import resource
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
@@ -40,7 +40,7 @@ class Workers:
 
     def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Work like `map`, but run only a little ahead of the consumer, so that memory stays bounded."""
-        if self._pool is None:
+        if self._pool is None or (isinstance(items, Sized) and len(items) == 1):
             yield from map(function, items)
             return
         pending: deque[Future[Result]] = deque()

@@ -3,11 +3,12 @@ import json
 import re
 from dataclasses import replace
 
+import msprime
 import numpy as np
 import pytest
 import tskit
 
-from tests.vcf_text import DATA, Row
+from tests.vcf_text import DATA, Row, Vcf
 
 MU = "--mutation-rate", 1.25e-8
 
@@ -138,6 +139,20 @@ def test_errors_of_phase_do_not_cut_what_a_parent_and_child_share(runner, sample
     (row,) = csv.DictReader((runner.folder / "ibd.tsv").read_text().splitlines(), delimiter="\t")
     assert (row["sample1"], row["sample2"], float(row["cm"])) == ("S0", "S1", pytest.approx(2, abs=0.05))
     assert int(row["switches"]) > 0
+
+
+def test_a_burst_of_errors_of_phase_does_not_cut_a_long_segment(runner):
+    genome = {"sequence_length": 1e7, "recombination_rate": 1e-8, "model": msprime.SMCK(1)}
+    trees = msprime.sim_ancestry(20, population_size=1e4, random_seed=10, **genome)
+    trees = msprime.sim_mutations(trees, 1.25e-8, model="binary", random_seed=10)
+    alleles = trees.genotype_matrix().reshape(-1, 20, 2)
+    alleles[:, 1, 0] = alleles[:, 0, 1]
+    sites = Vcf([], [Row("7", int(position) + 1, ".", "A", "G", []) for position in trees.sites_position])
+    path = sites.with_haplotypes(alleles).unphased().write(runner.folder / "in.vcf")
+    assert runner.run("trees", path, "--ibd", runner.folder / "ibd.tsv").status == 0
+    rows = csv.DictReader((runner.folder / "ibd.tsv").read_text().splitlines(), delimiter="\t")
+    lengths = [float(row["cm"]) for row in rows if (row["sample1"], row["sample2"]) == ("S0", "S1")]
+    assert lengths == [pytest.approx(10, abs=0.15)]
 
 
 @pytest.mark.parametrize(

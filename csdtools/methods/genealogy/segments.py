@@ -31,13 +31,16 @@ _LEAST_SEED_SITES = 32
 _COMMON = 0.1
 _LONGEST_STEP = 0.05  # A gap between two sites is evidence for no more than this many cM.
 _CLASSES = 8  # Sites are classed by the log2 of their minor count.
-_LEAST_GAIN = 8  # A match gains at least this much for each cM,
+_LEAST_GAIN = 7  # A match gains at least this much for each cM,
 _GAIN_OVER_LOSS = 3  # and this many times what a true segment loses, but under half of what any pair does.
 _PATIENCE = 30  # A match is given up once its score has fallen by this,
 _BURST = 0.7  # and by what a true segment loses in so many cM, since errors of phase come in bursts.
-_OVERSHOOT = 15  # A match runs on past its segment, by up to about this many gaps between unrelated mismatches.
+_OVERSHOOT = 25  # A match runs on past its segment, by up to about this many gaps between unrelated mismatches.
 _FIRST_SWITCHES = 400  # The fit starts from this many errors of phase in a cM over the number of haplotypes,
 _FIRST_MISMATCHES = 0.004  # and from this share of the mismatches of unrelated haplotypes.
+# Errors of phase come in bursts, so their fitted rate is multiplied by this, up to this share of the first guess.
+_BURSTING = 8
+_MOST_BURSTS = 0.25
 _FITTING_ROUNDS = 3
 _FITTED_CENTIMORGANS = 1000  # The fit stops reading seeds once its segments are this long in all.
 _PAIRS_AT_ONCE = 2**13
@@ -109,7 +112,8 @@ class _SegmentFinder:
 
     def fit(self) -> _ErrorRates:
         """Each round counts the errors in the segments that the last round's rates find."""
-        rates = _ErrorRates(_FIRST_MISMATCHES * self.background, _FIRST_SWITCHES / self.exists.sum())
+        first_switches = _FIRST_SWITCHES / self.exists.sum()
+        rates = _ErrorRates(_FIRST_MISMATCHES * self.background, first_switches)
         for _ in range(_FITTING_ROUNDS):
             pieces = self.find(rates, _FITTED_CENTIMORGANS)
             if not len(pieces):
@@ -118,7 +122,8 @@ class _SegmentFinder:
             mismatches = (self._extender(rates).count_mismatches(pieces) + 0.5) / length
             switches = np.count_nonzero(_is_switch(pieces)) + 0.5
             rates = _ErrorRates(np.minimum(mismatches, self.background), switches / length)
-        return rates
+        in_bursts = min(_BURSTING * rates.switches, _MOST_BURSTS * first_switches)
+        return rates._replace(switches=max(rates.switches, in_bursts))
 
     def find(self, rates: _ErrorRates, enough: float = np.inf) -> Int32:
         """Return the pieces of the segments, by segment and then by site. Stop early if they have `enough` cM."""

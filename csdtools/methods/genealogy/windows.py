@@ -30,8 +30,11 @@ _CELL_THETA = 0.4
 _DRAFTS = 8
 _DRAFT_SWEEPS = 16
 _FINAL_SWEEPS = 80
-_WINDOW = 12_000  # A window has at most this many sites of the guide, which in humans is about 16 Mb.
-_FLANK = 400
+# A window has at most so many sites of the guide, which in humans is 3 to 16 Mb. Short ones save memory and share the
+# threads well, but they would cut the long tracts of a large sample.
+_WINDOW_RANGE = 2500, 12_000
+_WINDOW_PER_HAPLOTYPE = 30
+_FLANK = 0.04  # This is a share of the window.
 _MISSING_STEP = 0.02  # Haplotypes with fewer missing calls are threaded first, if they differ by about this share.
 
 
@@ -53,7 +56,7 @@ def infer_windows(region: FittedRegions, sites: PairSites, runtime: Runtime) -> 
     events = np.diff(expected_events(sites, region.model).sum(axis=1), prepend=-np.inf).clip(max=_GUIDE_SPACING)
     rows = np.round(np.cumsum(events) / _GUIDE_SPACING)
     guided = np.flatnonzero(np.diff(rows, prepend=-1))
-    count = -(-len(guided) // _WINDOW)
+    count = -(-len(guided) // int(np.clip(_WINDOW_PER_HAPLOTYPE * region.exists.sum(), *_WINDOW_RANGE)))
     cuts = np.linspace(0, len(guided), count + 1).astype(int).tolist()
     haplotypes = _threading_order(sites, np.flatnonzero(region.exists), runtime.seed)
     advance = runtime.stage(f"threading {region.joined.name}", count * (len(haplotypes) - 1))
@@ -100,8 +103,9 @@ class _WindowBuilder:
     def build(self, rows: tuple[int, int]) -> WindowGenealogy:
         """Infer the trees from one site of the guide up to another, with flanks that are then cut off."""
         starts = np.append(self.guided, len(self.bounds) - 1)
-        first_row = max(rows[0] - _FLANK, 0)
-        end_row = min(rows[1] + _FLANK, len(self.guided))
+        flank = round(_FLANK * (rows[1] - rows[0]))
+        first_row = max(rows[0] - flank, 0)
+        end_row = min(rows[1] + flank, len(self.guided))
         first, end = starts[[first_row, end_row]].tolist()
         sites = sites_between(self.sites, *self.bounds[[first, end]].tolist())
         evidence = SiteEvidence.of(sites, self.region, self.haplotypes)

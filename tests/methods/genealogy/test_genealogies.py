@@ -65,8 +65,8 @@ def test_miscalls_become_mutations_and_missing_calls_are_filled(clean):
 
 
 def test_windows_join_up_alike_on_any_threads(clean, monkeypatch):
-    monkeypatch.setattr("csdtools.methods.genealogy.windows._WINDOW", 120)
-    monkeypatch.setattr("csdtools.methods.genealogy.windows._FLANK", 20)
+    monkeypatch.setattr("csdtools.methods.genealogy.windows._WINDOW_RANGE", (120, 120))
+    monkeypatch.setattr("csdtools.methods.genealogy.windows._FLANK", 0.17)
     monkeypatch.setattr("csdtools.methods.genealogy.windows._GUIDED_HAPLOTYPES", 20)
     found = infer().tree_sequence()
     assert found.equals(infer(threads=2).tree_sequence(), ignore_timestamps=True)
