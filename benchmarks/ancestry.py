@@ -58,7 +58,7 @@ SCENARIOS = {
 }
 LARGE = {
     f"biobank-{megabases}": Scenario((3334, 3333, 3333), (0.2, 0.5, 0.3), targets=10_000, length=megabases * 10**6)
-    for megabases in (20, 40)
+    for megabases in (20, 40, 80)
 }
 
 

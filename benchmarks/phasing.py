@@ -27,6 +27,7 @@ CSD_PHASE = "csd-phase {study}.bcf --map map.plink --threads 2 -o {{out}}.vcf.gz
 TOOLS = {
     "beagle": (running.BEAGLE.replace("{out}", "{{out}}") + " gt={study}.vcf.gz", "ref=reference.bref3 impute=false"),
     "shapeit4": ("shapeit4 -I {study}.bcf -M map.gmap -R 20 -T 2 -O {{out}}.bcf", "-H reference.bcf"),
+    "shapeit5": ("phase_common -I {study}.bcf -M map.gmap -R 20 -T 2 -O {{out}}.bcf", "-H reference.bcf"),
     "eagle": ("bio-eagle --geneticMapFile map.eagle --numThreads 2 --outPrefix {{out}} {eagle_inputs}", ""),
     "csdtools": (CSD_PHASE, "--reference reference.csdp"),
     "csdtools-confidence": (f"{CSD_PHASE} --confidence", "--reference reference.csdp"),

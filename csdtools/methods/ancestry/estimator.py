@@ -119,11 +119,14 @@ class AncestryEstimate:
         count = len(self._summaries)
         all_bins = with_edges([run for summary in self._summaries for run in summary.bins])
         for number, summary in enumerate(self._summaries):
-            tiles = [self._posteriors[group * count + number] for group in range(len(self._groups))]
-            thousandths = np.concatenate([tile[0] for tile in tiles], axis=1)
-            is_exchanged = np.concatenate([tile[1] for tile in tiles], axis=1) & (not keeps_phase)
-            del tiles
             ends = offsets([len(run.morgans) for run in summary.bins]).tolist()
+            thousandths = np.empty((ends[-1], 2 * len(self._as_donors), len(self.sources)), np.uint16)
+            is_exchanged = np.empty((ends[-1], len(self._as_donors)), bool)
+            for place, group in enumerate(self._groups):
+                first = int(group[0])
+                end = first + len(group)
+                thousandths[:, 2 * first : 2 * end], turns = self._posteriors[place * count + number]
+                is_exchanged[:, first:end] = turns & (not keeps_phase)
             for bins, (start, end) in zip(islice(all_bins, len(summary.bins)), pairwise(ends), strict=True):
                 yield BinAncestry(bins, thousandths[start:end], is_exchanged[start:end])
 
