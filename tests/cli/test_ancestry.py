@@ -110,7 +110,8 @@ def test_unphased_targets_with_missing_calls_are_phased_first(runner):
     assert [sorted(cell.replace("|", "/").split("/")) for cell in result.rows[50].genotypes] == [
         cell.split("/") for cell in unphased.rows[50].cells
     ]
-    errors = (called(result.rows) - sources).reshape(-1, 12, 2).sum(axis=2)
+    results = [result, *(paint(runner, unphased, "--seed", seed) for seed in range(2, 6))]
+    errors = np.array([called(each.rows) - sources for each in results]).reshape(-1, 12, 2).sum(axis=2)
     assert np.abs(errors[:, :11]).mean() / 2 < 0.03
     assert (called(result.rows)[:, 22:] == -1).all()
     assert table(runner.folder / "shares.tsv")[-1] == {"sample": "S11", "A": "NA", "B": "NA"}
