@@ -23,7 +23,7 @@ from csdtools.inference.structured.joint_counts import JointCells, JointCounts, 
 from csdtools.inference.structured.model_choice import ModelChoice
 from csdtools.inference.structured.simulation import FASTEST_SIMULATED, Simulator, as_demography
 from csdtools.inference.structured.sites import StructuredStudy
-from csdtools.inference.structured.spectrum_fit import SpectrumLikelihood
+from csdtools.inference.structured.spectrum_fit import SpectrumLikelihood, SpectrumPeak
 from csdtools.inference.structured.split_parameters import FASTEST, SplitParameters
 from csdtools.inference.structured.spoilt_cells import likely_miscalls, suspected_faults, trusted_cells
 from csdtools.model.joint_spectrum import SplitModels
@@ -111,25 +111,23 @@ def fit_divergence(
     likelihood, faults = _allowing_for_faults(study, counts, chosen, labels, runtime)
     choice = ModelChoice.of(likelihood, runtime.workers)
     parameters = likelihood.parameters
-    point = choice.simplest.values[None]
+    point = choice.for_check.values[None]
     rates = choice.rates(runtime.workers)
     splits = choice.splits(runtime.workers)
-    model = parameters.models(point)
-    model = replace(model, splits=parameters.endless(model.splits))
     miscalls = float(parameters.miscalls(point)[0])
     false_singletons = float(parameters.false_singletons(point)[0]) * likelihood.diversity
     faults = CallFaults(faults.frequency_filter, false_singletons, miscalls, chosen.spectrum.missing(len(labels)))
 
     runtime.stage("checking the fit")
     total_size = float(parameters.total_sizes(choice.for_rates.values[None])[0])
-    check, rho = _compare_with_simulations(model, likelihood, chosen, labels, faults, runtime)
+    check, rho = _compare_with_simulations(_history_at(choice.for_check), likelihood, chosen, labels, faults, runtime)
     if rho * counts.bases.sum() < _LEAST_RHO:
         raise InputError(
             f"the sites of {study.linked.name} are so tightly linked that they show only a few genealogies, from which "
             "a split cannot be told from migration; give a longer region, or one that recombines"
         )
     random = np.random.default_rng(runtime.seed)
-    misfit = JointMisfit(counts, choice.simplest.expected, likelihood.weights > 0, counts.residuals, random)
+    misfit = JointMisfit(counts, choice.for_check.expected, likelihood.weights > 0, counts.residuals, random)
     pairs = [(names[first], names[second]) for first, second in cells.pairs]
     sizes = parameters.effective_sizes(choice.for_rates.values[None])[0]
     return Divergence(
@@ -142,10 +140,16 @@ def fit_divergence(
         needs_gene_flow=choice.needs_gene_flow,
         faults=_clear_faults(faults, choice).described(),
         check=require_fit(study.linked.name, check, misfit.comparison(pairs, _ADVICE)),
-        model=model,
+        model=_history_at(choice.simplest),
         diversity=likelihood.diversity,
         sizes=choice.sizes(),
     )
+
+
+def _history_at(peak: SpectrumPeak) -> SplitModels:
+    parameters = peak.likelihood.parameters
+    model = parameters.models(peak.values[None])
+    return replace(model, splits=parameters.endless(model.splits))
 
 
 def _allowing_for_faults(

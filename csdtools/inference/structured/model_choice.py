@@ -6,6 +6,7 @@ the fullest one, so that they hold when a change of size or miscalls are too sli
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,9 +15,10 @@ from csdtools.base.threads import Workers
 from csdtools.data.arrays import Bool, Float64
 from csdtools.inference.structured.spectrum_fit import SpectrumLikelihood, SpectrumPeak
 
-# A parameter must gain this many times what the blocks say it would by chance. They cannot show the variance of rare
-# events that happen to be absent, such as migrants into a small deme, so chance alone often gains several times that.
-_PARSIMONY = 15
+_PARSIMONY = 3.5  # A parameter must gain this many times what the blocks say it would by chance.
+# Blocks cannot show the variance of rare events that happen to be absent, such as migrants into a small deme. The
+# history that gives the rates has a higher bar, since it would otherwise follow such chances.
+_PARSIMONY_FOR_RATES = 15
 _FALSE_FLOW = 0.001  # Isolated demes are said to need gene flow with this chance.
 _STEP = 1e-4
 _MOST_PROFILED = 2  # With more demes than this, profiles cost too much, and intervals come from the curvature.
@@ -30,14 +32,15 @@ def _needed(blocks: int) -> float:
     return float(freedom * (_FALSE_FLOW ** (-2 / freedom) - 1))
 
 
-def _score(peak: SpectrumPeak) -> float:
-    return 2 * peak.loss + _PARSIMONY * peak.optimism
+def _score(peak: SpectrumPeak, parsimony: float = _PARSIMONY) -> float:
+    return 2 * peak.loss + parsimony * peak.optimism
 
 
 @dataclass(frozen=True)
 class ModelChoice:
     simplest: SpectrumPeak
     for_rates: SpectrumPeak
+    for_check: SpectrumPeak  # No file should be refused for a feature that is only too slight to report.
     fullest: SpectrumPeak
     needs_gene_flow: Bool  # [deme, deme]
 
@@ -74,14 +77,15 @@ class ModelChoice:
         needs[*np.transpose(pairs)] = list(workers.map(is_needed, pairs))
         with_flow = min(*islands, *both, key=_score)
         without_flow = min(isolated, key=_score)
+        strictly = partial(_score, parsimony=_PARSIMONY_FOR_RATES)
         margin = needed * fullest.inflation(parameters.is_rate)
         if needs.any() or _score(with_flow) + margin < _score(without_flow):
-            return cls(with_flow, with_flow, fullest, needs | needs.T)
+            plainest = min(*islands, *both, key=strictly)
+            return cls(plainest, plainest, with_flow, fullest, needs | needs.T)
         # Fast migration is much like a recent split. If it fits better, though not clearly,
         # each is estimated as if it acted alone.
-        without_split = min(islands, key=_score)
-        is_rival = _score(without_split) < _score(without_flow)
-        return cls(without_flow, without_split if is_rival else without_flow, fullest, needs)
+        is_rival = min(map(_score, islands)) < _score(without_flow)
+        return cls(without_flow, min(islands, key=strictly) if is_rival else without_flow, without_flow, fullest, needs)
 
     @property
     def _deviates(self) -> float:
