@@ -85,5 +85,5 @@ def _read(job: HistoryJob, runtime: Runtime) -> tuple[Alignment, Int8 | None]:
     notes = AncestralAlleles(inputs.source) if job.root == AA else None
     alignment = alignment_of(inputs.read_trusted_calls(notes), runtime.summary)
     if notes and notes.count() and alignment.contig:
-        return alignment, notes.at(alignment.contig, alignment.positions)
+        return alignment, notes.at(alignment.contig, alignment.positions).clip(max=1).astype(np.int8)
     return alignment, None
