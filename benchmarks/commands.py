@@ -121,20 +121,14 @@ def cost(name, size, form="bcf", threads=2):
         command = f"sh -c 'cat {source}.bcf | csd-{name} - {options}'"
     running.prepare(command, folder)
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            wall, _, peak = running.measure_once(command, folder, Path(scratch))
-        except subprocess.CalledProcessError as refusal:
-            return refusal.stderr.decode().splitlines()[-1]
+        wall, _, peak = running.measure_once(command, folder, Path(scratch))
     return f"{wall:.1f}, {peak:,.0f}"
 
 
 def print_api_costs(size):
     def timed(name, call, *arguments, **options):
         start = time.perf_counter()
-        try:
-            result = call(*arguments, **options)
-        except ValueError as refusal:
-            return running.print_row(name, size, refusal)
+        result = call(*arguments, **options)
         running.print_row(name, size, f"{time.perf_counter() - start:.3f} s")
         return result
 

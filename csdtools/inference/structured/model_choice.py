@@ -26,9 +26,13 @@ _MOST_PROFILED = 2  # With more demes than this, profiles cost too much, and int
 type Measure = Callable[[Float64], Float64]  # It takes [point, parameter], and gives [point, ...].
 
 
-def _needed(blocks: int) -> float:
+def _freedom(likelihood: SpectrumLikelihood) -> int:
+    """Return the degrees of freedom of a variance that is measured on the blocks."""
+    return max(len(likelihood.counts.bases) - 1, 2)
+
+
+def _needed(freedom: int) -> float:
     """Return the likelihood ratio that two rates must pass. It is by F and not χ², as blocks measure its variance."""
-    freedom = max(blocks - 1, 2)
     return float(freedom * (_FALSE_FLOW ** (-2 / freedom) - 1))
 
 
@@ -60,7 +64,7 @@ class ModelChoice:
         fullest = both[1]
         islands += workers.map(lambda peak: likelihood.climb(*parameters.tied(peak.values, peak.is_free)), islands[:])
 
-        needed = _needed(len(likelihood.counts.bases))
+        needed = _needed(_freedom(likelihood))
 
         def is_needed(pair: tuple[int, int]) -> bool:
             is_tested = parameters.rates_of(*pair)
@@ -92,7 +96,7 @@ class ModelChoice:
         """A variance that is measured on few blocks widens the intervals, as by Student's t."""
         from scipy.special import stdtrit
 
-        return float(stdtrit(max(len(self.fullest.likelihood.counts.bases) - 1, 2), 0.975))
+        return float(stdtrit(_freedom(self.fullest.likelihood), 0.975))
 
     def sizes(self) -> Float64:
         """Return [3, population, epoch]. The log of a size is nearly normal."""
